@@ -1,0 +1,1 @@
+"""Text: sentences, tokenizer, word vectors, corpora, configuration and model."""

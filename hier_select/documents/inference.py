@@ -1,0 +1,74 @@
+"""Loading a saved document model, and running it over encoded documents."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from .modeling import HierSelectForSequenceClassification, HierSelectOutput
+from .tokenizer import Encoded, HierSelectTokenizer
+
+BATCH_CHARACTERS = 250_000
+BATCH_ROWS = 512
+Item = TypeVar("Item")
+
+
+def load(name: str | Path) -> tuple[HierSelectForSequenceClassification, HierSelectTokenizer]:
+    model = HierSelectForSequenceClassification.load(name)
+    try:
+        tokenizer = HierSelectTokenizer.from_pretrained(str(name))
+    except Exception as error:  # The tokenizers library raises plain Exceptions.
+        raise InputError(f"The tokenizer files in {name} are damaged or missing: {error}") from None
+    foreign = not model.config.backbone and len(tokenizer) != model.config.vocab_size
+    if foreign or "max_sentence_tokens" not in tokenizer.init_kwargs:
+        raise InputError(f"The tokenizer files in {name} are damaged, or another model's.")
+    return model, tokenizer
+
+
+def batches(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """In order, and bounded by characters, so that memory does not depend on document length."""
+    batch: list[Item] = []
+    total = 0
+    for item in items:
+        batch.append(item)
+        total += size(item)
+        if total >= BATCH_CHARACTERS or len(batch) >= BATCH_ROWS:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def flat_inputs(ids: Sequence[np.ndarray], lengths: Sequence[Sequence[int]]) -> dict[str, Tensor]:
+    """The model's ragged inputs, from each document's token ids and sentence lengths."""
+    return {
+        "input_ids": torch.from_numpy(np.concatenate(ids, dtype=np.int64)),
+        "sentence_lengths": torch.from_numpy(np.concatenate(lengths, dtype=np.int64)),
+        "document_lengths": torch.tensor([len(document) for document in lengths]),
+    }
+
+
+@torch.inference_mode()
+def run(
+    model: HierSelectForSequenceClassification,
+    documents: Sequence[Encoded],
+    top_k: float | str | None = None,
+) -> dict[str, np.ndarray]:
+    """`HierSelectOutput`'s fields as arrays. A soft-pooling model ignores `top_k`."""
+    inputs = flat_inputs([d.ids for d in documents], [d.lengths for d in documents])
+    inputs = {name: tensor.to(model.device) for name, tensor in inputs.items()}
+    output: HierSelectOutput = model(**inputs, top_k=top_k if model.config.faithful else None)
+    return {name: tensor.float().cpu().numpy() for name, tensor in output.items()}
+
+
+def logits_of(
+    model: HierSelectForSequenceClassification,
+    documents: Iterable[Encoded],
+    top_k: float | str | None = None,
+) -> np.ndarray:
+    groups = batches(documents, lambda document: len(document.text))
+    return np.concatenate([run(model, group, top_k)["logits"] for group in groups])

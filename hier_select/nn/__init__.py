@@ -1,0 +1,7 @@
+"""Tensors in, tensors out. These names are what a custom pooling needs."""
+
+from . import selection, soft  # noqa: F401  (they register the built-in poolings)
+from .pooling import Pooled, Pooling, build_pooling, pooling_names, register_pooling
+from .ragged import Ragged
+
+__all__ = ["Pooled", "Pooling", "Ragged", "build_pooling", "pooling_names", "register_pooling"]

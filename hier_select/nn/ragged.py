@@ -1,0 +1,79 @@
+"""Ragged batches: instances lie end to end, so padding does not exist."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+class Ragged:
+    """Says which of N rows belong to each of B bags. Every bag has at least one row.
+
+    Giving `total`, the sum of `lengths`, saves reading it back from the device.
+    """
+
+    def __init__(self, lengths: Tensor, total: int | None = None) -> None:
+        self.lengths = lengths  # [B]
+        self.index = torch.repeat_interleave(lengths, output_size=total)  # [N], each row's bag
+
+    def __len__(self) -> int:
+        return self.lengths.shape[0]
+
+    @cached_property
+    def starts(self) -> Tensor:
+        return self.lengths.cumsum(0) - self.lengths
+
+    @cached_property
+    def position(self) -> Tensor:
+        """Each row's place within its bag."""
+        rows = torch.arange(len(self.index), device=self.index.device)
+        return rows - self.spread(self.starts)
+
+    def spread(self, per_bag: Tensor) -> Tensor:
+        """[B, ...] -> [N, ...]"""
+        return per_bag.index_select(0, self.index)
+
+    def sum(self, rows: Tensor) -> Tensor:
+        """[N, ...] -> [B, ...], accumulated in at least float32."""
+        wide = rows.to(torch.promote_types(rows.dtype, torch.float32))
+        total = wide.new_zeros(len(self), *rows.shape[1:]).index_add(0, self.index, wide)
+        return total.to(rows.dtype) if rows.is_floating_point() else total
+
+    def mean(self, rows: Tensor) -> Tensor:
+        return self.sum(rows) / self.lengths.view(-1, *[1] * (rows.dim() - 1))
+
+    def max(self, rows: Tensor) -> Tensor:
+        index = self.index.view(-1, *[1] * (rows.dim() - 1)).expand(rows.shape)
+        lowest = rows.new_full((len(self), *rows.shape[1:]), -torch.inf)
+        return lowest.scatter_reduce(0, index, rows, "amax")
+
+    def weighted_sum(self, rows: Tensor, weights: Tensor) -> Tensor:
+        """[N, D] and [N] -> [B, D]"""
+        return self.sum(rows * weights.to(rows.dtype).unsqueeze(1))
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """Within each bag, in at least float32."""
+        scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+        raised = (scores - self.spread(self.max(scores.detach()))).exp()
+        return raised / self.spread(self.sum(raised))
+
+    def rank(self, scores: Tensor) -> Tensor:
+        """0 for each bag's highest score. Ties go to the earlier row."""
+        by_score = scores.argsort(dim=0, descending=True, stable=True)
+        order = by_score.gather(0, self.index[by_score].argsort(dim=0, stable=True))
+        return torch.zeros_like(order).scatter(0, order, self.position)
+
+    def top(self, scores: Tensor, k: float) -> Tensor:
+        """A mask of each bag's best rows: `k` of them, or that share if `k` is a float."""
+        if isinstance(k, int):
+            return self.rank(scores) < k
+        # Whole numbers, since 0.3 * 10 in floating point may round up to 4.
+        count = (self.lengths * max(1, round(k * 1e6)) + 999_999) // 1_000_000
+        return self.rank(scores) < self.spread(count)
+
+    def share(self, mask: Tensor) -> Tensor:
+        """Equal weights over each bag's masked rows."""
+        return mask / self.spread(self.sum(mask).clamp(min=1))
+
+    def repeat(self, times: int) -> "Ragged":
+        return Ragged(self.lengths.repeat(times), len(self.index) * times)

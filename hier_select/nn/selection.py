@@ -1,0 +1,174 @@
+"""Hard selection: Gumbel top-k with straight-through gradients, and its adaptive variant."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from ..errors import InputError
+from .pooling import Pooled, Pooling, register_pooling
+from .ragged import Ragged
+from .soft import Scorer
+
+Fraction = Annotated[float, Field(gt=0, le=1)]
+
+
+def count_or_share(k: object) -> float:
+    """An int is a count; a float up to 1.0 is a share; `all` is the share 1.0."""
+    if k == "all":
+        return 1.0
+    if (type(k) is int and k >= 1) or (type(k) is float and 0 < k <= 1):
+        return k
+    raise InputError(f"K is a count such as 3, a share such as 0.3, or all. It cannot be {k!r}.")
+
+
+def gumbel_like(scores: Tensor) -> Tensor:
+    """Always float32: in half precision a uniform draw rounds to 0 or 1, giving infinities."""
+    uniform = torch.rand(scores.shape, device=scores.device, dtype=torch.float32)
+    return -(-uniform.clamp(1e-10, 1 - 1e-7).log()).log()
+
+
+def standardise(scores: Tensor, bags: Ragged) -> Tensor:
+    """Per bag, with the deviation detached. A bag with no spread keeps its scale."""
+    centred = scores - bags.spread(bags.mean(scores))
+    deviation = bags.mean(centred.detach().square()).sqrt()
+    return centred / bags.spread(torch.where(deviation > 1e-5, deviation, 1.0))
+
+
+@register_pooling("dmis")
+class Dmis(Pooling):
+    """DMIS-GS-K: the mean of the K instances with the highest s + g, g ~ Gumbel(0, 1).
+
+    Gradients follow softmax((s + g) / T). While T is above `soft_above` that softmax is the
+    forward pass too, which keeps the scorer from locking onto a wrong instance early.
+    Evaluation is always hard and has no noise.
+    """
+
+    selects = True
+    stackable = True
+    temperature: Tensor
+
+    def __init__(
+        self,
+        dim: int,
+        k: int | float = 3,
+        hidden: PositiveInt = 100,
+        normalize: bool = False,
+        temperature: PositiveFloat = 10.0,
+        decay: Fraction = 0.98,
+        min_temperature: PositiveFloat = 1.0,
+        decay_every: Literal["step", "epoch"] = "step",
+        soft_above: PositiveFloat | None = 1.0,
+        noise: NonNegativeFloat = 1.0,
+    ) -> None:
+        super().__init__(dim)
+        self.k = count_or_share(k)
+        self.scorer = Scorer(dim, hidden)
+        self.normalize, self.soft_above, self.noise = normalize, soft_above, noise
+        self.start, self.decay, self.floor = temperature, decay, min_temperature
+        self.decay_every = decay_every
+        self.register_buffer("temperature", torch.tensor(float(temperature)))
+
+    def set_progress(self, epoch: int, step: int) -> None:
+        ticks = step if self.decay_every == "step" else epoch
+        self.temperature.fill_(max(self.floor, self.start * self.decay**ticks))
+
+    def forward(self, values: Tensor, bags: Ragged, keys: Tensor | None = None) -> Pooled:
+        return self.select(values, bags, self.scorer(values if keys is None else keys))
+
+    def choose(self, values: Tensor, bags: Ragged, scores: Tensor) -> Tensor:
+        """The mask of instances that evaluation keeps."""
+        return bags.top(scores, self.k)
+
+    def select(self, values: Tensor, bags: Ragged, scores: Tensor) -> Pooled:
+        scores = scores.float()
+        if self.training:
+            drawn = standardise(scores, bags) if self.normalize else scores
+            drawn = drawn + self.noise * gumbel_like(drawn)
+            soft = bags.softmax(drawn / self.temperature)
+            weights = bags.share(bags.top(drawn.detach(), self.k)) + (soft - soft.detach())
+            if self.soft_above is not None:
+                weights = torch.where(self.temperature > self.soft_above, soft, weights)
+        else:
+            weights = bags.share(self.choose(values, bags, scores))
+        return Pooled(bags.weighted_sum(values, weights), weights, scores)
+
+
+@register_pooling("adaptive")
+class Adaptive(Dmis):
+    """Takes instances best first until the norm of their sum reaches a threshold.
+
+    In a faithful model the values are votes, so a clear document stops at one sentence and a
+    mixed one goes on. The threshold is whatever makes the mean count equal `budget`. Training
+    is DMIS with one instance more than the budget, so that runners-up are learnt too.
+    """
+
+    stackable = False
+    threshold: Tensor
+
+    def __init__(
+        self,
+        dim: int,
+        budget: Annotated[float, Field(ge=1)] = 2.0,
+        max_k: PositiveInt = 8,
+        hidden: PositiveInt = 100,
+        normalize: bool = False,
+        temperature: PositiveFloat = 10.0,
+        decay: Fraction = 0.98,
+        min_temperature: PositiveFloat = 1.0,
+        decay_every: Literal["step", "epoch"] = "step",
+        soft_above: PositiveFloat | None = 1.0,
+        noise: NonNegativeFloat = 1.0,
+    ) -> None:
+        if budget > max_k:
+            raise InputError(f"A budget of {budget} needs a max_k at least as large, not {max_k}.")
+        schedule = (temperature, decay, min_temperature, decay_every, soft_above, noise)
+        super().__init__(dim, math.floor(budget) + 1, hidden, normalize, *schedule)
+        self.budget, self.max_k = budget, max_k
+        self.register_buffer("threshold", torch.tensor(0.0))
+        self._seen: list[Tensor] | None = None
+
+    @contextmanager
+    def calibrating(self) -> Iterator[None]:
+        """Sets the threshold so that the bags evaluated inside the block keep to the budget."""
+        self._seen = []
+        try:
+            yield
+            self.threshold.copy_(self.threshold_for(torch.cat(self._seen)))
+        finally:
+            self._seen = None
+
+    def evidence(self, values: Tensor, bags: Ragged, scores: Tensor) -> Tensor:
+        """[B, max_k - 1]: the largest norm reached by the best 1, 2, ... instances.
+
+        It is infinite where no instance is left to add.
+        """
+        slot = bags.index * self.max_k + bags.rank(scores).clamp(max=self.max_k - 1)
+        table = values.new_zeros(len(bags) * self.max_k, values.shape[1], dtype=torch.float32)
+        table = table.index_add(0, slot, values.detach().float()).view(len(bags), self.max_k, -1)
+        reached = table[:, :-1].cumsum(1).norm(dim=2).cummax(1).values
+        taken = torch.arange(1, self.max_k, device=values.device)
+        return reached.masked_fill(taken >= bags.lengths.unsqueeze(1), torch.inf)
+
+    def threshold_for(self, evidence: Tensor) -> Tensor:
+        """The highest threshold at which these bags keep to the budget."""
+        ordered = torch.cat([evidence.flatten().sort().values, evidence.new_full((1,), torch.inf)])
+        ceiling = ordered.nan_to_num(posinf=0.0).max() * 2
+        return torch.minimum(ordered[int((self.budget - 1) * len(evidence))], ceiling)
+
+    def choose(self, values: Tensor, bags: Ragged, scores: Tensor) -> Tensor:
+        evidence = self.evidence(values, bags, scores)
+        if self._seen is not None:
+            self._seen.append(evidence)
+        count = 1 + (evidence < self.threshold).sum(1)
+        return bags.rank(scores) < bags.spread(count)
+
+    def select(self, values: Tensor, bags: Ragged, scores: Tensor) -> Pooled:
+        if self.training:
+            target = self.threshold_for(self.evidence(values, bags, scores.detach()))
+            self.threshold.lerp_(target.to(self.threshold.dtype), 0.1)
+        return super().select(values, bags, scores)

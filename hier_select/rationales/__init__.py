@@ -1,0 +1,1 @@
+"""Records, their exports and their scoring."""

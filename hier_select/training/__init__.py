@@ -1,0 +1,1 @@
+"""Recipes and the training of document models."""
