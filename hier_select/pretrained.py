@@ -22,6 +22,7 @@ class Config(PreTrainedConfig):
     label_values: list[Any] | None = None  # the user's own values; id2label holds their names
     thresholds: list[float] | None = None
     always_one_label: bool = False
+    pad_token_id: int | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if not isinstance(self.format_version, int) or self.format_version > FORMAT_VERSION:

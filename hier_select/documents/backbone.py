@@ -66,7 +66,6 @@ class Backbone(nn.Module):
         if getattr(self.model, "pooler", None) is not None:
             self.model.pooler = None
         self.width: int = config.hidden_size
-        self.pad: int = config.pad_token_id or 0
         self.frozen = frozen
         self._store: IO[bytes] | None = None
         self._places: dict[bytes, int] = {}
@@ -91,16 +90,18 @@ class Backbone(nn.Module):
     def _encode(self, rows: list[Tensor]) -> list[Tensor]:
         sizes = [len(row) for row in rows]
         order = sorted(range(len(rows)), key=lambda i: -sizes[i])
+        # One lookup for all chunks: each one costs a dense gradient of the whole table.
+        embedded = self.model.get_input_embeddings()(torch.cat(rows)).split(sizes) if rows else ()
         states: dict[int, Tensor] = {}
         while len(states) < len(rows):
             longest = sizes[order[len(states)]]
             group = order[len(states) : len(states) + max(1, CHUNK_TOKENS // longest)]
             # Stop where padding would cost more than another call.
             group = [i for n, i in enumerate(group) if sizes[i] > 0.8 * longest or n * longest < 128]
-            batch = nn.utils.rnn.pad_sequence([rows[i] for i in group], True, self.pad)
+            batch = nn.utils.rnn.pad_sequence([embedded[i] for i in group], batch_first=True)
             lengths = [sizes[i] for i in group]
-            mask = torch.arange(longest, device=batch.device) < batch.new_tensor(lengths)[:, None]
-            hidden = self.model(input_ids=batch, attention_mask=mask.long()).last_hidden_state
+            mask = torch.arange(longest, device=batch.device) < rows[0].new_tensor(lengths)[:, None]
+            hidden = self.model(inputs_embeds=batch, attention_mask=mask.long()).last_hidden_state
             real = hidden.flatten(0, 1).index_select(0, mask.flatten().nonzero().squeeze(1))
             states.update(zip(group, real.split(lengths), strict=True))
         return [states[i] for i in range(len(rows))]

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -41,14 +42,21 @@ class SentenceEncoder(nn.Module):
         self.dropout = Dropout(config.dropout)
         self.pooling = build_pooling(config.word_pooling, self.width)
 
+    def _states(self, ids: Tensor, sentences: Ragged) -> Any:
+        if self.embedding is None:
+            return self.words(ids, sentences)
+        if self.training and self.word_dropout:
+            dropped = torch.rand(ids.shape, device=ids.device) < self.word_dropout
+            ids = ids.masked_fill(dropped, self.unknown_id)
+        if isinstance(self.words, BiGRU) and ids.is_cpu:
+            # A batch has five tokens to each distinct word, which then share a dropout mask.
+            # On a GPU, finding them would make the host wait.
+            distinct, index = ids.unique(return_inverse=True)
+            return self.words(self.dropout(self.embedding(distinct)), sentences, index)
+        return self.words(self.dropout(self.embedding(ids)), sentences)
+
     def _encode(self, ids: Tensor, sentences: Ragged) -> tuple[Tensor, Tensor]:
-        inputs = ids
-        if self.embedding is not None:
-            if self.training and self.word_dropout:
-                dropped = torch.rand(ids.shape, device=ids.device) < self.word_dropout
-                ids = ids.masked_fill(dropped, self.unknown_id)
-            inputs = self.dropout(self.embedding(ids))
-        vectors, weights, _ = self.pooling(self.words(inputs, sentences), sentences)
+        vectors, weights, _ = self.pooling(self._states(ids, sentences), sentences)
         return vectors, weights
 
     def forward(self, ids: Tensor, sentences: Ragged) -> tuple[Tensor, Tensor]:

@@ -19,37 +19,39 @@ TRITON_MAX_HIDDEN = 64  # The recurrent weights must fit on chip.
 
 
 def _layout(sequences: Ragged) -> tuple[list[int], Tensor, Tensor]:
-    """Rows per step; each row's slot in either direction [N, 2]; each slot's row [2N]."""
+    """Rows per step, and a permutation of (row, direction) pairs [2N] with its inverse."""
     lengths, position = sequences.lengths, sequences.position
-    total = len(position)
     sizes = torch.bincount(position)
     offsets = sizes.cumsum(0) - sizes
     place = sequences.spread(lengths.argsort(descending=True, stable=True).argsort())
     backwards = sequences.spread(lengths) - 1 - position
-    slots = torch.stack([offsets[position] + place, offsets[backwards] + place + total], 1)
-    rows = torch.arange(total, device=slots.device).repeat_interleave(2)
-    return sizes.tolist(), slots, torch.empty_like(rows).scatter_(0, slots.flatten(), rows)
+    both = [offsets[position] + place, offsets[backwards] + place + len(position)]
+    slots = torch.stack(both, 1).flatten()
+    pairs = torch.arange(len(slots), device=slots.device)
+    return sizes.tolist(), slots, torch.empty_like(slots).scatter_(0, slots, pairs)
 
 
 class _Steps(torch.autograd.Function):
-    """r, z = σ(W x + U h + b);  n = tanh(W x + b + r ⊙ (U h + c));  h' = n + z ⊙ (h - n)"""
+    """r, z = σ(W x + U h + b);  n = tanh(W x + b + r ⊙ (U h + c));  h' = n + z ⊙ (h - n)
+
+    `projected` [V, 2, 3H] holds W x + b for each distinct input, and `index` [N] each row's input.
+    """
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor, b_hh: Tensor, seqs: Ragged
+        ctx: Any, projected: Tensor, index: Tensor, w_hh: Tensor, c: Tensor, sequences: Ragged
     ) -> Tensor:
-        total, width = x.shape[0], w_hh.shape[2]
-        sizes, slots, rows = _layout(seqs)
-        # A column of ones folds the biases into the input product.
-        inputs = torch.cat([x, x.new_ones(total, 1)], 1).index_select(0, rows).view(2, total, -1)
-        bias = b_ih.clone()
-        bias[:, : 2 * width] += b_hh[:, : 2 * width]
-        w_rz, w_n = torch.cat([w_ih, bias.unsqueeze(2)], 2).mT.split(2 * width, 2)
+        total, width = len(index), w_hh.shape[2]
+        sizes, slots, pairs = _layout(sequences)
+        source = 2 * index[pairs >> 1] + (pairs & 1)
+        rz, n = (
+            part.contiguous().index_select(0, source).view(2, total, -1)
+            for part in projected.flatten(0, 1).split(2 * width, 1)
+        )
         u_rz, u_n = (u.contiguous() for u in w_hh.mT.split(2 * width, 2))
-        rz, n = torch.bmm(inputs, w_rz), torch.bmm(inputs, w_n)
-        hn = b_hh[:, None, 2 * width :].expand_as(n).clone()
+        hn = c.unsqueeze(1).expand_as(n).clone()
         h = torch.empty_like(n)
-        state = x.new_zeros(2, sizes[0], width)
+        state = h.new_zeros(2, sizes[0], width)
         buffers = (rz, rz[..., :width], rz[..., width:], n, hn, h)
         for size, rz_t, r, z, n_t, hn_t, h_t in zip(
             sizes, *(buffer.split(sizes, 1) for buffer in buffers), strict=True
@@ -59,18 +61,16 @@ class _Steps(torch.autograd.Function):
             rz_t.baddbmm_(state, u_rz).sigmoid_()
             n_t.addcmul_(r, hn_t.baddbmm_(state, u_n)).tanh_()
             state = torch.lerp(n_t, state, z, out=h_t)
-        ctx.save_for_backward(inputs, w_ih, w_hh, rz, n, hn, h, slots)
-        ctx.sizes = sizes
-        return h.view(-1, width).index_select(0, slots.flatten()).view(total, 2 * width)
+        ctx.save_for_backward(w_hh, rz, n, hn, h, pairs, source)
+        ctx.sizes, ctx.distinct = sizes, len(projected)
+        return h.view(-1, width).index_select(0, slots).view(total, 2 * width)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, w_ih, w_hh, rz, n, hn, h, slots = ctx.saved_tensors
+        w_hh, rz, n, hn, h, pairs, source = ctx.saved_tensors
         sizes, width = ctx.sizes, n.shape[2]
-        source = torch.empty_like(slots).flatten()
-        source[slots.flatten()] = torch.arange(len(source), device=source.device)
-        dh = grad.reshape(-1, width).index_select(0, source).view_as(h)
+        dh = grad.reshape(-1, width).index_select(0, pairs).view_as(h)
         # dn takes the place of dh, step by step. d holds the gradients of r, z and U h + c.
         d = h.new_empty(2, h.shape[1], 3 * width)
         dw_hh = torch.zeros_like(w_hh)
@@ -95,15 +95,14 @@ class _Steps(torch.autograd.Function):
             if t:
                 dbefore.baddbmm_(d_t, w_hh)
                 dw_hh.baddbmm_(d_t.mT, before)
-        drz = d[..., : 2 * width]
-        dw = torch.cat([torch.bmm(drz.mT, inputs), torch.bmm(dh.mT, inputs)], 1)
-        db_hh = torch.cat([dw[:, : 2 * width, -1], d[..., 2 * width :].sum(1)], 1)
-        dx = None
-        if ctx.needs_input_grad[0]:
-            both = torch.bmm(drz, w_ih[:, : 2 * width]).baddbmm_(dh, w_ih[:, 2 * width :])
-            both = both.flatten(0, 1)
-            dx = both.index_select(0, slots[:, 0]).add_(both.index_select(0, slots[:, 1]))
-        return dx, dw[..., :-1], dw_hh, dw[..., -1], db_hh, None
+        dc = d[..., 2 * width :].sum(1)
+        d[..., 2 * width :] = dh
+        # Sums each distinct input's rows; embedding_bag does that much faster than index_add.
+        counts = torch.bincount(source, minlength=2 * ctx.distinct)
+        summed = nn.functional.embedding_bag(
+            source.argsort(stable=True), d.flatten(0, 1), counts.cumsum(0) - counts, mode="sum"
+        )
+        return summed.view(-1, 2, 3 * width), None, dw_hh, dc, None
 
 
 class BiGRU(nn.Module):
@@ -126,15 +125,21 @@ class BiGRU(nn.Module):
         covered = self.triton and x.is_cuda and self.hidden <= TRITON_MAX_HIDDEN
         return covered and find_spec("triton") is not None
 
-    def forward(self, x: Tensor, sequences: Ragged) -> Tensor:
+    def forward(self, x: Tensor, sequences: Ragged, index: Tensor | None = None) -> Tensor:
+        """With `index` the input is `x[index]`, and each row of `x` is projected only once."""
         # Rounding compounds along a recurrence, so it stays in float32 under mixed precision.
         wide = torch.promote_types(self.w_ih.dtype, torch.float32)
-        tensors = [t.to(wide) for t in (x, self.w_ih, self.w_hh, self.bias_ih, self.bias_hh)]
+        tensors = (x, self.w_ih, self.w_hh, self.bias_ih, self.bias_hh)
+        x, w_ih, w_hh, b_ih, b_hh = (tensor.to(wide) for tensor in tensors)
+        b_rz, c = b_hh.split(2 * self.hidden, 1)
         with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+            bias = b_ih + nn.functional.pad(b_rz, (0, self.hidden))
+            projected = nn.functional.linear(x, w_ih.flatten(0, 1), bias.flatten()).view(len(x), 2, -1)
             if self._uses_triton(x):
-                from .gru_triton import fused_bigru
+                from .gru_triton import FusedSteps
 
-                states = fused_bigru(tensors, sequences)
+                states = FusedSteps.apply(projected if index is None else projected[index], w_hh, c, sequences)
             else:
-                states = _Steps.apply(*tensors, sequences)
-        return states.to(self.w_ih.dtype)
+                index = torch.arange(len(x), device=x.device) if index is None else index
+                states = _Steps.apply(projected, index, w_hh, c, sequences)
+        return states.to(self.w_ih.dtype)  # type: ignore[no-any-return]

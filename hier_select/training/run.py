@@ -100,6 +100,7 @@ def _prepare(recipe: Recipe, dataset: Any, arguments: Arguments) -> Prepared:
     }
     set_seed(arguments.seed)
     model, tokenizer, facts = factory.build_model(recipe, rows, shared)
+    model.config.pad_token_id = tokenizer.pad_token_id
     sets = {name: data.encode_split(split, tokenizer, labels) for name, split in splits.items()}
     return Prepared(model, tokenizer, sets, cells, facts)
 

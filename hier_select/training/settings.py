@@ -105,7 +105,7 @@ def training_values(given: dict[str, Any], pretrained: bool, task: str, rows: in
     else:
         # A small corpus needs smaller batches and more passes to get enough updates.
         batch, rate = (64, 4e-3) if rows >= 5000 else (16, 4e-3)
-        epochs = min(30, max(4, -(-1000 * batch // rows)))
+        epochs = min(30, max(3, -(-1000 * batch // rows)))
     metric = {"multi_label": "micro_f1", "regression": "mse"}.get(task, "accuracy")
     values = {
         "output_dir": "out/model",
