@@ -1,6 +1,6 @@
 """The baseline people run today: a pretrained encoder fine-tuned flat, in windows of 512 tokens.
 
-python -m benchmarks.flat_encoder DATA_FOLDER OUTPUT [--train-samples N] [--first-window]
+python -m benchmarks.flat_encoder DATA_FOLDER OUTPUT [--train-samples N] [--first-window] [--bf16]
 """
 
 import argparse
@@ -13,19 +13,23 @@ from datasets import Dataset
 from safetensors.torch import load_model, save_model
 from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup, set_seed
 
+from hier_select.process import tune_process
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class FlatClassifier(torch.nn.Module):
     """A linear head on the mean state of every token, or of the first window's."""
 
-    def __init__(self, encoder: str, classes: int, first_window: bool = False) -> None:
+    def __init__(
+        self, encoder: str, classes: int, first_window: bool = False, bf16: bool = False
+    ) -> None:
         super().__init__()
         self.tokenizer = AutoTokenizer.from_pretrained(encoder)
         # Dropout on attention would rule out the fused attention kernel.
         self.encoder = AutoModel.from_pretrained(encoder, attention_probs_dropout_prob=0.0)
         self.head = torch.nn.Linear(self.encoder.config.hidden_size, classes)
-        self.first_window = first_window
+        self.first_window, self.bf16 = first_window, bf16
 
     def windows(self, texts: list[str]) -> list[tuple[int, list[int]]]:
         """(document number, token ids) for each window."""
@@ -50,7 +54,8 @@ class FlatClassifier(torch.nn.Module):
             batch = self.tokenizer.pad({"input_ids": [i for _, i in chunk]}, return_tensors="pt")
             mask = batch["attention_mask"].unsqueeze(-1).float()
             owner = torch.tensor([number for number, _ in chunk])
-            states = self.encoder(**batch).last_hidden_state
+            with torch.autocast("cpu", enabled=self.bf16):
+                states = self.encoder(**batch).last_hidden_state
             total = total.index_add(0, owner, (states * mask).sum(1))
             count = count.index_add(0, owner, mask.sum(1))
         return self.head(total / count)
@@ -100,12 +105,14 @@ def main() -> None:
     parser.add_argument("--train-samples", type=int)
     parser.add_argument("--test-samples", type=int)
     parser.add_argument("--first-window", action="store_true")
+    parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--seed", type=int, default=42)
     args = parser.parse_args()
+    tune_process()
     set_seed(args.seed)
     train = subset(args.data / "train.parquet", args.train_samples, args.seed)
     test = subset(args.data / "test.parquet", args.test_samples, args.seed)
-    model = FlatClassifier(args.encoder, len(set(train["label"])), args.first_window)
+    model = FlatClassifier(args.encoder, len(set(train["label"])), args.first_window, args.bf16)
     start = time.perf_counter()
     fit(model, train)
     seconds = time.perf_counter() - start

@@ -26,7 +26,9 @@ def _top_k(text: str) -> float | str:
 
 
 def _command(parent: Any, name: str, text: str, takes: str) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = parent.add_parser(name, help=text, description=text, allow_abbrev=False)
+    parser: argparse.ArgumentParser = parent.add_parser(
+        name, help=text, description=text, allow_abbrev=False
+    )
     if takes == "recipe":
         parser.epilog = RECIPE_HELP
         parser.add_argument("recipe", nargs="?", metavar="RECIPE.yaml")
@@ -44,7 +46,9 @@ def _document_command(parent: Any, name: str, text: str) -> argparse.ArgumentPar
     parser.add_argument("--text-column", action="append", help="repeat it to join several")
     parser.add_argument("--revision", help="of a Hub data set")
     parser.add_argument("--data-dir", help="of a Hub data set")
-    parser.add_argument("--top-k", type=_top_k, metavar="N_OR_SHARE", help="sentences to select: 3, 0.3 or all")
+    parser.add_argument(
+        "--top-k", type=_top_k, metavar="N_OR_SHARE", help="sentences to select: 3, 0.3 or all"
+    )
     return parser
 
 
@@ -66,16 +70,32 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     predict = _document_command(commands, "predict", "Write a label and a rationale for each row.")
-    predict.add_argument("--output", metavar="FILE", help=".jsonl, .csv or .parquet (default: standard output)")
-    predict.add_argument("--format", choices=["jsonl", "csv", "parquet", "eraser", "text"], help="default: by FILE's ending")
+    predict.add_argument(
+        "--output", metavar="FILE", help=".jsonl, .csv or .parquet (default: standard output)"
+    )
+    predict.add_argument(
+        "--format",
+        choices=["jsonl", "csv", "parquet", "eraser", "text"],
+        help="default: by FILE's ending",
+    )
     predict.add_argument("--html", metavar="FILE", help="also write a page for reviewing")
-    predict.add_argument("--all-sentences", action="store_true", help="list unselected sentences too")
+    predict.add_argument(
+        "--all-sentences",
+        action="store_true",
+        help="every given sentence is selected, as when giving a rationale back",
+    )
+    predict.add_argument("--unselected", action="store_true", help="list the other sentences too")
 
     bags = commands.add_parser("bags", help="The same for bags of feature vectors.")
     actions = bags.add_subparsers(dest="action", required=True)
     _command(actions, "train", "Train a bag model.", "recipe")
     _command(actions, "cross-validate", "Repeated stratified cross-validation.", "recipe")
-    predict = _command(actions, "predict", "Write a label and key instances for each bag.", "a file or a data set's name")
+    predict = _command(
+        actions,
+        "predict",
+        "Write a label and key instances for each bag.",
+        "a file or a data set's name",
+    )
     predict.add_argument("--output", metavar="FILE", help="JSON Lines (default: standard output)")
     predict.add_argument("--bag-column", help="default: the one used in training")
     return parser
@@ -102,7 +122,9 @@ def _run(options: dict[str, Any], flags: dict[str, str], out: Any) -> dict[str, 
     from .recipe import read_sections
 
     command = (options.pop("command"), options.pop("action", None))
-    sections = read_sections(options.get("recipe"), {key: Typed(value) for key, value in flags.items()})
+    sections = read_sections(
+        options.get("recipe"), {key: Typed(value) for key, value in flags.items()}
+    )
     tune_process()
     if command == ("train", None):
         from .training.run import train

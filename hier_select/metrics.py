@@ -91,7 +91,9 @@ def task_metrics(
     else:
         metric = Classification()
         options["values"] = labels.values if labels.task == "rating" else None
-    return dict(metric.compute(predictions=predicted.tolist(), references=targets.tolist(), **options))
+    return dict(
+        metric.compute(predictions=predicted.tolist(), references=targets.tolist(), **options)
+    )
 
 
 def choose_thresholds(probabilities: np.ndarray, gold: np.ndarray) -> list[float]:

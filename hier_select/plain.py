@@ -23,4 +23,8 @@ def spreadsheet_cell(value: object) -> object:
     if value is None or isinstance(value, int | float):
         return value
     text = printable(value)
-    return "'" + text if text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text[:1] in ("\t", "\n") else text
+    return (
+        "'" + text
+        if text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text[:1] in ("\t", "\n")
+        else text
+    )

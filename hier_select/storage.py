@@ -75,3 +75,13 @@ def refuse_overwrite(folder: Path, allowed: bool) -> None:
             f"{folder} already holds {what}. Choose another --training.output_dir, "
             "or replace it with --training.overwrite_output_dir true."
         )
+
+
+def refuse_same_file(*names: str | None) -> None:
+    """An output must replace neither the input nor another output."""
+    paths = [Path(name).resolve() for name in names if name and name != "-"]
+    for path in paths:
+        if paths.count(path) > 1:
+            raise InputError(
+                f"{path} is named twice, and would be overwritten. Choose another output."
+            )

@@ -21,6 +21,12 @@ SEPARATORS = ",;\t|"
 HEADER_SEARCH = 30  # rows; a title or notes may stand above the header
 
 
+class RaggedRow(InputError):
+    """A row that does not fit its header. `cells` holds what it has, by column key."""
+
+    cells: dict[str, Any]
+
+
 def column_key(name: object) -> str:
     return str(name).strip("\ufeff \t\xa0").casefold()
 
@@ -28,7 +34,9 @@ def column_key(name: object) -> str:
 def keyed(cells: Mapping[Any, Any], where: str, required: Sequence[str] = ()) -> dict[str, Any]:
     row = {column_key(name): cell for name, cell in cells.items()}
     if len(row) < len(cells):
-        raise InputError(f"{where} has columns that differ only in case or spaces: {listing(cells)}.")
+        raise InputError(
+            f"{where} has columns that differ only in case or spaces: {listing(cells)}."
+        )
     for name in required:
         if column_key(name) not in row:
             raise InputError(f"{where}: {unknown('column', name, map(str, cells))}")
@@ -51,7 +59,9 @@ def open_text(path: Path | None, encoding: str) -> Iterator[IO[str]]:
     except LookupError as error:
         if type(error) is not LookupError:
             raise
-        raise InputError(f"There is no encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
+        raise InputError(
+            f"There is no encoding {encoding!r}. Try utf-8, cp1252 or utf-16."
+        ) from None
 
 
 def is_blank(cell: Any) -> bool:
@@ -70,7 +80,11 @@ def _header_row(rows: Sequence[Sequence[Any]], required: Sequence[str]) -> int |
 
 def _no_header(path: Path, rows: Iterable[Sequence[Any]], required: Sequence[str]) -> InputError:
     named = [[str(cell) for cell in row if not is_blank(cell)] for row in rows]
-    header = max(named, key=lambda row: (sum(_names_all(row, [n]) for n in required), len(row) > 1), default=[])
+    header = max(
+        named,
+        key=lambda row: (sum(_names_all(row, [n]) for n in required), len(row) > 1),
+        default=[],
+    )
     if not header:
         return InputError(f"{path} is empty.")
     missing = next(name for name in required if not _names_all(header, [name]))
@@ -88,15 +102,19 @@ def _under_header(
         if all(map(is_blank, cells)) or list(cells) == list(header):
             continue
         if len(cells) < width or not all(map(is_blank, cells[width:])):
-            raise InputError(
+            error = RaggedRow(
                 f"{where} (starting {listing(cells[:2])!r}) has {len(cells)} cells under a header "
                 f"of {width}. Fill in what is missing, or put text that holds the separator or a "
                 'line break in "double quotes".'
             )
+            error.cells = {key: cells[i] for i, key in named if i < len(cells)}
+            raise error
         yield where, {key: cells[i] for i, key in named}
 
 
-def csv_rows(path: Path, lines: Iterable[str], separator: str, skipped: int = 0) -> Iterator[tuple[str, list[str]]]:
+def csv_rows(
+    path: Path, lines: Iterable[str], separator: str, skipped: int = 0
+) -> Iterator[tuple[str, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_DOCUMENT_CHARACTERS))
     reader = csv.reader(lines, delimiter=separator, strict=True)
     line = skipped + 1
@@ -121,7 +139,13 @@ def _delimited(path: Path, required: Sequence[str], encoding: str) -> Iterator[R
         head = list(islice(file, HEADER_SEARCH))
         if "\0" in "".join(head[:1]):
             raise UnicodeError("it holds NUL bytes")
-        tries = {s: [next(csv.reader([line[:100_000]], delimiter=s, skipinitialspace=True)) for line in head] for s in SEPARATORS}
+        tries = {
+            s: [
+                next(csv.reader([line[:100_000]], delimiter=s, skipinitialspace=True))
+                for line in head
+            ]
+            for s in SEPARATORS
+        }
         found = [(s, at) for s in SEPARATORS if (at := _header_row(tries[s], required)) is not None]
         if not found:
             raise _no_header(path, chain.from_iterable(zip(*tries.values(), strict=True)), required)
@@ -164,7 +188,11 @@ def _excel(path: Path, required: Sequence[str]) -> Iterator[Row]:
 
 def _shown(cell: Any) -> Any:
     """A spreadsheet cell's value; a number formatted as 007 keeps its zeros."""
-    if isinstance(cell.value, int) and set(cell.number_format) == {"0"} and cell.number_format != "0":
+    if (
+        isinstance(cell.value, int)
+        and set(cell.number_format) == {"0"}
+        and cell.number_format != "0"
+    ):
         return str(cell.value).zfill(len(cell.number_format))
     return cell.value
 
@@ -197,7 +225,9 @@ def _parquet(path: Path, required: Sequence[str]) -> Iterator[Row]:
         keys = list(keyed(dict.fromkeys(schema.names), str(path), required))
         saved = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
         features = saved.get("info", {}).get("features", {})
-        batches = (b.rename_columns(keys).to_pylist() for b in file.iter_batches(256, use_threads=False))
+        batches = (
+            b.rename_columns(keys).to_pylist() for b in file.iter_batches(256, use_threads=False)
+        )
         for number, row in enumerate(chain.from_iterable(batches), 1):
             yield f"{path}, row {number}", with_class_names(row, features)
 
@@ -225,7 +255,7 @@ def read_table(path: Path, required: Sequence[str], encoding: str = "utf-8") -> 
             yield from _excel(path, required)
         elif suffix in (".jsonl", ".ndjson", ".json"):
             yield from _json(path, required, encoding)
-        elif suffix in (".csv", ".tsv", ".txt"):
+        elif suffix in (".csv", ".tsv", ".txt", ".data"):
             yield from _delimited(path, required, encoding)
         else:
             raise InputError(f"Cannot read {path}. Save it as one of: {listing(SUFFIXES)}.")

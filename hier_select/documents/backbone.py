@@ -23,7 +23,9 @@ _NEVER_KEPT = ("auto_map", "trust_remote_code", "custom_pipelines", "_name_or_pa
 
 def _auto_class(config: Any) -> Any:
     """The text-encoding class, where there is one, leaves out a model's decoder."""
-    return AutoModelForTextEncoding if type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING else AutoModel
+    return (
+        AutoModelForTextEncoding if type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING else AutoModel
+    )
 
 
 def _plain(config: dict[str, Any]) -> dict[str, Any]:
@@ -53,7 +55,9 @@ def load_pretrained(name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 def window_of(config: dict[str, Any]) -> int:
     """Tokens the model takes at once. RoBERTa-like models reserve two positions."""
-    return min(int(config.get("max_position_embeddings") or config.get("n_positions") or 514) - 2, 512)
+    return min(
+        int(config.get("max_position_embeddings") or config.get("n_positions") or 514) - 2, 512
+    )
 
 
 class Backbone(nn.Module):
@@ -97,7 +101,9 @@ class Backbone(nn.Module):
             longest = sizes[order[len(states)]]
             group = order[len(states) : len(states) + max(1, CHUNK_TOKENS // longest)]
             # Stop where padding would cost more than another call.
-            group = [i for n, i in enumerate(group) if sizes[i] > 0.8 * longest or n * longest < 128]
+            group = [
+                i for n, i in enumerate(group) if sizes[i] > 0.8 * longest or n * longest < 128
+            ]
             batch = nn.utils.rnn.pad_sequence([embedded[i] for i in group], batch_first=True)
             lengths = [sizes[i] for i in group]
             mask = torch.arange(longest, device=batch.device) < rows[0].new_tensor(lengths)[:, None]

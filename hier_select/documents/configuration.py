@@ -66,6 +66,8 @@ class HierSelectConfig(Config):
         if self.per_label and not (
             self.task == "multi_label" and self.faithful and hasattr(pooling, "select")
         ):
-            raise InputError("model.per_label needs multi-label data and faithful dmis or adaptive.")
+            raise InputError(
+                "model.per_label needs multi-label data and faithful dmis or adaptive."
+            )
         if self.reader and (self.per_label or self.head != "linear" or not self.faithful):
             raise InputError("model.reader needs a faithful linear model without model.per_label.")

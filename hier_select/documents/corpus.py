@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,8 @@ SPLIT_NAMES = {
     "dev": "validation",
     "test": "test",
 }
+# One recipe then serves both the Hub's copy and ERASER's own layout.
+HUB_COLUMNS = {"eraser-benchmark/movie_rationales": {"review": "text", "evidences": "rationales"}}
 
 
 class Example(NamedTuple):
@@ -48,11 +51,35 @@ class Source:
     hub: Mapping[str, Any] = field(default_factory=dict)  # further arguments of load_dataset
     dataset: Any = None
 
+    @classmethod
+    def for_model(
+        cls,
+        config: Any,
+        data: Any,
+        text_column: str | Sequence[str] | None,
+        label_column: str | None,
+        encoding: str,
+        revision: str | None,
+        data_dir: str | None,
+    ) -> "Source":
+        """Columns that are not named are those that the model was trained on."""
+        path, dataset = (
+            (os.fspath(data), None) if isinstance(data, str | os.PathLike) else (None, data)
+        )
+        columns = (
+            [text_column] if isinstance(text_column, str) else text_column or config.text_column
+        )
+        hub = {"revision": revision, "data_dir": data_dir}
+        label = label_column or config.label_column
+        return cls(path, columns, label, config.label_separator, None, encoding, hub, dataset)
+
     def splits(self) -> dict[str, Any]:
         """Each split's files or `Dataset`. One file, or one folder of texts, is the split `all`."""
         if self.dataset is None:
             if not self.path:
-                raise InputError("Say where the data is with data.path: a file, a folder or a Hub id.")
+                raise InputError(
+                    "Say where the data is with data.path: a file, a folder or a Hub id."
+                )
             path = Path(self.path)
             if self.path == "-" or path.is_file():
                 return {"all": [path]}
@@ -70,7 +97,9 @@ class Source:
             raise InputError(f"{self.path or 'dataset'}: {unknown('split', split, splits)}")
         required = [*self.text_column, *([self.label_column] if labelled else [])]
         unlabelled, count = [], 0
-        for count, (where, row) in enumerate(self._rows(splits.get(split, splits.get("all")), required), 1):
+        for count, (where, row) in enumerate(
+            self._rows(splits.get(split, splits.get("all")), required), 1
+        ):
             example = self._example(row, count - 1, where)
             if labelled and example.label is None:
                 unlabelled.append(where)
@@ -79,14 +108,21 @@ class Source:
         if labelled and count == len(unlabelled):
             raise InputError(f"{self.path or 'dataset'} has no labelled rows in {split}.")
         if unlabelled:
-            logger.warning("Rows without a label are left out (%d): %s.", len(unlabelled), listing(unlabelled, 3))
+            logger.warning(
+                "Rows without a label are left out (%d): %s.",
+                len(unlabelled),
+                listing(unlabelled, 3),
+            )
 
     def _rows(self, part: Any, required: list[str]) -> Iterable[Row]:
         if isinstance(part, list):
             return (row for path in part for row in self._file_rows(path, required))
         features = part.features.to_dict()
         return (
-            (f"row {number}", with_class_names(keyed(row, self.path or "dataset", required), features))
+            (
+                f"row {number}",
+                with_class_names(keyed(row, self.path or "dataset", required), features),
+            )
             for number, row in enumerate(part)
         )
 
@@ -104,7 +140,11 @@ class Source:
             yield from read_table(path, required, self.encoding)
             return
         # These layouts have no column names of their own, so they answer to any.
-        names = {"text": self.text_column[0], "label": self.label_column, "gold": self.rationale_column}
+        names = {
+            "text": self.text_column[0],
+            "label": self.label_column,
+            "gold": self.rationale_column,
+        }
         for where, row in found:
             yield where, {column_key(names.get(key) or key): cell for key, cell in row.items()}
 
@@ -188,8 +228,9 @@ def _from_hub(name: str, options: Mapping[str, Any]) -> Any:
     import datasets  # slow to import, and local files do without it
 
     try:
-        return datasets.load_dataset(name, **options)
+        loaded = datasets.load_dataset(name, **options)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{name} is not a local path, and loading it from the Hub failed: {error}"
         ) from None
+    return loaded.rename_columns(HUB_COLUMNS[name]) if name in HUB_COLUMNS else loaded

@@ -93,7 +93,10 @@ class Reader(nn.Module):
         counts = documents.sum(sentences.sum(kept)).long().tolist()
         opening, closing = ids[sentences.position < self.before], ids[tail <= self.after]
         windows = [
-            [torch.cat([opening[: self.before], part, closing[: self.after]]) for part in text.split(self.room)]
+            [
+                torch.cat([opening[: self.before], part, closing[: self.after]])
+                for part in text.split(self.room)
+            ]
             for text in ids[kept].split(counts)
         ]
         flat = [window for document in windows for window in document]

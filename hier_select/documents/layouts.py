@@ -34,7 +34,9 @@ def text_folder(folder: Path, encoding: str) -> Iterator[Row]:
         else:
             skipped.append(name)
     if skipped:
-        logger.warning("Files that are not .txt are left out (%d): %s.", len(skipped), listing(skipped, 3))
+        logger.warning(
+            "Files that are not .txt are left out (%d): %s.", len(skipped), listing(skipped, 3)
+        )
 
 
 def tang_file(path: Path, encoding: str) -> Iterator[Row]:
@@ -44,7 +46,9 @@ def tang_file(path: Path, encoding: str) -> Iterator[Row]:
                 continue
             where, fields = f"{path}, line {number}", line.split("\t\t", 3)
             if len(fields) != 4:
-                raise InputError(f"{where} needs user, product, rating and text, parted by two tabs.")
+                raise InputError(
+                    f"{where} needs user, product, rating and text, parted by two tabs."
+                )
             sentences = [sentence.strip() for sentence in fields[3].split("<sssss>")]
             yield where, {"text": sentences, "label": fields[2]}
 
@@ -58,13 +62,17 @@ def eraser_file(path: Path, encoding: str) -> Iterator[Row]:
     """Evidence is placed by its token offsets, since the test file has no sentence numbers."""
     for where, row in read_table(path, ["annotation_id", "classification", "evidences"], encoding):
         evidence = [item for group in row["evidences"] for item in group]
-        names = set(row.get("docids") or [item["docid"] for item in evidence] or [row["annotation_id"]])
+        names = set(
+            row.get("docids") or [item["docid"] for item in evidence] or [row["annotation_id"]]
+        )
         name = names.pop()
         if names or Path(name).name != name or not (path.parent / "docs" / name).is_file():
             raise InputError(f"{where} must name exactly one file in {path.parent / 'docs'}.")
         sentences = _read(path.parent / "docs" / name, encoding).splitlines()
         tokens = [match.span() for match in re.finditer(r"\S+", "\n".join(sentences))]
-        if any(not 0 <= item["start_token"] < item["end_token"] <= len(tokens) for item in evidence):
+        if any(
+            not 0 <= item["start_token"] < item["end_token"] <= len(tokens) for item in evidence
+        ):
             raise InputError(f"{where} has evidence outside the {len(tokens)} tokens of {name}.")
         gold = [(tokens[e["start_token"]][0], tokens[e["end_token"] - 1][1]) for e in evidence]
         label = row["classification"]

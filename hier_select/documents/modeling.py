@@ -108,7 +108,9 @@ class HierSelectForSequenceClassification(Model):
         pooling: Any = self.pooling
         labels = values.shape[1]
         scores = pooling.scorer(keys).unsqueeze(1) + self.label_scorer(keys) + values
-        pooled = pooling.select(values.T.reshape(-1, 1), documents.repeat(labels), scores.T.flatten())
+        pooled = pooling.select(
+            values.T.reshape(-1, 1), documents.repeat(labels), scores.T.flatten()
+        )
         return Pooled(*(part.view(labels, -1).T for part in pooled))
 
     def _top(self, scores: Tensor, documents: Ragged, top_k: float | str) -> Tensor:
@@ -186,5 +188,7 @@ class HierSelectForSequenceClassification(Model):
 def _scorer_loss(scores: Tensor, marked: Tensor) -> Tensor:
     known = (marked >= 0).float()
     best = scores.view(len(marked), -1).amax(1).float()
-    losses = functional.binary_cross_entropy_with_logits(best, marked.clamp(min=0), reduction="none")
+    losses = functional.binary_cross_entropy_with_logits(
+        best, marked.clamp(min=0), reduction="none"
+    )
     return (losses * known).sum() / known.sum().clamp(min=1)

@@ -33,7 +33,9 @@ class Encoded(NamedTuple):
 
 def _word_backend(vocabulary: Iterable[str]) -> Tokenizer:
     backend = Tokenizer(models.WordLevel({word: i for i, word in enumerate(vocabulary)}, UNK))
-    backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), normalizers.Replace("’", "'")])
+    backend.normalizer = normalizers.Sequence(
+        [normalizers.Lowercase(), normalizers.Replace("’", "'")]
+    )
     backend.pre_tokenizer = pre_tokenizers.Split(Regex(_TOKEN), "removed", invert=True)
     return backend
 
@@ -49,7 +51,9 @@ def count_words(texts: Iterable[str]) -> Counter[str]:
         if chunk.isascii() and chunk.isalpha():
             counts[chunk.lower()] += count
             continue
-        for word, _ in backend.pre_tokenizer.pre_tokenize_str(backend.normalizer.normalize_str(chunk)):
+        for word, _ in backend.pre_tokenizer.pre_tokenize_str(
+            backend.normalizer.normalize_str(chunk)
+        ):
             counts[word] += count
     return counts
 
@@ -124,11 +128,15 @@ class HierSelectTokenizer(TokenizersBackend):
         memo.update(zip(new, self._backend_ids(new), strict=True))
         return [list(chain.from_iterable(map(memo.__getitem__, parts))) for parts in chunks]
 
-    def _fit(self, text: str, span: Span, ids: list[int], room: int) -> Iterator[tuple[Span, list[int]]]:
+    def _fit(
+        self, text: str, span: Span, ids: list[int], room: int
+    ) -> Iterator[tuple[Span, list[int]]]:
         """Halves a sentence until it fits. Each piece tokenises the same when given back alone."""
         if len(ids) > room and span[1] - span[0] > 1:
             halves = [half for half in cut(text, *span, sum(span) // 2) if half[0] < half[1]]
-            for half, half_ids in zip(halves, self._ids([text[a:b] for a, b in halves]), strict=True):
+            for half, half_ids in zip(
+                halves, self._ids([text[a:b] for a, b in halves]), strict=True
+            ):
                 yield from self._fit(text, half, half_ids, room)
         elif ids:
             yield span, ids
@@ -170,7 +178,9 @@ class HierSelectTokenizer(TokenizersBackend):
         remaining = iter(weights[len(self.wrapping[0]) :])
         memo = self._memos[1] if self._splits_at_spaces else {}
         start = 0
-        for chunk in sentence.replace("\n", " ").split(" ") if self._splits_at_spaces else [sentence]:
+        for chunk in (
+            sentence.replace("\n", " ").split(" ") if self._splits_at_spaces else [sentence]
+        ):
             if (words := memo.get(chunk)) is None:
                 words = memo[chunk] = self._backend_words(chunk)
             for word in words:

@@ -75,7 +75,9 @@ def read_vectors(source: str, wanted: Container[str]) -> tuple[dict[str, np.ndar
         with _open(path, member) as file:
             for number, raw in enumerate(file, 1):
                 line = raw.decode("utf-8-sig").rstrip("\r\n ")
-                if not line or (number == 1 and line.count(" ") == 1 and line.replace(" ", "").isdigit()):
+                if not line or (
+                    number == 1 and line.count(" ") == 1 and line.replace(" ", "").isdigit()
+                ):
                     continue  # blank, or word2vec's "count width" header
                 width = width or _count_numbers(line.split(" "))
                 word, *numbers = line.rsplit(" ", width)  # from the right: a token may hold spaces

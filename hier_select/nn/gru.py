@@ -88,7 +88,9 @@ class _Steps(torch.autograd.Function):
                 torch.sub(before, n_t, out=dz).mul_(dh_t)
             else:
                 torch.neg(n_t, out=dz).mul_(dh_t)
-            dn = aten.tanh_backward.grad_input(dh_t.addcmul_(dh_t, z, value=-1), n_t, grad_input=dh_t)
+            dn = aten.tanh_backward.grad_input(
+                dh_t.addcmul_(dh_t, z, value=-1), n_t, grad_input=dh_t
+            )
             torch.mul(dn, hn_t, out=dr)
             torch.mul(dn, r, out=dhn)
             aten.sigmoid_backward.grad_input(drz, rz_t, grad_input=drz)
@@ -134,11 +136,15 @@ class BiGRU(nn.Module):
         b_rz, c = b_hh.split(2 * self.hidden, 1)
         with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
             bias = b_ih + nn.functional.pad(b_rz, (0, self.hidden))
-            projected = nn.functional.linear(x, w_ih.flatten(0, 1), bias.flatten()).view(len(x), 2, -1)
+            projected = nn.functional.linear(x, w_ih.flatten(0, 1), bias.flatten()).view(
+                len(x), 2, -1
+            )
             if self._uses_triton(x):
                 from .gru_triton import FusedSteps
 
-                states = FusedSteps.apply(projected if index is None else projected[index], w_hh, c, sequences)
+                states = FusedSteps.apply(
+                    projected if index is None else projected[index], w_hh, c, sequences
+                )
             else:
                 index = torch.arange(len(x), device=x.device) if index is None else index
                 states = _Steps.apply(projected, index, w_hh, c, sequences)

@@ -12,7 +12,9 @@ def task_loss(
     logits = logits.float()
     if task == "regression":
         return (logits.squeeze(1) - labels.view(-1)).square()
-    weight = torch.tensor(class_weights).to(logits.device, non_blocking=True) if class_weights else None
+    weight = (
+        torch.tensor(class_weights).to(logits.device, non_blocking=True) if class_weights else None
+    )
     if task == "multi_label":
         return functional.binary_cross_entropy_with_logits(
             logits, labels.float(), pos_weight=weight, reduction="none"

@@ -1,9 +1,16 @@
 """Ragged batches: instances lie end to end, so padding does not exist."""
 
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
+
+
+def count_of(k: float, size: Any) -> Any:
+    """An int `k` itself, or a float `k`'s share of `size`, rounded up."""
+    # Whole numbers, since 0.3 * 10 in floating point may round up to 4.
+    return k if isinstance(k, int) else (size * max(1, round(k * 1e6)) + 999_999) // 1_000_000
 
 
 class Ragged:
@@ -65,11 +72,8 @@ class Ragged:
 
     def top(self, scores: Tensor, k: float) -> Tensor:
         """A mask of each bag's best rows: `k` of them, or that share if `k` is a float."""
-        if isinstance(k, int):
-            return self.rank(scores) < k
-        # Whole numbers, since 0.3 * 10 in floating point may round up to 4.
-        count = (self.lengths * max(1, round(k * 1e6)) + 999_999) // 1_000_000
-        return self.rank(scores) < self.spread(count)
+        counts: int | Tensor = count_of(k, self.spread(self.lengths))
+        return self.rank(scores) < counts
 
     def share(self, mask: Tensor) -> Tensor:
         """Equal weights over each bag's masked rows."""

@@ -27,7 +27,16 @@ def source_of(data: DataSettings, dataset: Any, with_gold: bool) -> Source:
         raise InputError("data.text_column must name at least one column.")
     hub = {key: value for key in ("name", "revision", "data_dir") if (value := getattr(data, key))}
     gold = data.rationale_column if with_gold else None
-    return Source(data.path, columns, data.label_column, data.label_separator, gold, data.encoding, hub, dataset)
+    return Source(
+        data.path,
+        columns,
+        data.label_column,
+        data.label_separator,
+        gold,
+        data.encoding,
+        hub,
+        dataset,
+    )
 
 
 def _subset(rows: list[Example], size: int | None, seed: int) -> list[Example]:
@@ -94,7 +103,9 @@ def _marked(row: Example, document: Encoded) -> np.ndarray:
     return marks
 
 
-def encode_split(rows: Sequence[Example], tokenizer: HierSelectTokenizer, labels: Labels) -> Dataset:
+def encode_split(
+    rows: Sequence[Example], tokenizer: HierSelectTokenizer, labels: Labels
+) -> Dataset:
     targets = labels.encode([row.label for row in rows], [row.id for row in rows])
     columns: dict[str, list[Any]] = {"input_ids": [], "sentence_lengths": [], "marked": []}
     progress = tqdm(rows, desc="Tokenising", disable=None, leave=False)

@@ -73,7 +73,10 @@ def _vocabulary(
             "vector_word_coverage": len(covered) / len(words),
             "vector_token_coverage": sum(counts[word] for word in covered) / counts.total(),
         }
-        logger.info("Vectors cover %.1f%% of the vocabulary and %.1f%% of the tokens.", *(100 * v for v in coverage.values()))
+        logger.info(
+            "Vectors cover %.1f%% of the vocabulary and %.1f%% of the tokens.",
+            *(100 * v for v in coverage.values()),
+        )
     return HierSelectTokenizer.from_words(words, language), vectors, coverage
 
 
@@ -81,7 +84,11 @@ def _continued(recipe: Recipe, shared: dict[str, Any]) -> Built:
     """The saved model under the keys that this recipe gives. New labels get a new head."""
     old, tokenizer = load(str(recipe.model.init_from))
     settings, given = asdict(recipe.model), recipe.given_model_keys
-    saved = {key: value for key, value in old.config.to_dict().items() if key not in ("id2label", "label2id")}
+    saved = {
+        key: value
+        for key, value in old.config.to_dict().items()
+        if key not in ("id2label", "label2id")
+    }
     if settings["reader"] and not old.config.reader:
         raise InputError("model.reader cannot be added to model.init_from, whose tokens differ.")
     for key in given & set(FIXED):
@@ -93,7 +100,10 @@ def _continued(recipe: Recipe, shared: dict[str, Any]) -> Built:
     if shared["task"] != "multi_label":
         changes.setdefault("per_label", False)
     model = Classifier(HierSelectConfig(**{**saved, "rationale_loss": 0.0, **changes, **shared}))
-    relabelled = (old.config.task, old.config.labels.names) != (model.config.task, model.config.labels.names)
+    before, after = (
+        (c.task, [name.casefold() for name in c.labels.names]) for c in (old.config, model.config)
+    )
+    relabelled = before != after
     if relabelled:
         logger.info("The labels differ from model.init_from's, so the head starts afresh.")
     fresh = ("head.", "label_scorer.", "reader.head.") if relabelled else ()
@@ -120,7 +130,9 @@ def build_model(recipe: Recipe, rows: list[Example], shared: dict[str, Any]) -> 
         if settings.reader or settings.vectors:
             raise InputError("model.vectors and model.reader need model.encoder gru or cnn.")
         backbone, weights = load_pretrained(settings.encoder)
-        tokenizer = HierSelectTokenizer.from_encoder(settings.encoder, window_of(backbone), language)
+        tokenizer = HierSelectTokenizer.from_encoder(
+            settings.encoder, window_of(backbone), language
+        )
         model = Classifier(HierSelectConfig(encoder="pretrained", backbone=backbone, **keys))
         model.encoder.words.get_submodule("model").load_state_dict(weights)
         return model, tokenizer, {}
@@ -129,7 +141,9 @@ def build_model(recipe: Recipe, rows: list[Example], shared: dict[str, Any]) -> 
     if settings.reader:
         reader = load_pretrained(settings.reader)[0]
         HierSelectConfig(reader=reader, **keys)  # Refuse a bad cascade before its selector trains.
-        tokenizer = HierSelectTokenizer.from_encoder(settings.reader, min(window_of(reader), 128), language)
+        tokenizer = HierSelectTokenizer.from_encoder(
+            settings.reader, min(window_of(reader), 128), language
+        )
         # Pieces that are whole words take those words' vectors.
         spelt = {i: piece.lstrip("Ġ▁").lower() for piece, i in tokenizer.get_vocab().items()}
         vectors = read_vectors(settings.vectors, set(spelt.values()))[0] if settings.vectors else {}
@@ -141,7 +155,10 @@ def build_model(recipe: Recipe, rows: list[Example], shared: dict[str, Any]) -> 
     if vectors:
         keys["embedding_size"] = len(next(iter(vectors.values())))
     config = HierSelectConfig(
-        encoder=settings.encoder, vocab_size=len(tokenizer), unknown_id=tokenizer.unk_token_id, **keys
+        encoder=settings.encoder,
+        vocab_size=len(tokenizer),
+        unknown_id=tokenizer.unk_token_id,
+        **keys,
     )
     model = Classifier(config)
     if known := [i for i, word in spelt.items() if word in vectors]:

@@ -1,6 +1,5 @@
 """`train`: from a recipe to a finished model folder."""
 
-import json
 import logging
 import shutil
 import time
@@ -11,11 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-import yaml
 from accelerate.utils import broadcast_object_list
 from huggingface_hub import upload_folder
 from transformers import set_seed
 
+from ..card import save_description
 from ..documents.backbone import Backbone
 from ..documents.modeling import HierSelectForSequenceClassification as Classifier
 from ..documents.tokenizer import HierSelectTokenizer
@@ -26,7 +25,6 @@ from ..nn.selection import Adaptive
 from ..recipe import Source, read_sections
 from ..storage import STAGING, refuse_overwrite, remove_folder, whole_model
 from . import data, factory
-from .card import model_card
 from .settings import Arguments, Recipe, build_arguments, training_values
 from .trainer import DocumentTrainer, checkpoints
 
@@ -34,7 +32,14 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 SELECTOR_STAGE = "selector-stage"
 # Keys about the machine and the run as a whole, which a cascade's selector stage shares.
-_SHARED_KEYS = ("seed", "data_seed", "use_cpu", "disable_tqdm", "resume_from_checkpoint", "ddp_backend")
+_SHARED_KEYS = (
+    "seed",
+    "data_seed",
+    "use_cpu",
+    "disable_tqdm",
+    "resume_from_checkpoint",
+    "ddp_backend",
+)
 
 
 @dataclass
@@ -64,7 +69,9 @@ def _on_main_rank(arguments: Arguments, work: Callable[[], Result]) -> Result:
 
 def _check_folder(arguments: Arguments) -> None:
     folder, resuming = Path(str(arguments.output_dir)), _resume_value(arguments)
-    refuse_overwrite(folder, arguments.overwrite_output_dir or (bool(resuming) and bool(checkpoints(folder))))
+    refuse_overwrite(
+        folder, arguments.overwrite_output_dir or (bool(resuming) and bool(checkpoints(folder)))
+    )
     left = [*checkpoints(folder), *checkpoints(folder / SELECTOR_STAGE)]
     if left and not resuming and not arguments.overwrite_output_dir:
         raise InputError(
@@ -86,11 +93,15 @@ def _prepare(recipe: Recipe, dataset: Any, arguments: Arguments) -> Prepared:
     splits = data.read_splits(source, recipe.data, arguments.seed)
     rows = splits["train"]
     if supervised and not any(row.gold for row in rows):
-        raise InputError(f"model.rationale_loss needs gold spans in the column {recipe.data.rationale_column!r}.")
+        raise InputError(
+            f"model.rationale_loss needs gold spans in the column {recipe.data.rationale_column!r}."
+        )
     cells = {name: [row.label for row in split] for name, split in splits.items()}
     ids = [row.id for row in rows]
     labels = Labels.infer(cells["train"], ids, recipe.data.task)
-    logger.info("Task: %s. Rows: %s.", labels.task, listing(f"{len(v)} {k}" for k, v in cells.items()))
+    logger.info(
+        "Task: %s. Rows: %s.", labels.task, listing(f"{len(v)} {k}" for k, v in cells.items())
+    )
     shared = {
         **factory.task_config(recipe.model, labels, labels.encode(cells["train"], ids)),
         "text_column": list(source.text_column),
@@ -122,8 +133,12 @@ def _starting_point(model: Classifier, arguments: Arguments) -> str | None:
             f"The training rows are not those that {found[-1]} was trained on. Restore the data "
             "and the seed, or go on from it as a new run with model.init_from."
         )
-    if {k: v.shape for k, v in saved.state_dict().items()} != {k: v.shape for k, v in model.state_dict().items()}:
-        raise InputError(f"{found[-1]} was trained with another model section. Restore it to resume.")
+    if {k: v.shape for k, v in saved.state_dict().items()} != {
+        k: v.shape for k, v in model.state_dict().items()
+    }:
+        raise InputError(
+            f"{found[-1]} was trained with another model section. Restore it to resume."
+        )
     return str(found[-1])
 
 
@@ -149,7 +164,9 @@ def _calibrate_budget(model: Classifier, validation: Any) -> None:
     collate = data.Collator()
     with model.eval().pooling.calibrating():  # type: ignore[operator]
         for start in range(0, len(validation), 128):
-            batch = collate(validation.__getitems__(range(start, min(start + 128, len(validation)))))
+            batch = collate(
+                validation.__getitems__(range(start, min(start + 128, len(validation))))
+            )
             model(**{name: tensor.to(model.device) for name, tensor in batch.items()})
 
 
@@ -159,7 +176,9 @@ def _score(trainer: DocumentTrainer, model: Classifier, prepared: Prepared) -> d
         output: Any = trainer.predict(prepared.sets[name], metric_key_prefix=name)
         logits, targets = output.predictions, output.label_ids
         if name == "validation" and model.config.task == "multi_label":
-            model.config.thresholds = choose_thresholds(model.config.labels.probabilities(logits), targets)
+            model.config.thresholds = choose_thresholds(
+                model.config.labels.probabilities(logits), targets
+            )
         found = task_metrics(model.config.labels, logits, targets, prepared.cells[name])
         metrics.update({f"{name}_{key}": value for key, value in found.items()})
     return metrics
@@ -189,7 +208,9 @@ def train(recipe: Source = None, dataset: Any = None) -> dict[str, Any]:
         set_seed(arguments.seed)
         model = factory.add_reader(model, parsed.model.reader)
 
-    values = training_values(parsed.training, bool(model.config.backbone or model.config.reader), task, rows)
+    values = training_values(
+        parsed.training, bool(model.config.backbone or model.config.reader), task, rows
+    )
     arguments = build_arguments(values)
     trainer = _fit(model, prepared, arguments)
     seconds = time.perf_counter() - began
@@ -200,9 +221,7 @@ def train(recipe: Source = None, dataset: Any = None) -> dict[str, Any]:
         with whole_model(folder) as staging:
             model.save_pretrained(staging)
             prepared.tokenizer.save_pretrained(staging)
-            (staging / "recipe.yaml").write_text(yaml.safe_dump(resolved, sort_keys=False))
-            (staging / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n")
-            (staging / "README.md").write_text(model_card(model.config, resolved, metrics), "utf-8")
+            save_description(staging, model.config, resolved, metrics)
             files = [file.name for file in staging.iterdir()]
         if (folder / SELECTOR_STAGE).exists():
             remove_folder(folder / SELECTOR_STAGE)

@@ -86,7 +86,9 @@ class Recipe:
             key: "no" if key.endswith("_strategy") and value is False else value
             for key, value in sections["training"].items()
         }
-        return cls(data, model, checked(Arguments, training, "training"), frozenset(sections["model"]))
+        return cls(
+            data, model, checked(Arguments, training, "training"), frozenset(sections["model"])
+        )
 
     def resolved(self, training: dict[str, Any]) -> dict[str, Any]:
         """A recipe that trains the same model again."""
@@ -98,7 +100,9 @@ class Recipe:
         return {"data": asdict(self.data), "model": model, "training": kept}
 
 
-def training_values(given: dict[str, Any], pretrained: bool, task: str, rows: int) -> dict[str, Any]:
+def training_values(
+    given: dict[str, Any], pretrained: bool, task: str, rows: int
+) -> dict[str, Any]:
     """The given keys over defaults that suit the encoder, the task and the amount of data."""
     if pretrained:
         batch, rate, epochs = 16, 5e-5, 2
@@ -129,8 +133,13 @@ def training_values(given: dict[str, Any], pretrained: bool, task: str, rows: in
     values.setdefault("save_strategy", values["eval_strategy"] if evaluating else "epoch")
     if values["eval_strategy"] == "steps" and values.get("eval_steps"):
         values.setdefault("save_steps", values["eval_steps"])
-    values.setdefault("load_best_model_at_end", values["save_strategy"] == values["eval_strategy"] != "no")
-    values.setdefault("greater_is_better", not str(values["metric_for_best_model"]).endswith(("mse", "mae", "loss")))
+    values.setdefault(
+        "load_best_model_at_end", values["save_strategy"] == values["eval_strategy"] != "no"
+    )
+    values.setdefault(
+        "greater_is_better",
+        not str(values["metric_for_best_model"]).endswith(("mse", "mae", "loss")),
+    )
     return values
 
 
@@ -139,7 +148,8 @@ def build_arguments(values: dict[str, Any]) -> Arguments:
     machine = {
         "dataloader_pin_memory": cuda,
         # Accelerate joins CPU ranks only when told that they are CPU ranks.
-        "use_cpu": not cuda and ("WORLD_SIZE" in os.environ or not torch.backends.mps.is_available()),
+        "use_cpu": not cuda
+        and ("WORLD_SIZE" in os.environ or not torch.backends.mps.is_available()),
         "ddp_find_unused_parameters": False,
     }
     fixed = {"remove_unused_columns": False, "logging_nan_inf_filter": False, "hub_strategy": "end"}

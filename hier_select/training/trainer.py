@@ -39,7 +39,9 @@ class Progress(ProgressCallback):
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
         if state.is_world_process_zero:
-            shown = (f"{k} {v:.4g}" for k, v in logs.items() if isinstance(v, float) and "_per_" not in k)
+            shown = (
+                f"{k} {v:.4g}" for k, v in logs.items() if isinstance(v, float) and "_per_" not in k
+            )
             tqdm.write(", ".join(shown), file=sys.stderr)
 
 
@@ -73,11 +75,17 @@ class DocumentTrainer(Trainer):
             groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
             for name, parameter in owner.named_parameters():
                 if parameter.requires_grad:
-                    rate = self.args.learning_rate if ".model." in name else self.args.head_learning_rate
+                    rate = (
+                        self.args.learning_rate
+                        if ".model." in name
+                        else self.args.head_learning_rate
+                    )
                     decay = self.args.weight_decay if name in decaying else 0.0
                     groups.setdefault((rate, decay), []).append(parameter)
             kind, options = self.get_optimizer_cls_and_kwargs(self.args, owner)
-            listed = [{"params": p, "lr": rate, "weight_decay": d} for (rate, d), p in groups.items()]
+            listed = [
+                {"params": p, "lr": rate, "weight_decay": d} for (rate, d), p in groups.items()
+            ]
             self.optimizer = kind(listed, **options)
         return super().create_optimizer()
 
@@ -117,8 +125,14 @@ class DocumentTrainer(Trainer):
                 if (folder / name).exists():
                     remove_folder(folder / name)
                 (staging / name).rename(folder / name)
-                others = [path for path in checkpoints(folder) if path.name not in (name, best.name)]
-                spare = (self.args.save_total_limit or len(others) + 2) - 1 - (best.name != name and best.is_dir())
+                others = [
+                    path for path in checkpoints(folder) if path.name not in (name, best.name)
+                ]
+                spare = (
+                    (self.args.save_total_limit or len(others) + 2)
+                    - 1
+                    - (best.name != name and best.is_dir())
+                )
                 for path in others[: len(others) - max(spare, 0)]:
                     remove_folder(path)
         finally:

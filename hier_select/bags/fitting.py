@@ -1,0 +1,191 @@
+"""Trains bag models: one, or one for each fold as a single stack of weights."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..labels import Labels
+from ..nn import Ragged
+from ..nn.pooling import pooling_class, set_progress
+from ..nn.selection import Adaptive
+from .bagset import BagSet
+from .configuration import HierSelectBagsConfig
+from .modeling import HierSelectForBagClassification as BagModel
+from .settings import Recipe, TrainingSettings
+
+Watcher = Callable[[int, Sequence[BagModel]], None]
+
+
+def build_config(recipe: Recipe, bags: BagSet) -> HierSelectBagsConfig:
+    multiple = any(isinstance(label, list) for label in bags.labels)
+    labels = Labels.infer(bags.labels, bags.ids, "multi_label" if multiple else "classification")
+    labels.always_one_label = False  # A rule fitted on every bag would reach the held-out folds.
+    return HierSelectBagsConfig(
+        **asdict(recipe.model),
+        **labels.config(),
+        num_features=bags.width,
+        feature_names=bags.feature_names,
+        bag_column=recipe.data.bag_column,
+        label_column=recipe.data.label_column,
+    )
+
+
+class _Losses(nn.Module):
+    """`functional_call` calls `forward`, and training needs one loss a bag."""
+
+    def __init__(self, model: BagModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, instances: Tensor, bags: Ragged, labels: Tensor) -> Tensor:
+        return self.model.run(instances, bags, labels)["loss"]
+
+
+class _Stack:
+    """The models' tensors stacked fold by fold. Each model keeps a view of its own slice."""
+
+    def __init__(self, models: Sequence[BagModel]) -> None:
+        self.template = _Losses(copy.deepcopy(models[0]).train())
+        wrapped = [_Losses(model) for model in models]
+        self.parameters, self.buffers = torch.func.stack_module_state(wrapped)
+        for fold, module in enumerate(wrapped):
+            for name, parameter in module.named_parameters():
+                parameter.data = self.parameters[name].data[fold]
+        # Temperatures follow the template's schedule; only the scaling differs between folds.
+        self.buffers = {name: self.buffers[name] for name in ("model.centre", "model.spread")}
+
+    def losses(self, *batch: Any) -> Tensor:
+        def one(parameters: dict[str, Tensor], buffers: dict[str, Tensor]) -> Any:
+            return torch.func.functional_call(
+                self.template, (parameters, buffers), batch, tie_weights=False
+            )
+
+        losses: Tensor = torch.vmap(one, randomness="same")(self.parameters, self.buffers)
+        return losses
+
+
+def _optimizer(
+    named: Iterable[tuple[str, Tensor]], settings: TrainingSettings
+) -> torch.optim.Optimizer:
+    parameters = dict(named)
+    groups = [
+        {
+            "params": [p for name, p in parameters.items() if name.endswith("bias") == bias],
+            "weight_decay": decay,
+        }
+        for bias, decay in ((False, settings.weight_decay), (True, 0.0))
+    ]
+    if settings.optim == "sgd":
+        return torch.optim.SGD(groups, settings.learning_rate, momentum=0.9, nesterov=True)
+    return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+
+
+def _batches(count: int, size: int, epochs: int, seed: int) -> Iterator[tuple[int, np.ndarray]]:
+    generator = np.random.default_rng(seed)
+    for epoch in range(epochs):
+        for rows in np.array_split(generator.permutation(count), -(-count // size)):
+            yield epoch, rows
+
+
+def _descend(
+    models: Sequence[BagModel],
+    bags: BagSet,
+    masks: np.ndarray,
+    settings: TrainingSettings,
+    epochs: int | None,
+    watch: Watcher | None = None,
+) -> None:
+    """All folds walk the same batches, and each takes its loss from its own training bags."""
+    first, size = models[0], settings.per_device_train_batch_size
+    device, per_epoch = first.device, -(-len(bags) // size)
+    epochs = epochs or min(50, max(3, -(-2000 // per_epoch)))
+    targets = torch.from_numpy(first.config.labels.encode(bags.labels, bags.ids)).to(device)
+    stack = _Stack(models) if len(models) > 1 else None
+    optimizer = _optimizer(
+        stack.parameters.items() if stack else first.named_parameters(), settings
+    )
+    for step, (epoch, rows) in enumerate(_batches(len(bags), size, epochs, settings.seed)):
+        set_progress(stack.template if stack else first.train(), epoch, step)
+        left = 1 - step / (epochs * per_epoch) if settings.lr_scheduler_type == "linear" else 1
+        for group in optimizer.param_groups:
+            group["lr"] = settings.learning_rate * left
+        rows = rows[masks[:, rows].any(0)]
+        optimizer.zero_grad(set_to_none=len(rows) > 0)
+        if len(rows):
+            instances, lengths = bags.batch(rows, device)
+            batch = (instances, Ragged(lengths, len(instances)), targets[rows])
+            losses = stack.losses(*batch) if stack else first.run(*batch)["loss"][None]
+            mask = torch.from_numpy(masks[:, rows]).to(device)
+            loss = (losses.where(mask, 0).sum(1) / mask.sum(1).clamp(min=1)).sum()
+            if not loss.isfinite():
+                raise InputError(f"Training diverged at step {step}. Lower training.learning_rate.")
+            loss.backward()
+        optimizer.step()
+        if watch:
+            watch(step, models)
+    for model in models:
+        set_progress(model.eval(), epoch, step)
+        if not all(parameter.isfinite().all() for parameter in model.parameters()):
+            raise InputError("Training diverged at its last step. Lower training.learning_rate.")
+
+
+def _with_references(trained: BagModel, bags: BagSet) -> BagModel:
+    """The similarity network's second stage: MI-Net's encoder, against its own frozen features."""
+    config = copy.deepcopy(trained.config)
+    config.reference_lengths = [len(matrix) for matrix in bags.instances]
+    model = BagModel(config).to(trained.device).eval()  # type: ignore[arg-type]
+    shared = {
+        k: v for k, v in trained.state_dict().items() if not k.startswith(("heads.", "poolings."))
+    }
+    model.load_state_dict(shared, strict=False)
+    instances, lengths = bags.batch(range(len(bags)), model.device)
+    assert model.similarity is not None
+    with torch.no_grad():
+        model.similarity.freeze(model.encode(instances)[-1], Ragged(lengths))
+        # Starts as a vote of the similar bags' labels, which a short second stage then refines.
+        targets = torch.from_numpy(config.labels.encode(bags.labels, bags.ids))
+        marks = targets if targets.dim() == 2 else nn.functional.one_hot(targets, config.num_labels)
+        centred = (marks - marks.float().mean(0)).T
+        model.get_parameter("heads.0.weight").copy_(centred[1:] if model.binary else centred)
+    return model
+
+
+def fit(
+    config: HierSelectBagsConfig,
+    bags: BagSet,
+    settings: TrainingSettings,
+    masks: np.ndarray | None = None,
+    stacked: bool = True,
+    watch: Watcher | None = None,
+) -> list[BagModel]:
+    """One model for each row of `masks` [folds, bags], trained on the bags that it marks."""
+    masks = np.ones((1, len(bags)), dtype=bool) if masks is None else masks
+    if len(masks) > 1 and not (stacked and pooling_class(config.pooling).stackable):
+        return [fit(config, bags, settings, mask[None])[0] for mask in masks]
+    device = "cuda" if torch.cuda.is_available() and not settings.use_cpu else "cpu"
+    folds = [bags.take(np.flatnonzero(mask)) for mask in masks]
+    with torch.random.fork_rng():
+        torch.manual_seed(settings.seed)
+        start = BagModel(config).to(device)  # type: ignore[arg-type]
+        models = [copy.deepcopy(start) for _ in masks]
+        for model, fold in zip(models, folds, strict=True):
+            model.fit_scaling(np.concatenate(fold.instances))
+        _descend(models, bags, masks, settings, settings.num_train_epochs, watch)
+        for i, fold in enumerate(folds):
+            if config.architecture == "bsn":
+                torch.manual_seed(settings.seed)
+                models[i] = _with_references(models[i], fold)
+                _descend(
+                    models[i : i + 1], bags, masks[i : i + 1], settings, settings.similarity_epochs
+                )
+            for pooling in models[i].poolings:
+                if isinstance(pooling, Adaptive):
+                    with pooling.calibrating():
+                        list(models[i].outputs(fold))
+    return models

@@ -1,0 +1,76 @@
+"""The keys of a bag recipe, with their defaults. docs/bags.md describes each."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ..nn.pooling import resolve_pooling
+from ..options import checked
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+@dataclass
+class DataSettings:
+    path: str | None = None
+    bag_column: str = "bag"
+    label_column: str = "label"
+    label_separator: str | None = None
+    instance_label_column: str | None = None
+    feature_columns: list[str] | None = None
+    encoding: str = "utf-8"
+
+
+@dataclass
+class ModelSettings:
+    architecture: Literal["mi_net", "instance", "ds", "rc", "bsn"] = "mi_net"
+    pooling: str | dict[str, Any] = "dmis"
+    hidden_sizes: Annotated[list[PositiveInt], Field(min_length=1)] = field(
+        default_factory=lambda: [256, 128, 64]
+    )
+    scaling: Literal["standard", "global", "none"] = "standard"
+    dropout: Share = 0.5
+    input_dropout: Share = 0.0
+    soft_loss: NonNegativeFloat = 1.0
+    tied_scorer: bool = False
+    similarity: Literal["max", "mean", "min"] = "mean"
+
+
+@dataclass
+class TrainingSettings:
+    """`TrainingArguments`' names where it has one. Folds train as one stack, outside Trainer."""
+
+    output_dir: str = "out/bags"
+    overwrite_output_dir: bool = False
+    num_train_epochs: PositiveInt | None = None
+    similarity_epochs: PositiveInt = 10
+    per_device_train_batch_size: PositiveInt = 32
+    optim: Literal["adamw_torch", "sgd"] = "adamw_torch"
+    learning_rate: PositiveFloat = 1e-3
+    lr_scheduler_type: Literal["linear", "constant"] = "linear"
+    weight_decay: NonNegativeFloat = 0.01
+    seed: NonNegativeInt = 42
+    folds: Annotated[int, Field(ge=2)] = 10
+    repeats: PositiveInt = 1
+    use_cpu: bool = False
+    disable_tqdm: bool = False
+
+
+@dataclass
+class Recipe:
+    data: DataSettings
+    model: ModelSettings
+    training: TrainingSettings
+
+    @classmethod
+    def parse(cls, sections: dict[str, Any]) -> "Recipe":
+        kinds = {"data": DataSettings, "model": ModelSettings, "training": TrainingSettings}
+        recipe = cls(
+            **{
+                name: kind(**checked(kind, sections.get(name, {}), name))
+                for name, kind in kinds.items()
+            }
+        )
+        recipe.model.pooling = resolve_pooling(recipe.model.pooling)
+        return recipe

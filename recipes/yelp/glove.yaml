@@ -1,0 +1,13 @@
+# Yelp star ratings from three sentences a review.
+# hier-select train recipes/yelp/glove.yaml
+# Results: docs/results.md
+data:
+  path: Yelp/yelp_review_full
+  task: rating
+model:
+  vectors: glove.6B.50d
+  sentence_pooling: {name: dmis, k: 3}
+training:
+  output_dir: out/yelp-glove
+  per_device_train_batch_size: 32
+  num_train_epochs: 4
