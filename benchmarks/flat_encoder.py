@@ -44,17 +44,19 @@ class FlatClassifier(torch.nn.Module):
 
     def forward(self, texts: list[str]) -> torch.Tensor:
         windows = sorted(self.windows(texts), key=lambda window: -len(window[1]))
-        total = torch.zeros(len(texts), self.head.in_features)
-        count = torch.zeros(len(texts), 1)
+        device = self.head.weight.device
+        total = torch.zeros(len(texts), self.head.in_features, device=device)
+        count = torch.zeros(len(texts), 1, device=device)
         while windows:
             # Windows of like length run together, so little of the work is padding.
             longest = len(windows[0][1])
             size = min(sum(len(ids) > 0.85 * longest for _, ids in windows), 2048 // longest)
             chunk, windows = windows[:size], windows[size:]
             batch = self.tokenizer.pad({"input_ids": [i for _, i in chunk]}, return_tensors="pt")
+            batch = batch.to(device)
             mask = batch["attention_mask"].unsqueeze(-1).float()
-            owner = torch.tensor([number for number, _ in chunk])
-            with torch.autocast("cpu", enabled=self.bf16):
+            owner = torch.tensor([number for number, _ in chunk], device=device)
+            with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
                 states = self.encoder(**batch).last_hidden_state
             total = total.index_add(0, owner, (states * mask).sum(1))
             count = count.index_add(0, owner, mask.sum(1))

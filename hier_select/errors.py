@@ -13,7 +13,8 @@ class InputError(ValueError):
 
 
 def listing(names: Iterable[object], most: int = 150) -> str:
-    shown = [str(name)[:60] for name in names]
+    """Long names lose their middle, since a path ends in what matters."""
+    shown = [n if len(n) <= 100 else f"{n[:45]}...{n[-50:]}" for n in map(str, names)]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
 
 

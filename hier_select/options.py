@@ -33,15 +33,17 @@ def checked(target: Callable[..., Any], given: Mapping[str, Any], where: str) ->
     """`given`, converted to the types that `target` declares. `where` prefixes keys in errors."""
     names = list(inspect.signature(target).parameters)
     is_record = hasattr(target, "__dataclass_fields__")
-    hints = get_type_hints(target if is_record else target.__init__)  # type: ignore[misc]
+    owner = target if is_record else target.__init__  # type: ignore[misc]
+    plain, bounded = (get_type_hints(owner, include_extras=extras) for extras in (False, True))
     result = {}
     for key, value in given.items():
         if key not in names:
             raise unknown(f"{where} key", key, names)
-        hint = hints.get(key, Any)
         config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
         try:
-            result[key] = TypeAdapter(hint, config=config).validate_python(_convert(value, hint))
+            result[key] = TypeAdapter(bounded.get(key, Any), config=config).validate_python(
+                _convert(value, plain.get(key, Any))
+            )
         except (ValidationError, yaml.YAMLError) as error:
             problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "Bad YAML"
             raise InputError(f"{where}.{key} cannot be {value!r}. {problem}.") from None

@@ -1,6 +1,7 @@
 """Writes that leave either the old content or the new under a final name, never a part."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,17 @@ def flush(path: Path) -> None:
     for file in path.iterdir() if path.is_dir() else [path]:
         with file.open("r+b") as handle:
             os.fsync(handle.fileno())
+
+
+@contextmanager
+def disk_errors(folder: Path) -> Iterator[None]:
+    """safetensors, tokenizers and `torch.save` report a full disk in types of their own."""
+    try:
+        yield
+    except Exception as error:
+        if not re.search("os error|write failed|unexpected pos", str(error)):
+            raise
+        raise OSError(f"Could not write to {folder}. Is the disk full? {error}") from None
 
 
 @contextmanager
@@ -44,7 +56,8 @@ def whole_model(folder: Path) -> Iterator[Path]:
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir(parents=True)
     try:
-        yield staging
+        with disk_errors(folder):
+            yield staging
         flush(staging)
         # Without its config a folder is no model, so old and new files never load as one.
         (folder / "config.json").unlink(missing_ok=True)

@@ -24,6 +24,7 @@ class HierSelectBagsConfig(Config):
     pooling: Any = "dmis"
     hidden_sizes: list[int] = field(default_factory=lambda: [256, 128, 64])
     scaling: str = "standard"
+    clip: float | None = None
     dropout: float = 0.5
     input_dropout: float = 0.0
     soft_loss: float = 0.0

@@ -26,6 +26,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         pooling: str | dict[str, Any] | None = None,
         hidden_sizes: list[int] | tuple[int, ...] | None = None,
         scaling: str | None = None,
+        clip: float | None = None,
         dropout: float | None = None,
         input_dropout: float | None = None,
         soft_loss: float | None = None,
@@ -43,7 +44,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.soft_loss, self.tied_scorer, self.similarity = soft_loss, tied_scorer, similarity
         self.num_train_epochs, self.optim, self.seed = num_train_epochs, optim, seed
         self.per_device_train_batch_size = per_device_train_batch_size
-        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self.learning_rate, self.weight_decay, self.clip = learning_rate, weight_decay, clip
 
     def fit(self, X: Any, y: Any) -> Self:
         given = {key: value for key, value in self.get_params().items() if value is not None}

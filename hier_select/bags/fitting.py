@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..labels import Labels
 from ..nn import Ragged
-from ..nn.pooling import pooling_class, set_progress
-from ..nn.selection import Adaptive
+from ..nn.pooling import pooling_class
+from ..nn.selection import Adaptive, set_progress
 from .bagset import BagSet
 from .configuration import HierSelectBagsConfig
 from .modeling import HierSelectForBagClassification as BagModel
@@ -111,7 +111,7 @@ def _descend(
         stack.parameters.items() if stack else first.named_parameters(), settings
     )
     for step, (epoch, rows) in enumerate(_batches(len(bags), size, epochs, settings.seed)):
-        set_progress(stack.template if stack else first.train(), epoch, step)
+        set_progress(stack.template if stack else first.train(), epoch, step, epochs * per_epoch)
         left = 1 - step / (epochs * per_epoch) if settings.lr_scheduler_type == "linear" else 1
         for group in optimizer.param_groups:
             group["lr"] = settings.learning_rate * left
@@ -130,7 +130,7 @@ def _descend(
         if watch:
             watch(step, models)
     for model in models:
-        set_progress(model.eval(), epoch, step)
+        set_progress(model.eval(), epoch, step, step)
         if not all(parameter.isfinite().all() for parameter in model.parameters()):
             raise InputError("Training diverged at its last step. Lower training.learning_rate.")
 

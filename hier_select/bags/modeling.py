@@ -57,6 +57,7 @@ class HierSelectForBagClassification(Model):
             self.poolings, pooled = nn.ModuleList(), [len(config.reference_lengths)]
         # Two classes share one logit, so that "the most positive instance" has a meaning.
         self.binary = config.num_labels == 2 and config.task != "multi_label"
+        self.sigmoids = self.binary or config.task == "multi_label"
         outputs = 1 if self.binary else config.num_labels
         inputs = pooled if config.architecture == "ds" else pooled[-1:]
         self.heads = nn.ModuleList(nn.Linear(size, outputs) for size in inputs)
@@ -83,19 +84,21 @@ class HierSelectForBagClassification(Model):
 
     def encode(self, instances: Tensor) -> list[Tensor]:
         """Each layer's instance features."""
-        rows = self._dropped((instances - self.centre) / self.spread, self.config.input_dropout)
+        rows = (instances - self.centre) / self.spread
+        if self.config.clip:
+            rows = rows.clamp(-self.config.clip, self.config.clip)
+        rows = self._dropped(rows, self.config.input_dropout)
         return [rows := torch.relu(layer(rows)) for layer in self.layers]
 
     def _logits(self, raw: Tensor) -> Tensor:
         return torch.cat([-raw, raw], 1) / 2 if self.binary else raw
 
     def _probabilities(self, raw: Tensor) -> Tensor:
-        return raw.sigmoid() if self.binary or self.config.task == "multi_label" else raw.softmax(1)
+        return raw.sigmoid() if self.sigmoids else raw.softmax(1)
 
     def _raw(self, probabilities: Tensor) -> Tensor:
         inside = probabilities.clamp(1e-7, 1 - 1e-7)
-        one_each = self.binary or self.config.task == "multi_label"
-        return inside.log() - (1 - inside).log() if one_each else inside.log()
+        return inside.log() - (1 - inside).log() if self.sigmoids else inside.log()
 
     def _pool_votes(
         self, rows: Tensor, bags: Ragged, top_k: float | str | None
@@ -103,7 +106,8 @@ class HierSelectForBagClassification(Model):
         """Each instance is classified first. Returns the bag's output, then its soft twin's."""
         pooling: Any = self.poolings[0]
         votes = self.heads[0](self._dropped(rows, self.config.dropout))
-        by_instance = self.config.architecture == "instance"
+        # Among several classes, every bag has some instance that is sure of the background class.
+        by_instance = self.config.architecture == "instance" and self.sigmoids
         values = self._probabilities(votes) if by_instance else votes
         pooled = (
             pooling.select(values, bags, votes.amax(1))

@@ -186,7 +186,9 @@ def headerless(path: Path, data: DataSettings) -> BagSet | None:
             return None
         rows = tries[fitting[0]]
         first = next(i for i, cells in enumerate(rows) if _is_instance(cells))
-        named = column_key(data.bag_column) in map(column_key, chain(*rows[: first + 1]))
+        # A header may name its features by number.
+        seen = set(map(column_key, chain(*rows[: first + 1])))
+        named = seen & {column_key(data.bag_column), column_key(data.label_column)}
         if named or any(sum(not is_blank(c) for c in cells) > 2 for cells in rows[:first]):
             return None
         uci = not any(_NUMBER.fullmatch(cell) for cell in rows[first][:2]) and rows[first][

@@ -30,6 +30,7 @@ class ModelSettings:
         default_factory=lambda: [256, 128, 64]
     )
     scaling: Literal["standard", "global", "none"] = "standard"
+    clip: PositiveFloat | None = None
     dropout: Share = 0.5
     input_dropout: Share = 0.0
     soft_loss: NonNegativeFloat = 1.0

@@ -2,11 +2,12 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import IO, Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import (
     MODEL_FOR_TEXT_ENCODING_MAPPING,
     AutoConfig,
@@ -16,6 +17,7 @@ from transformers import (
 
 from ..errors import InputError
 from ..nn import Ragged
+from ..nn.dropout import Dropout
 
 CHUNK_TOKENS = 2048
 _NEVER_KEPT = ("auto_map", "trust_remote_code", "custom_pipelines", "_name_or_path")
@@ -69,6 +71,9 @@ class Backbone(nn.Module):
         self.model = _auto_class(config).from_config(config, trust_remote_code=False)
         if getattr(self.model, "pooler", None) is not None:
             self.model.pooler = None
+        for name, module in list(self.model.named_modules()):
+            if type(module) is nn.Dropout:
+                self.model.set_submodule(name, Dropout(module.p))
         self.width: int = config.hidden_size
         self.frozen = frozen
         self._store: IO[bytes] | None = None
@@ -102,12 +107,17 @@ class Backbone(nn.Module):
             group = order[len(states) : len(states) + max(1, CHUNK_TOKENS // longest)]
             # Stop where padding would cost more than another call.
             group = [
-                i for n, i in enumerate(group) if sizes[i] > 0.8 * longest or n * longest < 128
+                i for n, i in enumerate(group) if sizes[i] > 0.75 * longest or n * longest < 160
             ]
             batch = nn.utils.rnn.pad_sequence([embedded[i] for i in group], batch_first=True)
             lengths = [sizes[i] for i in group]
             mask = torch.arange(longest, device=batch.device) < rows[0].new_tensor(lengths)[:, None]
-            hidden = self.model(inputs_embeds=batch, attention_mask=mask.long()).last_hidden_state
+            # On a CPU the fused kernel's backward pass is slow for short sequences.
+            plain = self.training and batch.is_cpu and not self.model.is_gradient_checkpointing
+            with sdpa_kernel(SDPBackend.MATH) if plain and longest <= 256 else nullcontext():
+                hidden = self.model(
+                    inputs_embeds=batch, attention_mask=mask.long()
+                ).last_hidden_state
             real = hidden.flatten(0, 1).index_select(0, mask.flatten().nonzero().squeeze(1))
             states.update(zip(group, real.split(lengths), strict=True))
         return [states[i] for i in range(len(rows))]

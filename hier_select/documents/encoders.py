@@ -14,7 +14,7 @@ from ..nn.gru import BiGRU
 from .backbone import Backbone, window_of
 from .configuration import HierSelectConfig
 
-CHUNK_TOKENS = 32_768
+CHUNK_TOKENS = 65_536
 
 
 class SentenceEncoder(nn.Module):

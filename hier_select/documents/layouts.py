@@ -71,9 +71,10 @@ def eraser_file(path: Path, encoding: str) -> Iterator[Row]:
         sentences = _read(path.parent / "docs" / name, encoding).splitlines()
         tokens = [match.span() for match in re.finditer(r"\S+", "\n".join(sentences))]
         if any(
-            not 0 <= item["start_token"] < item["end_token"] <= len(tokens) for item in evidence
+            not 0 <= item["start_token"] <= item["end_token"] <= len(tokens) for item in evidence
         ):
             raise InputError(f"{where} has evidence outside the {len(tokens)} tokens of {name}.")
+        evidence = [item for item in evidence if item["start_token"] < item["end_token"]]
         gold = [(tokens[e["start_token"]][0], tokens[e["end_token"] - 1][1]) for e in evidence]
         label = row["classification"]
         yield where, {"id": row["annotation_id"], "text": sentences, "label": label, "gold": gold}

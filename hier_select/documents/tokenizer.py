@@ -107,7 +107,7 @@ class HierSelectTokenizer(TokenizersBackend):
         return isinstance(self._tokenizer.model, models.WordLevel | models.WordPiece)
 
     @cached_property
-    def _memos(self) -> tuple[dict[str, list[int]], dict[str, list[Span | None]]]:
+    def _memos(self) -> tuple[dict[str, list[int]], dict[str, bytes]]:
         """Ids, and word spans, of runs of non-spaces already seen."""
         return {}, {}
 
@@ -164,32 +164,28 @@ class HierSelectTokenizer(TokenizersBackend):
             encoded.append(Encoded(document.text, text, spans, ids, list(map(len, sentences))))
         return encoded
 
-    def _backend_words(self, text: str) -> list[Span | None]:
+    def _backend_words(self, text: str) -> bytes:
+        """Each token's word as an int32 (start, end), packed so that many join quickly."""
         owner: dict[int, Span] = {}
         for match in _WORD.finditer(text):
             owner.update(dict.fromkeys(range(*match.span()), match.span()))
         # Byte-level offsets may take in the space before a token, so its end decides.
         offsets = self._tokenizer.encode(text, add_special_tokens=False).offsets
-        return [owner.get(end - 1) for _, end in offsets]
+        return np.array([owner.get(end - 1, (0, 0)) for _, end in offsets], np.int32).tobytes()
 
-    def word_weights(self, sentence: str, weights: Sequence[float]) -> dict[Span, float]:
-        """Sums a sentence's token weights into whole words. Punctuation is no word."""
-        totals: dict[Span, float] = {}
-        remaining = iter(weights[len(self.wrapping[0]) :])
-        memo = self._memos[1] if self._splits_at_spaces else {}
-        start = 0
-        for chunk in (
-            sentence.replace("\n", " ").split(" ") if self._splits_at_spaces else [sentence]
-        ):
-            if (words := memo.get(chunk)) is None:
-                words = memo[chunk] = self._backend_words(chunk)
-            for word in words:
-                weight = next(remaining)
-                if word:
-                    span = (start + word[0], start + word[1])
-                    totals[span] = totals.get(span, 0.0) + weight
-            start += len(chunk) + 1
-        return totals
+    def token_words(self, sentences: list[str]) -> np.ndarray:
+        """[tokens, 2]: each token's whole word, as a span of the sentences joined by spaces.
+
+        Special tokens are left out, and punctuation gets an empty span.
+        """
+        chunks, memo = sentences, {}
+        if self._splits_at_spaces:
+            chunks, memo = " ".join(sentences).replace("\n", " ").split(" "), self._memos[1]
+        memo.update({chunk: self._backend_words(chunk) for chunk in set(chunks).difference(memo)})
+        packed = list(map(memo.__getitem__, chunks))
+        widths = np.fromiter(map(len, chunks), np.int64) + 1
+        shifts = np.repeat(widths.cumsum() - widths, np.fromiter(map(len, packed), np.int64) // 8)
+        return np.frombuffer(b"".join(packed), np.int32).reshape(-1, 2) + shifts[:, None]
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> BatchEncoding:  # type: ignore[override]
         for name in ("is_split_into_words", "return_overflowing_tokens", "return_offsets_mapping"):

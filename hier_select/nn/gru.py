@@ -22,13 +22,18 @@ def _layout(sequences: Ragged) -> tuple[list[int], Tensor, Tensor]:
     """Rows per step, and a permutation of (row, direction) pairs [2N] with its inverse."""
     lengths, position = sequences.lengths, sequences.position
     sizes = torch.bincount(position)
-    offsets = sizes.cumsum(0) - sizes
     place = sequences.spread(lengths.argsort(descending=True, stable=True).argsort())
     backwards = sequences.spread(lengths) - 1 - position
-    both = [offsets[position] + place, offsets[backwards] + place + len(position)]
-    slots = torch.stack(both, 1).flatten()
+    ends = 2 * sizes.cumsum(0)
+    firsts = (ends - 2 * sizes).index_select(0, position), (ends - sizes).index_select(0, backwards)
+    slots = (torch.stack(firsts, 1) + place.unsqueeze(1)).flatten()
     pairs = torch.arange(len(slots), device=slots.device)
     return sizes.tolist(), slots, torch.empty_like(slots).scatter_(0, slots, pairs)
+
+
+def _by_step(rows: Tensor, sizes: list[int]) -> list[Tensor]:
+    """[2N, width] -> each step's [2, size, width]"""
+    return [part.view(2, -1, rows.shape[1]) for part in rows.split([2 * size for size in sizes])]
 
 
 class _Steps(torch.autograd.Function):
@@ -41,68 +46,60 @@ class _Steps(torch.autograd.Function):
     def forward(
         ctx: Any, projected: Tensor, index: Tensor, w_hh: Tensor, c: Tensor, sequences: Ragged
     ) -> Tensor:
-        total, width = len(index), w_hh.shape[2]
+        width = w_hh.shape[2]
         sizes, slots, pairs = _layout(sequences)
-        source = 2 * index[pairs >> 1] + (pairs & 1)
-        rz, n = (
-            part.contiguous().index_select(0, source).view(2, total, -1)
-            for part in projected.flatten(0, 1).split(2 * width, 1)
-        )
-        u_rz, u_n = (u.contiguous() for u in w_hh.mT.split(2 * width, 2))
-        hn = c.unsqueeze(1).expand_as(n).clone()
-        h = torch.empty_like(n)
-        state = h.new_zeros(2, sizes[0], width)
-        buffers = (rz, rz[..., :width], rz[..., width:], n, hn, h)
-        for size, rz_t, r, z, n_t, hn_t, h_t in zip(
-            sizes, *(buffer.split(sizes, 1) for buffer in buffers), strict=True
+        source = 2 * index.index_select(0, pairs >> 1) + (pairs & 1)
+        x_rz, x_n = projected.split(2 * width, 2)
+        x_rzc = torch.cat([x_rz, c.expand_as(x_n)], 2).flatten(0, 1)
+        # tanh(a) = 2 σ(2a) - 1, and torch's sigmoid is several times as fast as its tanh.
+        x_n, minus_one = (2 * x_n).flatten(0, 1), c.new_full((), -1)
+        u, h = w_hh.mT.contiguous(), c.new_empty(len(source), width)
+        state, kept, keeping = c.new_zeros(2, sizes[0], width), [], any(ctx.needs_input_grad)
+        for size, rows, h_t in zip(
+            sizes, source.split([2 * size for size in sizes]), _by_step(h, sizes), strict=True
         ):
             if size != state.shape[1]:
                 state = state[:, :size]
-            rz_t.baddbmm_(state, u_rz).sigmoid_()
-            n_t.addcmul_(r, hn_t.baddbmm_(state, u_n)).tanh_()
-            state = torch.lerp(n_t, state, z, out=h_t)
-        ctx.save_for_backward(w_hh, rz, n, hn, h, pairs, source)
-        ctx.sizes, ctx.distinct = sizes, len(projected)
-        return h.view(-1, width).index_select(0, slots).view(total, 2 * width)
+            # Gathered step by step, the gates are still in cache when they are used.
+            gates = x_rzc.index_select(0, rows).view(2, size, -1).baddbmm_(state, u)
+            rz = gates.narrow(2, 0, 2 * width).sigmoid_()
+            r, z, hn = gates.chunk(3, 2)
+            n = x_n.index_select(0, rows).view_as(h_t).addcmul_(r, hn, value=2).sigmoid_()
+            torch.add(minus_one, n, alpha=2, out=n)
+            if keeping:
+                kept.append((rz, r, z, hn, n, state))
+            state = torch.lerp(n, state, z, out=h_t)
+        ctx.save_for_backward(w_hh, pairs, source)
+        ctx.sizes, ctx.distinct, ctx.kept = sizes, len(projected), kept
+        return h.index_select(0, slots).view(-1, 2 * width)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        w_hh, rz, n, hn, h, pairs, source = ctx.saved_tensors
-        sizes, width = ctx.sizes, n.shape[2]
-        dh = grad.reshape(-1, width).index_select(0, pairs).view_as(h)
-        # dn takes the place of dh, step by step. d holds the gradients of r, z and U h + c.
-        d = h.new_empty(2, h.shape[1], 3 * width)
-        dw_hh = torch.zeros_like(w_hh)
-        buffers = (rz, *rz.split(width, 2), n, hn, d, d[..., : 2 * width], *d.split(width, 2))
-        steps = list(zip(*(buffer.split(sizes, 1) for buffer in buffers), strict=True))
-        hs, dhs = h.split(sizes, 1), dh.split(sizes, 1)
-        for t in reversed(range(len(sizes))):
-            rz_t, r, z, n_t, hn_t, d_t, drz, dr, dz, dhn = steps[t]
-            dh_t = dhs[t]
-            if t:
-                before, dbefore = hs[t - 1], dhs[t - 1]
-                if sizes[t] != sizes[t - 1]:
-                    before, dbefore = before[:, : sizes[t]], dbefore[:, : sizes[t]]
-                dbefore.addcmul_(dh_t, z)
-                torch.sub(before, n_t, out=dz).mul_(dh_t)
-            else:
-                torch.neg(n_t, out=dz).mul_(dh_t)
-            dn = aten.tanh_backward.grad_input(
-                dh_t.addcmul_(dh_t, z, value=-1), n_t, grad_input=dh_t
-            )
-            torch.mul(dn, hn_t, out=dr)
-            torch.mul(dn, r, out=dhn)
-            aten.sigmoid_backward.grad_input(drz, rz_t, grad_input=drz)
-            if t:
-                dbefore.baddbmm_(d_t, w_hh)
-                dw_hh.baddbmm_(d_t.mT, before)
-        dc = d[..., 2 * width :].sum(1)
-        d[..., 2 * width :] = dh
+        w_hh, pairs, source = ctx.saved_tensors
+        sizes, width = ctx.sizes, w_hh.shape[2]
+        grad, d = grad.reshape(-1, width), grad.new_empty(len(source), 3 * width)
+        dw_hh, dc = torch.zeros_like(w_hh), grad.new_zeros(2, width)
+        carried = grad.new_zeros(2, 0, width)
+        steps = zip(ctx.kept, pairs.split([2 * s for s in sizes]), _by_step(d, sizes), strict=True)
+        for (rz, r, z, hn, n, before), rows, d_t in reversed(list(steps)):
+            dh = grad.index_select(0, rows).view_as(n)
+            dh.narrow(1, 0, carried.shape[1]).add_(carried)
+            dr, dz, dhn = d_t.chunk(3, 2)
+            torch.mul(before - n, dh, out=dz)
+            carried = dh * z
+            dn = aten.tanh_backward.grad_input(dh.sub_(carried), n, grad_input=dh)
+            torch.mul(dn, hn, out=dr)
+            dc += torch.mul(dn, r, out=dhn).sum(1)
+            drz = d_t.narrow(2, 0, 2 * width)
+            aten.sigmoid_backward.grad_input(drz, rz, grad_input=drz)
+            carried.baddbmm_(d_t, w_hh)
+            dw_hh.baddbmm_(d_t.mT, before)
+            dhn.copy_(dn)  # d now holds the gradient of W x + b.
         # Sums each distinct input's rows; embedding_bag does that much faster than index_add.
         counts = torch.bincount(source, minlength=2 * ctx.distinct)
         summed = nn.functional.embedding_bag(
-            source.argsort(stable=True), d.flatten(0, 1), counts.cumsum(0) - counts, mode="sum"
+            source.argsort(stable=True), d, counts.cumsum(0) - counts, mode="sum"
         )
         return summed.view(-1, 2, 3 * width), None, dw_hh, dc, None
 
@@ -147,5 +144,6 @@ class BiGRU(nn.Module):
                 )
             else:
                 index = torch.arange(len(x), device=x.device) if index is None else index
-                states = _Steps.apply(projected, index, w_hh, c, sequences)
+                w_hh = w_hh if torch.is_grad_enabled() else w_hh.detach()  # Nothing is then kept.
+                states = _Steps.apply(projected, index, w_hh, c.clone(), sequences)
         return states.to(self.w_ih.dtype)  # type: ignore[no-any-return]

@@ -79,9 +79,3 @@ def build_pooling(spec: Spec, dim: int) -> Pooling:
     """`spec` is a registered name, or a mapping of `name` and options."""
     options = resolve_pooling(spec)
     return _POOLINGS[options.pop("name")](dim, **options)
-
-
-def set_progress(model: nn.Module, epoch: int, step: int) -> None:
-    for module in model.modules():
-        if isinstance(module, Pooling):
-            module.set_progress(epoch, step)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 
 def count_of(k: float, size: Any) -> Any:
@@ -56,6 +57,12 @@ class Ragged:
 
     def weighted_sum(self, rows: Tensor, weights: Tensor) -> Tensor:
         """[N, D] and [N] -> [B, D]"""
+        if rows.is_cpu and rows.dtype == torch.float32 and not torch.is_grad_enabled():
+            # One pass with no [N, D] temporary. Its backward pass is the slower, though.
+            every = torch.arange(len(rows))
+            return embedding_bag(
+                every, rows, self.starts, mode="sum", per_sample_weights=weights.float()
+            )
         return self.sum(rows * weights.to(rows.dtype).unsqueeze(1))
 
     def softmax(self, scores: Tensor) -> Tensor:

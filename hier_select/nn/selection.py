@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..errors import InputError
 from .pooling import Pooled, Pooling, register_pooling
@@ -41,7 +41,7 @@ def standardise(scores: Tensor, bags: Ragged) -> Tensor:
 
 @register_pooling("dmis")
 class Dmis(Pooling):
-    """DMIS-GS-K: the mean of the K instances with the highest s + g, g ~ Gumbel(0, 1).
+    """DMIS-GS-K: the mean of the K instances with the highest s + g, g ~ Gumbel(0, noise).
 
     Gradients follow softmax((s + g) / T). While T is above `soft_above` that softmax is the
     forward pass too, which keeps the scorer from locking onto a wrong instance early.
@@ -50,6 +50,7 @@ class Dmis(Pooling):
 
     selects = True
     stackable = True
+    may_be_soft = True
     temperature: Tensor
 
     def __init__(
@@ -63,7 +64,7 @@ class Dmis(Pooling):
         min_temperature: PositiveFloat = 1.0,
         decay_every: Literal["step", "epoch"] = "step",
         soft_above: PositiveFloat | None = 1.0,
-        noise: NonNegativeFloat = 1.0,
+        noise: NonNegativeFloat = 0.3,
     ) -> None:
         super().__init__(dim)
         self.k = count_or_share(k)
@@ -91,7 +92,7 @@ class Dmis(Pooling):
             drawn = drawn + self.noise * gumbel_like(drawn)
             soft = bags.softmax(drawn / self.temperature)
             weights = bags.share(bags.top(drawn.detach(), self.k)) + (soft - soft.detach())
-            if self.soft_above is not None:
+            if self.soft_above is not None and self.may_be_soft:
                 weights = torch.where(self.temperature > self.soft_above, soft, weights)
         else:
             weights = bags.share(self.choose(values, bags, scores))
@@ -122,7 +123,7 @@ class Adaptive(Dmis):
         min_temperature: PositiveFloat = 1.0,
         decay_every: Literal["step", "epoch"] = "step",
         soft_above: PositiveFloat | None = 1.0,
-        noise: NonNegativeFloat = 1.0,
+        noise: NonNegativeFloat = 0.3,
     ) -> None:
         if budget > max_k:
             raise InputError(f"A budget of {budget} needs a max_k at least as large, not {max_k}.")
@@ -172,3 +173,16 @@ class Adaptive(Dmis):
             target = self.threshold_for(self.evidence(values, bags, scores.detach()))
             self.threshold.lerp_(target.to(self.threshold.dtype), 0.1)
         return super().select(values, bags, scores)
+
+
+def set_progress(model: nn.Module, epoch: int, step: int, steps: int) -> None:
+    """Advances every pooling's schedule.
+
+    A soft start never outlasts a third of the run: a head that has only seen soft averages is
+    badly calibrated for the hard selection that evaluation gives it.
+    """
+    for module in model.modules():
+        if isinstance(module, Pooling):
+            module.set_progress(epoch, step)
+        if isinstance(module, Dmis):
+            module.may_be_soft = 3 * step < steps

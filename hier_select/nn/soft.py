@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from .pooling import Pooled, Pooling, register_pooling
 from .ragged import Ragged
 
+CHUNK_ROWS = 2048
+
 
 class Scorer(nn.Module):
     """s = w · tanh(V k + b)"""
@@ -17,8 +19,12 @@ class Scorer(nn.Module):
         self.out = nn.Linear(hidden, 1, bias=False)
 
     def forward(self, keys: Tensor) -> Tensor:
-        scores: Tensor = self.out(self.project(keys).tanh_()).squeeze(-1)
-        return scores
+        # tanh(a) = 2 σ(2a) - 1, and torch's sigmoid is several times as fast as its tanh.
+        v, b, w = (2 * p for p in (self.project.weight, self.project.bias, self.out.weight[0]))
+        # In prediction on a CPU, chunks keep the hidden layer in cache.
+        parts = keys.split(CHUNK_ROWS) if keys.is_cpu and not torch.is_grad_enabled() else [keys]
+        scores = [nn.functional.linear(part, v, b).sigmoid_() @ w for part in parts]
+        return torch.cat(scores) - w.sum() / 2
 
 
 @register_pooling("mean")

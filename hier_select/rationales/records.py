@@ -1,9 +1,8 @@
 """From the model's outputs to one record for each document."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from heapq import nlargest
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from ..documents.tokenizer import Encoded, HierSelectTokenizer
 from ..nn.pooling import pooling_class
 from ..nn.ragged import count_of
 from ..nn.selection import count_or_share
+from .words import heaviest_words
 
 SOFT_LISTED = 3  # sentences, and words in each, where the pooling selects none
 
@@ -123,55 +123,65 @@ class Explainer:
             return [None] * len(votes)
         return list((softmax(votes, axis=1) @ self._scale).tolist())
 
-    def _words(self, document: Encoded, index: int, weights: np.ndarray) -> list[dict[str, Any]]:
-        start, end = document.spans[index]
-        totals = self.tokenizer.word_weights(document.visible[start:end], weights.tolist())
-        best = nlargest(
-            len(totals) if self._selects_words else SOFT_LISTED, totals, key=totals.__getitem__
-        )
-        return [
-            {
-                "start": start + a,
-                "end": start + b,
-                "text": document.text[start + a : start + b],
-                "weight": totals[a, b],
-            }
-            for a, b in sorted(best)
-            if totals[a, b] > 0
+    def _entries(self, readings: Sequence[Reading], selected: bool) -> list[list[dict[str, Any]]]:
+        """Each reading's selected sentences, with their words, or else its other sentences."""
+        places = [
+            (number, index)
+            for number, reading in enumerate(readings)
+            for index in (reading.chosen == selected).nonzero()[0].tolist()
         ]
-
-    def _entries(
-        self, reading: Reading, listed: np.ndarray, with_words: bool
-    ) -> Iterator[dict[str, Any]]:
-        document, indices = reading.encoded, listed.nonzero()[0].tolist()
-        ends = [0, *accumulate(document.lengths)]
-        votes = reading.votes[indices]
-        for index, vote, polarity in zip(
-            indices, votes.tolist(), self.polarity(votes), strict=True
-        ):
+        mask = np.concatenate([reading.chosen for reading in readings]) == selected
+        weights, scores, votes = (
+            np.concatenate([getattr(reading, name) for reading in readings])[mask]
+            for name in ("weights", "scores", "votes")
+        )
+        voting = not self.model.config.reader
+        grouped: list[list[dict[str, Any]]] = [[] for _ in readings]
+        columns = (places, weights.tolist(), scores.tolist(), votes.tolist(), self.polarity(votes))
+        for (number, index), weight, score, vote, polarity in zip(*columns, strict=True):
+            document = readings[number].encoded
             start, end = document.spans[index]
-            weights = reading.word_weights[ends[index] : ends[index + 1]]
-            yield {
+            entry = {
                 "index": index,
                 "start": start,
                 "end": end,
                 "text": document.text[start:end],
-                "weight": float(reading.weights[index]),
-                "score": float(reading.scores[index]),
-                "logits": None
-                if self.model.config.reader
-                else dict(zip(self.names, vote, strict=True)),
+                "weight": weight,
+                "score": score,
+                "logits": dict(zip(self.names, vote, strict=True)) if voting else None,
                 "polarity": polarity,
-                "words": self._words(document, index, weights) if with_words else [],
+                "words": [],
             }
+            grouped[number].append(entry)
+        if selected:
+            self._add_words(readings, grouped)
+        return grouped
+
+    def _add_words(self, readings: Sequence[Reading], grouped: list[list[dict[str, Any]]]) -> None:
+        before, after = map(len, self.tokenizer.wrapping)
+        texts, weights = [], []
+        for reading, entries in zip(readings, grouped, strict=True):
+            ends = [0, *accumulate(reading.encoded.lengths)]
+            for entry in entries:
+                texts.append(reading.encoded.visible[entry["start"] : entry["end"]])
+                first, last = ends[entry["index"]] + before, ends[entry["index"] + 1] - after
+                weights.append(reading.word_weights[first:last])
+        flat, most = list(chain(*grouped)), None if self._selects_words else SOFT_LISTED
+        for sentence, start, end, weight in heaviest_words(self.tokenizer, texts, weights, most):
+            entry = flat[sentence]
+            at, text = entry["start"], entry["text"][start:end]
+            entry["words"].append(
+                {"start": at + start, "end": at + end, "text": text, "weight": weight}
+            )
 
     def records(self, readings: Sequence[Reading], unselected: bool = False) -> list[Record]:
         config, records = self.model.config, []
         faithful = bool(config.faithful)
         additive = faithful and config.head == "linear" and not config.reader
         answers = self.labels.answers(np.stack([reading.logits for reading in readings]))
-        for reading, answer in zip(readings, answers, strict=True):
-            rationale = list(self._entries(reading, reading.chosen, True))
+        for reading, answer, rationale in zip(
+            readings, answers, self._entries(readings, True), strict=True
+        ):
             record = Record(id=reading.example.id, **answer, faithful=faithful, additive=additive)
             # An overlong sentence is split and an overlong document refused, so none is cut.
             record.update(truncated=False, rationale=rationale)
@@ -184,8 +194,9 @@ class Explainer:
                     ]
                     for label, weights in reading.by_label.items()
                 }
-            if unselected:
-                record["unselected"] = list(self._entries(reading, ~reading.chosen, False))
             record.text = reading.encoded.visible
             records.append(record)
+        if unselected:
+            for record, others in zip(records, self._entries(readings, False), strict=True):
+                record["unselected"] = others
         return records

@@ -131,5 +131,7 @@ class Scoreboard:
             way: with_iou_f1({name: float(np.mean(values)) for name, values in seen.items()})
             for way, seen in self._seen.items()
         }
+        for name in ("auprc", "average_precision"):
+            means.get("all", {}).pop(name, None)  # Taking everything ranks nothing.
         with_gold = len(self._seen["model"].get("token_f1", []))
         return {**means.pop("model"), "rows_with_gold": with_gold, "baselines": means}

@@ -151,7 +151,8 @@ def _fit(model: Classifier, prepared: Prepared, arguments: Arguments) -> Documen
         for module in model.modules():
             if isinstance(module, Backbone):
                 stack.enter_context(module.remembering())
-        trainer.train(resume_from_checkpoint=start)
+        clock = trainer.train(resume_from_checkpoint=start).metrics
+    prepared.facts["train_samples_per_second"] = clock["train_samples_per_second"]
     trainer.stop_if_diverged()
     if isinstance(model.pooling, Adaptive):
         _calibrate_budget(model, prepared.sets["validation"])

@@ -47,7 +47,7 @@ class ModelSettings:
     head: Literal["linear", "mixture"] = "linear"
     per_label: bool = False
     dropout: Share = 0.3
-    word_dropout: Share = 0.1
+    word_dropout: Share = 0.25
     freeze_embeddings: bool = False
     freeze_encoder: bool = False
     soft_loss: NonNegativeFloat = 1.0
@@ -109,7 +109,7 @@ def training_values(
     else:
         # A small corpus needs smaller batches and more passes to get enough updates.
         batch, rate = (64, 4e-3) if rows >= 5000 else (16, 4e-3)
-        epochs = min(30, max(3, -(-1000 * batch // rows)))
+        epochs = min(30, max(4, -(-1000 * batch // rows)))
     metric = {"multi_label": "micro_f1", "regression": "mse"}.get(task, "accuracy")
     values = {
         "output_dir": "out/model",

@@ -13,8 +13,8 @@ from transformers.trainer_callback import PrinterCallback, ProgressCallback
 
 from ..errors import InputError
 from ..metrics import task_metrics
-from ..nn.pooling import set_progress
-from ..storage import STAGING, flush, remove_folder
+from ..nn.selection import set_progress
+from ..storage import STAGING, disk_errors, flush, remove_folder
 from .data import Collator
 from .settings import Arguments
 
@@ -29,7 +29,7 @@ class Schedule(TrainerCallback):
     """Derives the temperature and the noise from the step number, so a resumed run repeats them."""
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        set_progress(kwargs["model"], int(state.epoch + 1e-9), state.global_step)
+        set_progress(kwargs["model"], int(state.epoch + 1e-9), state.global_step, state.max_steps)
         entropy = np.random.SeedSequence([args.seed, args.process_index, state.global_step])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
 
@@ -113,7 +113,8 @@ class DocumentTrainer(Trainer):
         folder, name = Path(str(self.args.output_dir)), f"checkpoint-{self.state.global_step}"
         self._staging = staging = folder / STAGING
         try:
-            super()._save_checkpoint(model, trial)
+            with disk_errors(folder):
+                super()._save_checkpoint(model, trial)
             self.accelerator.wait_for_everyone()
             best = folder / f"checkpoint-{self.state.best_global_step}"
             if best.name == name or best.is_dir():

@@ -7,9 +7,11 @@ data:
 model:
   vectors: glove.6B.50d
   faithful: false
+  word_dropout: 0.1
   word_pooling: &dmis
     name: dmis
     k: 2
+    noise: 1
     normalize: true
     temperature: 20
     decay: 0.95
@@ -20,3 +22,4 @@ model:
     <<: *dmis
 training:
   output_dir: out/imdb-dmis_paper
+  num_train_epochs: 3

@@ -11,8 +11,9 @@ model:
   vectors: glove.6B.50d
   hidden_size: 100
   dropout: 0.2
+  word_dropout: 0.1
   per_label: true
-  sentence_pooling: {name: dmis, k: 2}
+  sentence_pooling: {name: dmis, k: 2, noise: 1}
 training:
   output_dir: out/reuters-glove
   per_device_train_batch_size: 32

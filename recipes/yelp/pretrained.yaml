@@ -10,5 +10,5 @@ model:
 training:
   output_dir: out/yelp-pretrained
   learning_rate: 1.0e-4
-  num_train_epochs: 2
+  num_train_epochs: 1
   bf16: true

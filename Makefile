@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install quickstart test
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+quickstart: install
+	$(BIN)/python examples/generate_reviews.py out/generated-reviews
+	$(BIN)/hier-select train --data.path out/generated-reviews --training.num_train_epochs 5 \
+		--training.output_dir out/quickstart --training.overwrite_output_dir true
+	$(BIN)/hier-select predict out/quickstart out/generated-reviews \
+		--output out/quickstart.jsonl --html out/quickstart.html
+	@echo "Open out/quickstart.html. Its reviews are generated, so the accuracy means nothing."
+
+test: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest

@@ -1,0 +1,1 @@
+"""Speed comparisons, baselines, and the scripts behind each table in docs/."""

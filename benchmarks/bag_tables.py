@@ -1,0 +1,254 @@
+"""The paper's Tables 1 to 3 and Figures 4 and 5, as Markdown rows and plots."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.preprocessing import StandardScaler
+
+from hier_select.bags import validation
+from hier_select.bags.bagset import BagSet
+from hier_select.bags.downloads import CATALOG
+from hier_select.bags.files import read_bags
+from hier_select.bags.fitting import build_config, fit
+from hier_select.bags.settings import DataSettings, Recipe, TrainingSettings
+from hier_select.nn import Ragged
+from hier_select.nn.selection import standardise
+from hier_select.process import tune_process
+from hier_select.recipe import read_sections
+
+from .shallow_bags import BASELINES
+
+RECIPES = Path(__file__).parent.parent / "recipes" / "bags"
+# MI-Net's learning rate and L2 penalty for each classical set.
+CLASSIC = {
+    "musk1": (5e-4, 0.005),
+    "musk2": (5e-4, 0.03),
+    "fox": (1e-4, 0.01),
+    "tiger": (5e-4, 0.005),
+    "elephant": (1e-4, 0.005),
+}
+NEWSGROUPS = [name for name in CATALOG if name not in CLASSIC]
+NETWORKS = {
+    **{f"DMIS-GS-{k}": ("dmis", {"model.pooling.k": k}) for k in (1, 2, 3)},
+    "MI-Soft": ("mi_soft", {}),
+    "MI-Max": ("mi_max", {}),
+    "MI-Mean": ("mi_mean", {}),
+    "MI-Net-DS": ("ds", {}),
+    "MI-Net-RC": ("rc", {}),
+    "MI-LSE": ("mi_lse", {}),
+    "Instance-level": ("instance", {}),
+    "BSN": ("bsn", {}),
+}
+SCHEDULES = [
+    (5, 0.9, 0.1),
+    (1, 0.9, 0.1),
+    (10, 0.9, 0.1),
+    (5, 0.5, 0.1),
+    (5, 0.95, 0.1),
+    (5, 0.9, 0.5),
+    (5, 0.9, 0.01),
+]
+
+
+def bags_of(args: argparse.Namespace, name: str) -> BagSet:
+    path = next(args.data.rglob(f"{name}.mat")) if args.data else name
+    return read_bags(DataSettings(str(path)), labelled=True)
+
+
+def our_recipe(args: argparse.Namespace, file: str, flags: dict | None = None) -> Recipe:
+    folds = {
+        "training.seed": args.seed,
+        "training.repeats": args.repeats,
+        "training.disable_tqdm": True,
+    }
+    return Recipe.parse(read_sections(RECIPES / f"{file}.yaml", {**folds, **(flags or {})}))
+
+
+def paper_recipe(args: argparse.Namespace, name: str, file: str, flags: dict) -> Recipe:
+    """With B bags a step, B times the learning rate moves the weights as far in an epoch."""
+    rate, penalty = CLASSIC.get(name, (1e-3, 0.001))
+    scaled = {
+        "model.scaling": "standard" if name in CLASSIC else "none",
+        "training.per_device_train_batch_size": args.batch_size,
+        "training.learning_rate": rate * args.batch_size,
+        "training.weight_decay": 2 * penalty,
+    }
+    return our_recipe(args, f"paper/{file}", scaled | flags)
+
+
+def shallow(args: argparse.Namespace, method: str, bags: BagSet) -> dict[str, float]:
+    labels, right, precisions = np.array(bags.labels), [], []
+    for masks in validation.fold_masks(
+        bags, TrainingSettings(seed=args.seed, repeats=args.repeats)
+    ):
+        decided, scores = np.zeros(len(bags)), {}
+        for mask in masks:
+            train, test = (bags.take(np.flatnonzero(part)).instances for part in (mask, ~mask))
+            if not bags.keys:  # The newsgroups' TF-IDF features stay unscaled.
+                scaler = StandardScaler().fit(np.concatenate(train))
+                train, test = (
+                    [(bag - scaler.mean_.astype("f")) / scaler.scale_.astype("f") for bag in part]
+                    for part in (train, test)
+                )
+            decided[~mask], found = BASELINES[method](train, labels[mask], test)
+            scores.update(zip(np.flatnonzero(~mask), found or [], strict=False))
+        right.append(decided == labels)
+        if bags.keys:
+            precisions.append(validation.key_precision(bags, [scores[i] for i in range(len(bags))]))
+    result = {
+        "accuracy": np.mean(right),
+        "accuracy_se": validation.standard_error(np.array(right), masks),
+    }
+    return result | ({"key_instance_precision": np.mean(precisions)} if precisions else {})
+
+
+def print_row(name: str, results: Iterable[dict[str, float]]) -> None:
+    means, errors = (
+        100 * np.array([(found["accuracy"], found["accuracy_se"]) for found in results]).T
+    )
+    cells = [f"{mean:.1f} ± {error:.1f}" for mean, error in zip(means, errors, strict=True)]
+    print(
+        f"| {name} | {' | '.join(cells)} | {means.mean():.1f} ± {np.linalg.norm(errors) / len(errors):.1f} |",
+        flush=True,
+    )
+
+
+def table1(args: argparse.Namespace) -> None:
+    sets = {name: bags_of(args, name) for name in CLASSIC}
+    for row in args.only or ["classic", *NETWORKS, *BASELINES]:
+        if row in BASELINES:
+            print_row(row, (shallow(args, row, bags) for bags in sets.values()))
+            continue
+        recipes = {
+            name: paper_recipe(args, name, *NETWORKS[row])
+            if row in NETWORKS
+            else our_recipe(args, row)
+            for name in sets
+        }
+        print_row(row, (validation.cross_validate(recipes[name], sets[name]) for name in sets))
+
+
+def table2(args: argparse.Namespace) -> None:
+    sets = {name: bags_of(args, name) for name in ("fox", "tiger", "elephant")}
+    for normalize in (True, False):
+        for schedule in SCHEDULES:
+            options = zip(
+                ("normalize", "temperature", "decay", "min_temperature"),
+                (normalize, *schedule),
+                strict=True,
+            )
+            flags = {f"model.pooling.{key}": value for key, value in options}
+            results = (
+                validation.cross_validate(paper_recipe(args, name, "dmis", flags), sets[name])
+                for name in sets
+            )
+            print_row(f"{schedule}, {'normalised' if normalize else 'raw'}", results)
+
+
+def table3(args: argparse.Namespace) -> None:
+    columns = {
+        "newsgroups": lambda bags: validation.cross_validate(our_recipe(args, "newsgroups"), bags),
+        "DMIS-GS-1": lambda bags: validation.cross_validate(
+            paper_recipe(args, "newsgroups", "dmis", {}), bags
+        ),
+        "mi-SVM": lambda bags: shallow(args, "mi-SVM", bags),
+        "sum": lambda bags: {
+            "key_instance_precision": validation.key_precision(
+                bags, [m.sum(1) for m in bags.instances]
+            )
+        },
+    }
+    for column in args.only or columns:
+        results = [columns[column](bags_of(args, name)) for name in NEWSGROUPS]
+        found = [result["key_instance_precision"] for result in results]
+        summary = f"mean {np.mean(found):.3f} ± {np.std(found, ddof=1) / len(found) ** 0.5:.3f}"
+        accuracy = np.mean([result.get("accuracy", np.nan) for result in results])
+        print(
+            f"| {column} | {' | '.join(f'{value:.2f}' for value in found)} | {summary} | accuracy {accuracy:.3f} |",
+            flush=True,
+        )
+
+
+def _watched(
+    args: argparse.Namespace, name: str, file: str, flags: dict
+) -> tuple[list[float], torch.Tensor, Ragged]:
+    """On the first fold: held-out weight entropy at each step, and every bag's final scores."""
+    bags, recipe, entropies = bags_of(args, name), paper_recipe(args, name, file, flags), []
+    mask = next(validation.fold_masks(bags, recipe.training))[:1]
+    held, every = (
+        bags.batch(rows, torch.device("cpu"))
+        for rows in (np.flatnonzero(~mask[0]), range(len(bags)))
+    )
+
+    @torch.no_grad()
+    def watch(step: int, models: list) -> None:
+        weights = Ragged(held[1]).softmax(models[0].eval()(*held).scores)
+        entropies.append(torch.special.entr(weights).sum().item() / len(held[1]))
+
+    (model,) = fit(build_config(recipe, bags), bags, recipe.training, mask, watch=watch)
+    return entropies, model(*every).scores.detach(), Ragged(every[1])
+
+
+def figure4(args: argparse.Namespace) -> None:
+    from .plots import figure_of
+
+    with figure_of(args.plots / "entropy.png", 2) as panels:
+        for panel, name in zip(panels, ("musk1", "elephant"), strict=True):
+            for row in ("MI-Soft", "DMIS-GS-1"):
+                entropies = _watched(args, name, *NETWORKS[row])[0]
+                panel.plot(
+                    np.linspace(0, 50, len(entropies)),
+                    entropies,
+                    "-" if "GS" in row else "--",
+                    label=row,
+                )
+            panel.set(title=name.upper(), xlabel="epoch", ylabel="held-out weight entropy (nats)")
+
+
+def figure5(args: argparse.Namespace) -> None:
+    from .plots import figure_of
+
+    with figure_of(args.plots / "scores.png", 2) as panels:
+        for name in ("fox", "tiger", "elephant"):
+            for panel, normalize in zip(panels, (False, True), strict=True):
+                _, scores, bags = _watched(
+                    args, name, "dmis", {"model.pooling.normalize": normalize}
+                )
+                panel.hist(
+                    standardise(scores, bags) if normalize else scores,
+                    40,
+                    density=True,
+                    histtype="step",
+                    label=name.upper(),
+                )
+                panel.set(
+                    title="with normalisation" if normalize else "without normalisation",
+                    xlabel="instance score",
+                    ylabel="density",
+                )
+
+
+def main() -> None:
+    experiments = {f.__name__: f for f in (table1, table2, table3, figure4, figure5)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=experiments)
+    parser.add_argument(
+        "--data", type=Path, help="a folder that holds the .mat files (default: download)"
+    )
+    parser.add_argument("--only", nargs="+", help="rows of table1, or columns of table3")
+    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=42)
+    parser.add_argument(
+        "--batch-size", type=int, default=32, help="for the papers' recipes, whose own is 1"
+    )
+    parser.add_argument("--plots", type=Path, default=Path("docs/images"))
+    args = parser.parse_args()
+    tune_process()
+    experiments[args.experiment](args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""Cross-validation beside torchmil's ABMIL, on the same folds, widths, batches and epochs.
+
+Needs `pip install torchmil`.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torchmil.models import ABMIL
+
+from hier_select.bags.bagset import BagSet
+from hier_select.bags.settings import Recipe
+from hier_select.bags.validation import cross_validate, fold_masks
+from hier_select.process import tune_process
+
+from .bag_tables import CLASSIC, bags_of, our_recipe
+
+
+def abmil(recipe: Recipe, bags: BagSet) -> dict[str, float]:
+    settings, shape, right = recipe.training, recipe.model, []
+    labels, (width,) = torch.tensor(bags.labels).float(), shape.hidden_sizes
+    for mask in np.concatenate(list(fold_masks(bags, settings))):
+        torch.manual_seed(settings.seed)
+        rows = np.concatenate(bags.take(np.flatnonzero(mask)).instances)
+        mean, deviation = rows.mean(0), np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1)
+        scaled = [
+            torch.tensor((bag - mean) / deviation).clamp(-shape.clip, shape.clip)
+            for bag in bags.instances
+        ]
+
+        def padded(chosen: np.ndarray, scaled: list = scaled) -> list[torch.Tensor]:
+            parts = ([scaled[i] for i in chosen], [torch.ones(len(scaled[i])) for i in chosen])
+            return [nn.utils.rnn.pad_sequence(part, batch_first=True) for part in parts]
+
+        encoder = nn.Sequential(nn.Linear(bags.width, width), nn.ReLU(), nn.Dropout(shape.dropout))
+        model = ABMIL((bags.width,), shape.pooling["hidden"], feat_ext=encoder)
+        optimizer = torch.optim.AdamW(
+            model.parameters(),
+            settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+        count, rng = -(-len(bags) // settings.per_device_train_batch_size), np.random.default_rng(0)
+        schedule = torch.optim.lr_scheduler.LinearLR(
+            optimizer, 1, 0, count * settings.num_train_epochs
+        )
+        for _ in range(settings.num_train_epochs):
+            for chosen in np.array_split(rng.permutation(np.flatnonzero(mask)), count):
+                optimizer.zero_grad()
+                sum(model.compute_loss(labels[chosen], *padded(chosen))[1].values()).backward()
+                optimizer.step()
+                schedule.step()
+        with torch.no_grad():
+            right += ((model.eval()(*padded(np.flatnonzero(~mask))) > 0) == labels[~mask]).tolist()
+    return {"accuracy": float(np.mean(right))}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=42)
+    args = parser.parse_args()
+    tune_process()
+    recipe, sets = our_recipe(args, "classic"), [bags_of(args, name) for name in CLASSIC]
+    for name, system in (("torchmil ABMIL", abmil), ("classic.yaml", cross_validate)):
+        start = time.perf_counter()
+        accuracy = np.mean([system(recipe, bags)["accuracy"] for bags in sets])
+        print(
+            json.dumps(
+                {"system": name, "accuracy": accuracy, "seconds": time.perf_counter() - start}
+            ),
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,11 @@
+"""`hier-select train` as a script, for `accelerate launch` and `torchrun`.
+
+To train with a pooling of your own, copy this file and import its module at the top.
+"""
+
+import sys
+
+from hier_select.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))

@@ -1,0 +1,73 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from examples.generate_reviews import reviews, write_csv
+from hier_select.cli import main
+
+from . import models
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)  # The tensors here are too small to gain from more.
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("HIER_SELECT_DATA"):
+        pytest.skip("HIER_SELECT_DATA does not name a folder of the real data sets")
+    return Path(os.environ["HIER_SELECT_DATA"])
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    write_csv(folder / "train.csv", reviews(300, seed=0))
+    write_csv(folder / "test.csv", reviews(41, seed=1))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """Gives the folder of a tiny model of any kind in `models.KINDS`, trained once."""
+    root = tmp_path_factory.mktemp("models")
+
+    def folder(kind):
+        if not (root / kind / "config.json").exists():
+            models.train_kind(kind, root / kind, root)
+        return root / kind
+
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command that must succeed, and gives its lines of JSON."""
+
+    def run(*words):
+        capsys.readouterr()
+        status = main(list(map(str, words)))
+        captured = capsys.readouterr()
+        assert status == 0, captured.err
+        run.stderr = captured.err
+        return [json.loads(line) for line in captured.out.splitlines()]
+
+    return run
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Runs a command that must end with status 2, and gives its message."""
+
+    def run(*words):
+        capsys.readouterr()
+        assert main(list(map(str, words))) == 2
+        captured = capsys.readouterr()
+        assert captured.out == ""
+        return captured.err
+
+    return run

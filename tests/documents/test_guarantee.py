@@ -1,0 +1,226 @@
+"""The promises that hold for every kind of model."""
+
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from hypothesis import example, given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+import hier_select
+
+from .. import models
+from ..models import FAITHFUL, KINDS, TEXTS, numbers
+
+explainer = cache(models.explainer)
+AWKWARD = [
+    "",
+    " \n ",
+    "?!... --",
+    "zzyzx qwrt",
+    "one line\nand another\r\n\r\nThe soup was awful",
+    "no punctuation at all " * 200,
+    "x" * 3000,
+    "Plan B\xa0. Then go.<br /><br />The fish was lovely! \ud800 İstanbul ﬁn. 很好。مرحبا؟",
+    "[PAD] <s> </s> [UNK] <pad>",
+]
+HUB_ENCODERS = [
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "FacebookAI/roberta-base",
+    "google-t5/t5-small",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+]
+
+
+def check(pipe, text):
+    """Offsets are exact, and a faithful rationale gives the answer again."""
+    record = pipe(text, unselected=True)
+    sentences = record["rationale"] + record["unselected"]
+    for span in sentences + [word for entry in sentences for word in entry["words"]]:
+        assert text[span["start"] : span["end"]] == span["text"] != ""
+    assert [e["index"] for e in record["rationale"]] == sorted(
+        e["index"] for e in record["rationale"]
+    )
+    if "label_rationales" in record:
+        for label, entries in record["label_rationales"].items():
+            (again,) = pipe([[entry["text"] for entry in entries]], all_sentences=True)
+            assert again["probabilities"][label] == pytest.approx(
+                record["probabilities"][label], abs=1e-4
+            )
+    elif record["faithful"]:
+        (again,) = pipe([[entry["text"] for entry in record["rationale"]]], all_sentences=True)
+        assert numbers(again) == pytest.approx(numbers(record), abs=1e-4)
+    return record
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_offsets_and_the_guarantee(trained, kind):
+    for text in TEXTS + AWKWARD:
+        assert check(explainer(trained(kind)), text)["faithful"] == (kind in FAITHFUL)
+
+
+pieces = st.sampled_from(
+    [". ", "! ", "\n", " ", "<br />", "“", "'", "The soup was awful", "n't", "\u0301", "a" * 90]
+)
+texts = st.lists(
+    pieces | st.text(st.characters(exclude_categories=()), max_size=12), max_size=25
+).map("".join)
+
+
+@pytest.mark.parametrize(
+    "kind", ["gru", "adaptive", "per_label", "wordpiece", "bytes", "unigram", "cascade"]
+)
+@given(text=texts)
+@example(text="<br<br />>. A<p\x00>b")
+def test_arbitrary_unicode(trained, kind, text):
+    check(explainer(trained(kind)), text)
+
+
+@pytest.mark.skipif(
+    not os.environ.get("HIER_SELECT_HUB"), reason="HIER_SELECT_HUB=1 allows downloads"
+)
+@pytest.mark.parametrize("name", HUB_ENCODERS)
+def test_real_encoders(name, tmp_path):
+    training = {
+        "output_dir": tmp_path,
+        "max_steps": 1,
+        "per_device_train_batch_size": 2,
+        "save_strategy": "no",
+    }
+    dataset = models.dataset_for("gru", 20)["train"]
+    hier_select.train({"model": {"encoder": name}, "training": training}, dataset)
+    pipe = models.explainer(tmp_path)
+    for text in TEXTS[:2] + AWKWARD:
+        check(pipe, text)
+    (entry,) = pipe("Unforgettably schmaltzy Überraschung!")["rationale"]
+    assert [word["text"] for word in entry["words"]] == [
+        "Unforgettably",
+        "schmaltzy",
+        "Überraschung",
+    ]
+
+
+def test_a_count_of_sentences_needs_no_flag_to_be_given_back(trained):
+    pipe = explainer(trained("gru"))
+    records = pipe(TEXTS)
+    again = pipe([[entry["text"] for entry in record["rationale"]] for record in records])
+    assert_close(list(map(numbers, again)), list(map(numbers, records)), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in FAITHFUL if kind != "per_label"])
+def test_with_the_selection_held_other_text_changes_no_logit(trained, kind):
+    pipe, selection = explainer(trained(kind)), torch.tensor([False, True, False, True])
+    kept = ["The soup was awful.", "What lovely fish they have!"]
+    logits = [
+        pipe.model(
+            **pipe.tokenizer([[other, kept[0], other, kept[1]]], return_tensors="pt"),
+            selection=selection,
+        ).logits
+        for other in ("We went there on Monday.", "Perfect, superb, wonderful music and bread!")
+    ]
+    assert_close(*logits)
+
+
+@pytest.mark.parametrize("kind", ["gru", "share", "adaptive", "wordpiece"])
+def test_the_logits_are_the_mean_of_the_votes(trained, kind):
+    for record in explainer(trained(kind))(TEXTS):
+        votes = torch.tensor([list(entry["logits"].values()) for entry in record["rationale"]])
+        assert record["additive"]
+        assert votes.mean(0).softmax(0).tolist() == pytest.approx(numbers(record), abs=1e-5)
+
+
+def test_a_cascade_has_no_votes_and_says_so(trained):
+    record = explainer(trained("cascade"))(TEXTS[0])
+    assert (record["faithful"], record["additive"]) == (True, False)
+    assert [entry["logits"] for entry in record["rationale"]] == [None] * 3
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_neither_batch_mates_nor_padding_matter(trained, kind, side):
+    model = AutoModelForSequenceClassification.from_pretrained(trained(kind))
+    tokenizer, texts = AutoTokenizer.from_pretrained(trained(kind)), TEXTS[:4] + AWKWARD[:4]
+    together = model(
+        **tokenizer(texts, padding=True, padding_side=side, return_tensors="pt")
+    ).logits
+    alone = torch.cat([model(**tokenizer(text, return_tensors="pt")).logits for text in texts])
+    assert_close(together, alone, atol=1e-4, rtol=1e-5)
+    found = model.config.labels.probabilities(together.detach().numpy())
+    np.testing.assert_allclose(
+        found, list(map(numbers, explainer(trained(kind))(texts))), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("kind", ["gru", "wordpiece"])
+def test_a_long_document_is_read_whole_in_chunks(trained, kind, monkeypatch):
+    pipe, text = explainer(trained(kind)), "We went there on Monday. " * 400 + "The soup was awful."
+    whole = pipe(text, unselected=True)
+    assert len(whole["rationale"] + whole["unselected"]) == 401
+    monkeypatch.setattr("hier_select.documents.encoders.CHUNK_TOKENS", 100)
+    assert numbers(pipe(text)) == pytest.approx(numbers(whole), abs=1e-5)
+    assert numbers(pipe(text.replace("awful", "superb"), top_k="all")) != numbers(
+        pipe(text, top_k="all")
+    )
+
+
+def test_a_new_offline_process_gives_the_same_answers(trained):
+    program = """import hier_select, json, sys, transformers
+texts = json.loads(sys.argv[1])
+print(json.dumps([transformers.pipeline("rationale-classification", model=m)(texts) for m in sys.argv[2:]]))"""
+    folders = [trained(kind) for kind in KINDS]
+    command = [sys.executable, "-c", program, json.dumps(TEXTS), *folders]
+    output = subprocess.check_output(command, env={**os.environ, "HF_HUB_OFFLINE": "1"})
+    for folder, records in zip(folders, json.loads(output), strict=True):
+        np.testing.assert_allclose(
+            list(map(numbers, records)), list(map(numbers, explainer(folder)(TEXTS))), atol=1e-4
+        )
+
+
+@pytest.mark.parametrize("kind", ["gru", "bytes", "cascade"])
+def test_the_stock_pipeline(trained, kind):
+    found = transformers.pipeline("text-classification", model=str(trained(kind)))(
+        TEXTS, batch_size=5
+    )
+    for stock, record in zip(found, explainer(trained(kind))(TEXTS), strict=True):
+        assert stock == {
+            "label": record["label"],
+            "score": pytest.approx(record["score"], abs=1e-5),
+        }
+
+
+def test_the_stock_trainer(trained, tmp_path):
+    model = AutoModelForSequenceClassification.from_pretrained(trained("gru"))
+    tokenizer = AutoTokenizer.from_pretrained(trained("gru"))
+    # Labels are flipped, so only real training brings the loss down.
+    rows = [
+        {**tokenizer(row["text"]), "label": int(row["label"] == "neg")}
+        for row in models.rows_for("gru", 64, 5)
+    ]
+    arguments = transformers.TrainingArguments(
+        tmp_path, learning_rate=0.03, report_to="none", dataloader_pin_memory=False
+    )
+    trainer = transformers.Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer)
+    before = trainer.evaluate(rows)["eval_loss"]
+    trainer.train()
+    assert trainer.evaluate(rows)["eval_loss"] < before / 2
+    assert trainer.predict(rows).predictions.shape == (64, 2)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("bf16", [False, True])
+@pytest.mark.parametrize("kind", ["gru", "wordpiece", "cascade"])
+def test_a_model_trained_on_a_gpu_answers_alike_on_a_cpu(kind, bf16, tmp_path):
+    models.train_kind(kind, tmp_path / "model", tmp_path, bf16=bf16)
+    pipes = (
+        transformers.pipeline("rationale-classification", str(tmp_path / "model"), device=d)
+        for d in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(*(list(map(numbers, pipe(TEXTS))) for pipe in pipes), atol=1e-3)

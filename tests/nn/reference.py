@@ -1,0 +1,54 @@
+"""Compares a `BiGRU` with `nn.GRU`. As a program, it does so for the Triton kernels."""
+
+import torch
+from torch.nn.utils.rnn import pack_sequence, unpack_sequence
+from torch.testing import assert_close
+
+from hier_select.nn import Ragged
+from hier_select.nn.gru import BiGRU
+
+NAMES = {
+    "w_ih": "weight_ih_l0",
+    "w_hh": "weight_hh_l0",
+    "bias_ih": "bias_ih_l0",
+    "bias_hh": "bias_hh_l0",
+}
+
+
+def assert_equals_torch(lengths, hidden, indexed=False, device="cpu", triton=False):
+    torch.manual_seed(0)
+    ours, theirs = BiGRU(5, hidden, triton), torch.nn.GRU(5, hidden, bidirectional=True)
+    pairs = {
+        a: [theirs.get_parameter(b + end) for end in ("", "_reverse")] for a, b in NAMES.items()
+    }
+    ours.load_state_dict({name: torch.stack(pair) for name, pair in pairs.items()})
+    total = sum(lengths)
+    x = torch.randn(4 if indexed else total, 5, requires_grad=True)
+    index = torch.randint(3, (total,)) if indexed else torch.arange(total)
+    packed = pack_sequence(x[index].split(lengths), enforce_sorted=False)
+    wanted = torch.cat(unpack_sequence(theirs(packed)[0]))
+    arguments = (
+        x.to(device),
+        Ragged(torch.tensor(lengths, device=device)),
+        index.to(device) if indexed else None,
+    )
+    found = ours.to(device)(*arguments).cpu()
+    assert_close(found, wanted)
+    with torch.no_grad():
+        assert_close(ours(*arguments).cpu(), wanted)
+    direction = torch.randn_like(wanted)
+    wanted.backward(direction)
+    gradients = torch.autograd.grad(found, [x, *ours.parameters()], direction)
+    expected = [
+        x.grad,
+        *(torch.stack([p.grad for p in pairs[name]]) for name, _ in ours.named_parameters()),
+    ]
+    assert_close([gradient.cpu() for gradient in gradients], expected, atol=1e-4, rtol=1e-4)
+
+
+if __name__ == "__main__":
+    BiGRU._uses_triton = lambda self, x: True
+    assert_equals_torch([1], 3)
+    assert_equals_torch([3, 1, 7, 2] * 5, 50, indexed=True)
+    assert_equals_torch([4, 4, 2], 64)
+    print("equal")

@@ -1,0 +1,96 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from hier_select.documents.configuration import HierSelectConfig
+from hier_select.documents.modeling import HierSelectForSequenceClassification
+from hier_select.nn import Ragged
+from hier_select.nn.cnn import RaggedCNN
+from hier_select.nn.dropout import Dropout
+from hier_select.nn.gru import BiGRU
+
+from ..models import ROOT
+from .reference import assert_equals_torch
+
+cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+@pytest.mark.parametrize("lengths", [[1], [1, 1, 1], [9], [3, 1, 7, 2, 7, 40]])
+def test_the_gru_equals_torchs(lengths, indexed):
+    assert_equals_torch(lengths, 6, indexed)
+
+
+@cuda
+@pytest.mark.parametrize(("hidden", "triton"), [(50, False), (50, True), (100, True)])
+def test_the_gru_on_a_gpu(hidden, triton):
+    assert_equals_torch([3, 1, 7, 2, 40] * 9, hidden, device="cuda", triton=triton)
+
+
+def test_the_triton_kernels_equal_torchs_gru_in_the_interpreter():
+    pytest.importorskip("triton")
+    command = [sys.executable, "-m", "tests.nn.reference"]
+    done = subprocess.run(
+        command,
+        cwd=ROOT,
+        env={**os.environ, "TRITON_INTERPRET": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout == "equal\n", done.stderr
+
+
+@pytest.mark.parametrize("name", ["_forward", "_backward"])
+def test_the_triton_kernels_compile_for_an_h100(name):
+    triton = pytest.importorskip("triton")
+    from triton.backends.compiler import GPUTarget
+
+    from hier_select.nn import gru_triton
+
+    kernel, constants = getattr(gru_triton, name), {"H": 50, "WIDE": 64, "BLOCK": 16}
+    types = {
+        "count": "i32",
+        **dict.fromkeys(("order", "starts", "lengths"), "*i64"),
+        **dict.fromkeys(constants, "constexpr"),
+    }
+    source = triton.compiler.ASTSource(
+        kernel, {a: types.get(a, "*fp32") for a in kernel.arg_names}, constants
+    )
+    assert triton.compile(source, GPUTarget("cuda", 90, 32)).metadata.shared < 227 * 1024
+
+
+def test_a_step_on_the_triton_path_never_reads_from_the_device(monkeypatch):
+    """Meta tensors hold no values, so anything that would make the host wait raises."""
+    pytest.importorskip("triton")
+    monkeypatch.setattr("hier_select.nn.gru_triton._launch", lambda *arguments: None)
+    monkeypatch.setattr(BiGRU, "_uses_triton", lambda self, x: True)
+    config = HierSelectConfig(soft_loss=1.0, word_dropout=0.1, class_weights=[1.0, 2.0])
+    model = HierSelectForSequenceClassification(config).to("meta").train()
+    sizes = {"input_ids": 30, "sentence_lengths": 7, "document_lengths": 2, "labels": 2}
+    model(
+        **{name: torch.empty(n, dtype=torch.long, device="meta") for name, n in sizes.items()}
+    ).loss.backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+def test_the_cnn_equals_a_convolution_of_each_sentence_alone():
+    cnn, x, lengths = RaggedCNN(3, 2), torch.randn(9, 3), [1, 6, 2]
+    found = cnn(x, Ragged(torch.tensor(lengths))).split(lengths)
+    for rows, states in zip(x.split(lengths), found, strict=True):
+        for width, layer, maps in zip(cnn.WIDTHS, cnn.filters, states.chunk(3, 1), strict=True):
+            padded = torch.nn.functional.pad(rows.T, ((width - 1) // 2, width // 2))
+            wanted = torch.nn.functional.conv1d(
+                padded, layer.weight.view(2, width, 3).mT, layer.bias
+            )
+            assert_close(maps, wanted.T.relu())
+
+
+def test_dropout_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = Dropout(0.3)(torch.ones(100_001))
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.7])
+    assert dropped.mean().item() == pytest.approx(1, abs=0.01)

@@ -1,0 +1,67 @@
+"""The benchmarks' baselines are right. Nothing here is timed."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import packed_han, table4
+from benchmarks.shallow_bags import BASELINES
+from examples.generate_reviews import reviews
+from hier_select.documents.inference import flat_inputs, load
+
+from .models import TEXTS
+from .nn.reference import NAMES
+
+
+def test_table_4_on_made_up_files_in_tangs_layout(tmp_path, capsys):
+    for seed, split in enumerate(["train", "dev", "test"]):
+        lines = [
+            f"u\t\tp\t\t{1 + 4 * (row['label'] == 'pos')}\t\t{row['text'].replace('. ', ' . <sssss> ')}\n"
+            for row in reviews(20, seed)
+        ]
+        (tmp_path / f"yelp-2013-seg-20-20.{split}.ss").write_text("".join(lines))
+    flags = [
+        "--model.vectors=null",
+        "--model.hidden_size=4",
+        "--training.max_steps=2",
+        "--training.disable_tqdm=true",
+    ]
+    table4.main([str(tmp_path), "--output", str(tmp_path / "out"), *flags])
+    rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()]
+    assert [row[0] for row in rows] == list(table4.MODELS)
+    for _, accuracy, mse in rows:  # Every error is four stars wide.
+        assert float(mse) == pytest.approx(16 * (1 - float(accuracy) / 100))
+
+
+def test_the_packed_han_computes_what_ours_does(trained):
+    ours, tokenizer = load(trained("han"))
+    theirs = packed_han.PackedHAN(len(tokenizer), 8, 2, hidden=6).eval()
+    theirs.embedding, theirs.head = ours.encoder.embedding, ours.head
+    for level, gru, pooling in (
+        (theirs.words, ours.encoder.words, ours.encoder.pooling),
+        (theirs.sentences, ours.context, ours.pooling),
+    ):
+        level.project, level.context = pooling.scorer.project, pooling.scorer.out
+        level.gru.load_state_dict(
+            {
+                b + end: gru.get_parameter(a)[i]
+                for a, b in NAMES.items()
+                for i, end in enumerate(("", "_reverse"))
+            }
+        )
+    encoded = tokenizer.encode_documents(TEXTS)
+    batch = {
+        **flat_inputs([d.ids for d in encoded], [d.lengths for d in encoded]),
+        "labels": torch.arange(12) % 2,
+    }
+    torch.testing.assert_close(theirs(*packed_han.collate(batch, "cpu")), ours(**batch).loss)
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_shallow_baselines_learn(name):
+    rng, labels = np.random.default_rng(0), np.arange(100) % 2
+    bags = [rng.normal(size=(8, 6)) + rng.choice([-5, 5], (8, 1)) for _ in labels]
+    for bag, label in zip(bags, labels, strict=True):
+        bag[:3, :2] += label * np.array([4, -4])
+    decided, _ = BASELINES[name](bags[:60], labels[:60], bags[60:])
+    assert np.mean(decided == labels[60:]) > 0.8
