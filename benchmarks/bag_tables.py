@@ -109,9 +109,10 @@ def print_row(name: str, results: Iterable[dict[str, float]]) -> None:
     means, errors = (
         100 * np.array([(found["accuracy"], found["accuracy_se"]) for found in results]).T
     )
+    overall = np.linalg.norm(errors) / len(errors)
     cells = [f"{mean:.1f} ± {error:.1f}" for mean, error in zip(means, errors, strict=True)]
     print(
-        f"| {name} | {' | '.join(cells)} | {means.mean():.1f} ± {np.linalg.norm(errors) / len(errors):.1f} |",
+        f"| {name} | {' | '.join(cells)} | {means.mean():.1f} ± {overall:.1f} |",
         flush=True,
     )
 
@@ -165,9 +166,10 @@ def table3(args: argparse.Namespace) -> None:
         results = [columns[column](bags_of(args, name)) for name in NEWSGROUPS]
         found = [result["key_instance_precision"] for result in results]
         summary = f"mean {np.mean(found):.3f} ± {np.std(found, ddof=1) / len(found) ** 0.5:.3f}"
+        cells = " | ".join(f"{value:.2f}" for value in found)
         accuracy = np.mean([result.get("accuracy", np.nan) for result in results])
         print(
-            f"| {column} | {' | '.join(f'{value:.2f}' for value in found)} | {summary} | accuracy {accuracy:.3f} |",
+            f"| {column} | {cells} | {summary} | accuracy {accuracy:.3f} |",
             flush=True,
         )
 

@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 from .labels import UNSEEN, Labels
 
 
-class _Metric(evaluate.Metric):  # type: ignore[misc]
+class _Metric(evaluate.Metric):
     feature: Any
 
     def __init__(self) -> None:

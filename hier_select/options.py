@@ -33,7 +33,7 @@ def checked(target: Callable[..., Any], given: Mapping[str, Any], where: str) ->
     """`given`, converted to the types that `target` declares. `where` prefixes keys in errors."""
     names = list(inspect.signature(target).parameters)
     is_record = hasattr(target, "__dataclass_fields__")
-    owner = target if is_record else target.__init__  # type: ignore[misc]
+    owner = target if is_record else target.__init__
     plain, bounded = (get_type_hints(owner, include_extras=extras) for extras in (False, True))
     result = {}
     for key, value in given.items():

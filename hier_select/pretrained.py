@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from safetensors import SafetensorError
 from torch import nn
@@ -23,6 +23,9 @@ class Config(PreTrainedConfig):
     thresholds: list[float] | None = None
     always_one_label: bool = False
     pad_token_id: int | None = None
+    if TYPE_CHECKING:
+        id2label: Any
+        label2id: Any
 
     def __post_init__(self, **kwargs: Any) -> None:
         if not isinstance(self.format_version, int) or self.format_version > FORMAT_VERSION:
@@ -39,12 +42,12 @@ class Config(PreTrainedConfig):
         if self.label_values is not None and "num_labels" not in kwargs:
             self.id2label = self.id2label or dict(enumerate(map(str, self.label_values)))
             self.label2id = self.label2id or {name: int(i) for i, name in self.id2label.items()}
-        self.problem_type = PROBLEM_TYPES.get(self.task, "single_label_classification")  # type: ignore[assignment]
+        self.problem_type = PROBLEM_TYPES.get(self.task, "single_label_classification")
         super().__post_init__(**kwargs)
 
     @property
     def labels(self) -> Labels:
-        names = [self.id2label[i] for i in range(self.num_labels)]  # type: ignore[index]
+        names = [self.id2label[i] for i in range(self.num_labels)]
         own = self.label_values or []
         values = own if list(map(str, own)) == names else names
         return Labels(self.task, values, self.thresholds, self.always_one_label)
@@ -61,7 +64,7 @@ class Model(PreTrainedModel):
             module.reset_parameters()  # type: ignore[operator]
 
     @classmethod
-    def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:
         """Never reads a pickle, and never fills a missing weight with random numbers."""
         wants_info = kwargs.pop("output_loading_info", False)
         kwargs["use_safetensors"] = True
@@ -86,7 +89,7 @@ class Model(PreTrainedModel):
             raise missing_file(folder)
         try:
             kind = PreTrainedConfig.get_config_dict(str(name))[0].get("model_type")
-            if kind != cls.config_class.model_type:  # type: ignore[union-attr]
+            if kind != cls.config_class.model_type:
                 raise InputError(
                     f"{name} holds a model of type {kind!r}. `predict` and `evaluate` take "
                     "'hier_select' models, and `bags predict` takes 'hier_select_bags' models."

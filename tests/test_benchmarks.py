@@ -16,7 +16,8 @@ from .nn.reference import NAMES
 def test_table_4_on_made_up_files_in_tangs_layout(tmp_path, capsys):
     for seed, split in enumerate(["train", "dev", "test"]):
         lines = [
-            f"u\t\tp\t\t{1 + 4 * (row['label'] == 'pos')}\t\t{row['text'].replace('. ', ' . <sssss> ')}\n"
+            f"u\t\tp\t\t{1 + 4 * (row['label'] == 'pos')}\t\t"
+            f"{row['text'].replace('. ', ' . <sssss> ')}\n"
             for row in reviews(20, seed)
         ]
         (tmp_path / f"yelp-2013-seg-20-20.{split}.ss").write_text("".join(lines))

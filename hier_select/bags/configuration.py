@@ -28,7 +28,6 @@ class HierSelectBagsConfig(Config):
     dropout: float = 0.5
     input_dropout: float = 0.0
     soft_loss: float = 0.0
-    tied_scorer: bool = False
     similarity: str = "mean"
     reference_lengths: list[int] | None = None  # of a similarity network's training bags
 
@@ -41,10 +40,6 @@ class HierSelectBagsConfig(Config):
             raise InputError(
                 "rc sums its layers, so model.hidden_sizes must be equal: [128, 128, 128]."
             )
-        if self.tied_scorer and not (
-            self.faithful and hasattr(pooling_class(self.pooling), "select")
-        ):
-            raise InputError("model.tied_scorer needs dmis or adaptive, in mi_net or instance.")
 
     @property
     def faithful(self) -> bool:

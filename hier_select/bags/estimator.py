@@ -12,7 +12,7 @@ from .fitting import build_config, fit
 from .settings import ModelSettings, Recipe
 
 
-class BagClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class BagClassifier(ClassifierMixin, BaseEstimator):
     """`X` is a list of arrays, each instances × features. `y` holds one label a bag or, for
     multi-label, a row of 0/1 marks.
 
@@ -30,7 +30,6 @@ class BagClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         dropout: float | None = None,
         input_dropout: float | None = None,
         soft_loss: float | None = None,
-        tied_scorer: bool | None = None,
         similarity: str | None = None,
         num_train_epochs: int | None = None,
         per_device_train_batch_size: int | None = None,
@@ -41,7 +40,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.architecture, self.pooling, self.hidden_sizes = architecture, pooling, hidden_sizes
         self.scaling, self.dropout, self.input_dropout = scaling, dropout, input_dropout
-        self.soft_loss, self.tied_scorer, self.similarity = soft_loss, tied_scorer, similarity
+        self.soft_loss, self.similarity = soft_loss, similarity
         self.num_train_epochs, self.optim, self.seed = num_train_epochs, optim, seed
         self.per_device_train_batch_size = per_device_train_batch_size
         self.learning_rate, self.weight_decay, self.clip = learning_rate, weight_decay, clip

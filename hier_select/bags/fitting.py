@@ -139,7 +139,7 @@ def _with_references(trained: BagModel, bags: BagSet) -> BagModel:
     """The similarity network's second stage: MI-Net's encoder, against its own frozen features."""
     config = copy.deepcopy(trained.config)
     config.reference_lengths = [len(matrix) for matrix in bags.instances]
-    model = BagModel(config).to(trained.device).eval()  # type: ignore[arg-type]
+    model = BagModel(config).to(trained.device).eval()
     shared = {
         k: v for k, v in trained.state_dict().items() if not k.startswith(("heads.", "poolings."))
     }
@@ -172,7 +172,7 @@ def fit(
     folds = [bags.take(np.flatnonzero(mask)) for mask in masks]
     with torch.random.fork_rng():
         torch.manual_seed(settings.seed)
-        start = BagModel(config).to(device)  # type: ignore[arg-type]
+        start = BagModel(config).to(device)
         models = [copy.deepcopy(start) for _ in masks]
         for model, fold in zip(models, folds, strict=True):
             model.fit_scaling(np.concatenate(fold.instances))

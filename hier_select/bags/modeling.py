@@ -104,16 +104,11 @@ class HierSelectForBagClassification(Model):
         self, rows: Tensor, bags: Ragged, top_k: float | str | None
     ) -> tuple[list[Tensor], Pooled]:
         """Each instance is classified first. Returns the bag's output, then its soft twin's."""
-        pooling: Any = self.poolings[0]
         votes = self.heads[0](self._dropped(rows, self.config.dropout))
         # Among several classes, every bag has some instance that is sure of the background class.
         by_instance = self.config.architecture == "instance" and self.sigmoids
         values = self._probabilities(votes) if by_instance else votes
-        pooled = (
-            pooling.select(values, bags, votes.amax(1))
-            if self.config.tied_scorer
-            else pooling(values, bags, rows)
-        )
+        pooled = self.poolings[0](values, bags, rows)
         if top_k is not None:
             weights = bags.share(bags.top(pooled.scores, count_or_share(top_k)))
             pooled = Pooled(bags.weighted_sum(values, weights), weights, pooled.scores)

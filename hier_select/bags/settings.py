@@ -33,8 +33,7 @@ class ModelSettings:
     clip: PositiveFloat | None = None
     dropout: Share = 0.5
     input_dropout: Share = 0.0
-    soft_loss: NonNegativeFloat = 1.0
-    tied_scorer: bool = False
+    soft_loss: NonNegativeFloat = 0.2
     similarity: Literal["max", "mean", "min"] = "mean"
 
 

@@ -47,7 +47,7 @@ def held_out(
     models: Sequence[BagModel], bags: BagSet, masks: np.ndarray
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """Every bag's logits and instance scores, from the model that did not train on it."""
-    found = {}
+    found: dict[int, tuple[np.ndarray, ...]] = {}
     for model, mask in zip(models, masks, strict=True):
         rows = np.flatnonzero(~mask)
         found.update(zip(rows, model.outputs(bags.take(rows)), strict=True))

@@ -84,7 +84,7 @@ class Backbone(nn.Module):
 
     @contextmanager
     def remembering(self) -> Iterator[None]:
-        """While open, a frozen model encodes each sentence once and keeps it in a temporary file."""
+        """While open, a frozen model encodes each sentence once, into a temporary file."""
         with tempfile.TemporaryFile() as store:
             self._store = store if self.frozen else None
             try:

@@ -91,7 +91,7 @@ class Source:
         return {SPLIT_NAMES.get(str(name), str(name)): rows for name, rows in self.dataset.items()}
 
     def examples(self, split: str, labelled: bool = False) -> Iterator[Example]:
-        """With `labelled`, the label column must exist, and rows that leave it empty are reported."""
+        """With `labelled`, the label column must exist, and rows without a label are left out."""
         splits = self.splits()
         if split not in splits and "all" not in splits:
             raise InputError(f"{self.path or 'dataset'}: {unknown('split', split, splits)}")

@@ -81,7 +81,7 @@ class HierSelectForSequenceClassification(Model):
             self.encoder.embedding.requires_grad_(False)
 
     @classmethod
-    def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:
         loaded = super().from_pretrained(name, *args, **kwargs)
         # Loading makes new parameters, which all want gradients.
         (loaded[0] if isinstance(loaded, tuple) else loaded).apply_freezing()

@@ -187,7 +187,7 @@ class HierSelectTokenizer(TokenizersBackend):
         shifts = np.repeat(widths.cumsum() - widths, np.fromiter(map(len, packed), np.int64) // 8)
         return np.frombuffer(b"".join(packed), np.int32).reshape(-1, 2) + shifts[:, None]
 
-    def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> BatchEncoding:  # type: ignore[override]
+    def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> BatchEncoding:
         for name in ("is_split_into_words", "return_overflowing_tokens", "return_offsets_mapping"):
             if options.get(name):
                 raise InputError(f"{name} is not supported. Rationale records hold the offsets.")

@@ -146,4 +146,4 @@ class BiGRU(nn.Module):
                 index = torch.arange(len(x), device=x.device) if index is None else index
                 w_hh = w_hh if torch.is_grad_enabled() else w_hh.detach()  # Nothing is then kept.
                 states = _Steps.apply(projected, index, w_hh, c.clone(), sequences)
-        return states.to(self.w_ih.dtype)  # type: ignore[no-any-return]
+        return states.to(self.w_ih.dtype)

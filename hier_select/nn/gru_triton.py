@@ -45,9 +45,19 @@ def _weights(w_hh: tl.tensor, gate: tl.constexpr, H: tl.constexpr, WIDE: tl.cons
 
 @triton.jit
 def _forward(
-    projected: tl.tensor, w_hh: tl.tensor, c: tl.tensor, out: tl.tensor, saved: tl.tensor, order: tl.tensor, starts: tl.tensor, lengths: tl.tensor,
-    count: tl.tensor, H: tl.constexpr, WIDE: tl.constexpr, BLOCK: tl.constexpr,
-) -> None:  # fmt: skip
+    projected: tl.tensor,
+    w_hh: tl.tensor,
+    c: tl.tensor,
+    out: tl.tensor,
+    saved: tl.tensor,
+    order: tl.tensor,
+    starts: tl.tensor,
+    lengths: tl.tensor,
+    count: tl.tensor,
+    H: tl.constexpr,
+    WIDE: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
     start, length = _sequences(order, starts, lengths, count, BLOCK)
     units = tl.arange(0, WIDE)[None, :]
     u_r = tl.trans(_weights(w_hh, 0, H, WIDE))
@@ -78,9 +88,18 @@ def _forward(
 
 @triton.jit
 def _backward(
-    grad: tl.tensor, w_hh: tl.tensor, saved: tl.tensor, d: tl.tensor, order: tl.tensor, starts: tl.tensor, lengths: tl.tensor,
-    count: tl.tensor, H: tl.constexpr, WIDE: tl.constexpr, BLOCK: tl.constexpr,
-) -> None:  # fmt: skip
+    grad: tl.tensor,
+    w_hh: tl.tensor,
+    saved: tl.tensor,
+    d: tl.tensor,
+    order: tl.tensor,
+    starts: tl.tensor,
+    lengths: tl.tensor,
+    count: tl.tensor,
+    H: tl.constexpr,
+    WIDE: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
     """Writes, for each row, the gradients of n, r and z before their squashing, and of U h + c."""
     start, length = _sequences(order, starts, lengths, count, BLOCK)
     units = tl.arange(0, WIDE)[None, :]

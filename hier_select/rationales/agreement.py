@@ -37,7 +37,7 @@ def token_f1(predicted: np.ndarray, gold: np.ndarray) -> float:
 
 
 def iou_hits(predicted: np.ndarray, gold: np.ndarray) -> tuple[float, float]:
-    """Precision and recall. A predicted range hits if its best IOU with a gold one is 0.5 or more."""
+    """Precision and recall. A predicted range hits at an IOU of 0.5 or more with a gold one."""
     a, b = predicted[:, None], gold[None]
     shared = (np.minimum(a[..., 1], b[..., 1]) - np.maximum(a[..., 0], b[..., 0])).clip(0)
     union = (a[..., 1] - a[..., 0]) + (b[..., 1] - b[..., 0]) - shared

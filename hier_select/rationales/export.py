@@ -181,7 +181,8 @@ class _Parquet:
         for row in rows:
             if not named_ids and not isinstance(row["id"], int):
                 raise InputError(
-                    f"The id {row['id']!r} follows numbered rows, and Parquet needs one type. Use .jsonl."
+                    f"The id {row['id']!r} follows numbered rows, and a Parquet column has "
+                    "one type. Fill in every id, or write .jsonl."
                 )
             row["id"] = str(row["id"]) if named_ids else row["id"]
             if self.named:

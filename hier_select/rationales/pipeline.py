@@ -29,7 +29,7 @@ class RationalePipeline(Pipeline):
     model: Any
     tokenizer: Any
 
-    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:  # type: ignore[override]
+    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:
         for name in options.keys() - {*OPTIONS, "batch_size"}:
             raise unknown("pipeline option", name, OPTIONS)
         selection = {name: options[name] for name in OPTIONS[:2] if name in options}
@@ -58,7 +58,7 @@ class RationalePipeline(Pipeline):
     def postprocess(self, model_outputs: Any, **options: Any) -> Any:
         return Explainer(self.model, self.tokenizer).records(model_outputs, **options)
 
-    def __call__(self, inputs: Any, **options: Any) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, **options: Any) -> Any:
         """Batches by text length, whatever `batch_size` is: nothing is padded."""
         if self.model.config.model_type != "hier_select":
             raise InputError(

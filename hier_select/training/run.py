@@ -163,7 +163,7 @@ def _fit(model: Classifier, prepared: Prepared, arguments: Arguments) -> Documen
 def _calibrate_budget(model: Classifier, validation: Any) -> None:
     """Training tracks the threshold under dropout; this sets it exactly, on validation rows."""
     collate = data.Collator()
-    with model.eval().pooling.calibrating():  # type: ignore[operator]
+    with model.eval().pooling.calibrating():
         for start in range(0, len(validation), 128):
             batch = collate(
                 validation.__getitems__(range(start, min(start + 128, len(validation))))

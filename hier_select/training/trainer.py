@@ -47,6 +47,7 @@ class Progress(ProgressCallback):
 
 class DocumentTrainer(Trainer):
     args: Arguments
+    optimizer: Any
 
     def __init__(self, model: Any, args: Arguments, tokenizer: Any, sets: dict[str, Any]) -> None:
         super().__init__(
@@ -93,7 +94,7 @@ class DocumentTrainer(Trainer):
         return 0  # The stock estimate is for transformers, and walks every parameter each step.
 
     def stop_if_diverged(self) -> None:
-        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):  # type: ignore[union-attr]
+        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
             raise InputError(
                 f"Training diverged by step {self.state.global_step}: its weights are no longer "
                 "finite. Earlier checkpoints are kept. Lower training.learning_rate."

@@ -38,7 +38,8 @@ VARIANTS = {
     "european.csv": european(CLEAN),
     "title.csv": "My bags\n\n" + CLEAN.replace("bag,label", "Bag,LABEL") + ",,,,\n",
     "apart.csv": "c,a,label,b,bag\n3,1.5,1,2,007\n-9.25,7,0,8,NA\n6,4,,5,007\n",
-    "marks.csv": "bag,label,Instance Label,id,a,b,c\n007,1,0,1,1.5,2,3\n007,1,1,2,4,5,6\nNA,0,0,3,7,8,-9.25\n",
+    "marks.csv": "bag,label,Instance Label,id,a,b,c\n"
+    "007,1,0,1,1.5,2,3\n007,1,1,2,4,5,6\nNA,0,0,3,7,8,-9.25\n",
     "bare.csv": BARE,
     "bare_european.csv": "\ufeffMy bags\n\n" + european(BARE),
     "uci.data": "m,m_1,1.5,2,3,1.\nm,m_2,4,5,6,1.\nn,n_1,7,8,-9.25,0.\n",

@@ -92,7 +92,6 @@ def test_every_architecture_learns_and_reloads(architecture, task, tmp_path):
         {"pooling": "adaptive"},
         {"pooling": {"k": 0.4}},
         {"architecture": "instance"},
-        {"tied_scorer": True},
     ],
 )
 def test_the_selected_instances_give_the_same_answer(options):

@@ -174,7 +174,8 @@ def test_a_long_document_is_read_whole_in_chunks(trained, kind, monkeypatch):
 def test_a_new_offline_process_gives_the_same_answers(trained):
     program = """import hier_select, json, sys, transformers
 texts = json.loads(sys.argv[1])
-print(json.dumps([transformers.pipeline("rationale-classification", model=m)(texts) for m in sys.argv[2:]]))"""
+pipes = [transformers.pipeline("rationale-classification", model=m) for m in sys.argv[2:]]
+print(json.dumps([pipe(texts) for pipe in pipes]))"""
     folders = [trained(kind) for kind in KINDS]
     command = [sys.executable, "-c", program, json.dumps(TEXTS), *folders]
     output = subprocess.check_output(command, env={**os.environ, "HF_HUB_OFFLINE": "1"})

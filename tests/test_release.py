@@ -1,0 +1,161 @@
+"""Stored models keep loading, the wheel works alone, and the docs' examples run."""
+
+import dataclasses
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from transformers import AutoModelForSequenceClassification
+
+from examples.generate_reviews import reviews, write_csv
+from hier_select.bags import settings as bag_settings
+from hier_select.cli import main
+from hier_select.nn import pooling
+from hier_select.recipe import read_sections
+from hier_select.training import settings
+
+from .bags.test_models import ARCHITECTURES
+from .models import KINDS, ROOT, explainer
+
+FIXTURES = sorted(path.parent for path in ROOT.glob("tests/fixtures/format-*/*/expected.json"))
+
+
+def assert_holds(found, wanted):
+    """Later releases may add keys to a record, and may change none."""
+    if isinstance(wanted, dict):
+        for key in wanted:
+            assert_holds(found[key], wanted[key])
+    elif isinstance(wanted, list):
+        for pair in zip(found, wanted, strict=True):
+            assert_holds(*pair)
+    else:
+        assert found == (pytest.approx(wanted, abs=1e-4) if isinstance(wanted, float) else wanted)
+
+
+def test_every_kind_has_a_fixture():
+    assert {folder.name for folder in FIXTURES} == {
+        *KINDS,
+        *(f"bags-{name}" for name in ARCHITECTURES),
+    }
+
+
+@pytest.mark.parametrize(
+    "folder", FIXTURES, ids=lambda folder: f"{folder.parent.name}/{folder.name}"
+)
+def test_a_stored_model_gives_its_stored_answers(folder):
+    expected = json.loads((folder / "expected.json").read_text())
+    if folder.name.startswith("bags-"):
+        predict = AutoModelForSequenceClassification.from_pretrained(folder).predict
+    else:
+        predict = explainer(folder)
+        assert settings.Recipe.parse(read_sections(folder / "recipe.yaml")).model.hidden_size == 6
+    assert_holds(predict(expected["inputs"]), expected["records"])
+
+
+def test_the_wheel_trains_and_predicts_outside_the_checkout(tmp_path, corpus):
+    def python(*words, **options):
+        done = subprocess.run(
+            [sys.executable, *words], cwd=tmp_path, capture_output=True, text=True, **options
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    shutil.copytree(ROOT / "hier_select", tmp_path / "source/hier_select")
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path / "source")
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", "source")
+    python(
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--target",
+        "site",
+        *tmp_path.glob("dist/*.whl"),
+    )
+    program = f"""import hier_select, hier_select.bags.downloads, hier_select.cli as cli
+assert hier_select.__file__.startswith({str(tmp_path / "site")!r})
+assert cli.main(["train", "--data.path", {str(corpus)!r}, "--training.max_steps", "5"]) == 0
+assert cli.main(["predict", "out/model", {str(corpus)!r}, "--html", "page.html"]) == 0"""
+    assert (
+        len(
+            python(
+                "-c", program, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+            ).splitlines()
+        )
+        == 1 + 41
+    )
+    assert (tmp_path / "page.html").read_text().count("<article") == 41
+    assert (tmp_path / "site/bin/hier-select").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["-m", "hier_select"], [os.path.join(os.path.dirname(sys.executable), "hier-select")]],
+)
+def test_help_does_not_import_torch(command):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *command, "--help"], capture_output=True, text=True
+    )
+    assert "predict" in done.stdout
+    assert "torch" not in done.stderr
+
+
+@pytest.mark.parametrize("page", ["tutorial.md", "poolings.md", "bags.md"])
+def test_the_docs_examples_run(page, tmp_path, monkeypatch):
+    """`python` and `bash` blocks run in order. Commands that need real data are in `sh` blocks."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pooling, "_POOLINGS", dict(pooling._POOLINGS))
+    for name, rows in (("reviews.csv", reviews(60, 0)), ("new.csv", reviews(9, 1))):
+        write_csv(tmp_path / name, rows)
+    blocks, scope = (
+        re.findall(
+            r"^```(python|bash)\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S
+        ),
+        {},
+    )
+    assert blocks
+    for language, code in blocks:
+        if language == "python":
+            exec(code, scope)
+            continue
+        for line in code.replace("\\\n", "").splitlines():
+            program, *words = shlex.split(line, comments=True)
+            assert (program, main(words)) == ("hier-select", 0)
+
+
+@pytest.mark.parametrize(
+    ("page", "kinds"),
+    [
+        ("recipes.md", [settings.DataSettings, settings.ModelSettings]),
+        (
+            "bags.md",
+            [bag_settings.DataSettings, bag_settings.ModelSettings, bag_settings.TrainingSettings],
+        ),
+    ],
+)
+def test_every_key_is_documented(page, kinds):
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    assert [
+        field.name
+        for kind in kinds
+        for field in dataclasses.fields(kind)
+        if f"`{field.name}`" not in text
+    ] == []
+
+
+def test_links_in_the_docs_lead_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [
+        page.parent / link
+        for page in pages
+        for link in re.findall(r"\]\(([^):#]+)[#)]", page.read_text("utf-8"))
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
