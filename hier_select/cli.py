@@ -1,6 +1,7 @@
 """The command line. Only argument parsing lives here; torch is imported after it."""
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -157,6 +158,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if flags and "recipe" not in options:
         parser.error(f"--{next(iter(flags))} is a recipe key, and this command takes no recipe")
     logger, handler, out = logging.getLogger("hier_select"), logging.StreamHandler(), sys.stdout
+    if isinstance(out, io.TextIOWrapper):
+        out.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     handler.setFormatter(_Formatter())
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -24,7 +24,7 @@ KINDS = {
     "wordpiece": {"encoder": "wordpiece"},
     "bytes": {"encoder": "bytes"},
     "unigram": {"encoder": "unigram"},
-    "cascade": {"reader": "wordpiece", "selector_epochs": 2},
+    "cascade": {"reader": "wordpiece", "selector_epochs": 5},
     "han": {"sentence_pooling": {"name": "attention", "hidden": 8}},
     "paper": {"faithful": False, "word_pooling": {**DMIS, "k": 2, "normalize": True}},
     "milnet": {

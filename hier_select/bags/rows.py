@@ -28,8 +28,9 @@ from .settings import DataSettings
 
 logger = logging.getLogger(__name__)
 
-_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
-_MAYBE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
+_NUMBER = re.compile(r"\s*[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+_MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")
+_PLAIN = str.maketrans(",−", ".-")
 _INSTANCE_LABEL = re.compile(r"inst(ance)?[ _.-]?(label|class)s?")
 _ROW_NAME = re.compile(r"(instance|row)?[ _.-]?(id|index)|instance|unnamed: 0|__index_level_0__")
 
@@ -56,14 +57,16 @@ class Collector:
                 self.decimal_comma = any(
                     "," in c and not _MAYBE_THOUSANDS.fullmatch(c) for c in typed
                 )
-            cells = [cell.replace(",", ".") if isinstance(cell, str) else cell for cell in cells]
+        plain = cells
+        if "," in joined or "−" in joined:
+            plain = [c.translate(_PLAIN) if isinstance(c, str) else c for c in cells]
         try:
-            return np.array(cells, dtype=np.float64)
+            return np.array(plain, dtype=np.float64)
         except (TypeError, ValueError):
             odd = next((c for c in cells if not _NUMBER.fullmatch(str(c))), "")
             raise InputError(
-                f"{place} has {odd!r:.40} where a number belongs. Fill it in, or list the "
-                "columns that are features in data.feature_columns."
+                f"{place} has {odd!r:.40} where a plain number such as -1234.5 belongs. Mend "
+                "it, or list the columns that are features in data.feature_columns."
             ) from None
 
     def add(
@@ -73,6 +76,8 @@ class Collector:
             raise InputError(f"{where} names no bag. Repeat the bag's name on each of its rows.")
         name = name if isinstance(name, int) else str(name).strip()
         place = f"Bag {name} ({where})"
+        if str(name).casefold() in ("total", "totals", "grand total", "sum"):
+            raise InputError(f"{place} looks like a row of totals. Remove it, or rename the bag.")
         self.width = self.width or len(cells)
         if len(cells) != self.width:
             raise InputError(

@@ -17,6 +17,7 @@ from ..plain import encodable, printable, spreadsheet_cell
 from ..storage import whole_file
 from .agreement import Tokens
 from .records import Record
+from .words import standing_out
 
 Writer = Callable[[Sequence[Record]], object]
 BY_SUFFIX = {
@@ -75,7 +76,7 @@ def terminal_text(record: Record, colour: bool) -> str:
         polarity, at = entry["polarity"], entry["start"]
         code = "36" if polarity is None else "32" if polarity > 0 else "31"
         line = "  " if polarity is None else f"  {polarity:+.2f}  "
-        for word in entry["words"]:
+        for word in standing_out(entry["words"]):
             line += styled(record.text[at : word["start"]], code) + styled(
                 word["text"], f"1;4;{code}"
             )

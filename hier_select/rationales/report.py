@@ -13,6 +13,7 @@ from markupsafe import Markup
 from ..documents.configuration import HierSelectConfig
 from ..plain import printable
 from .records import Record
+from .words import standing_out
 
 MAX_DOCUMENTS = 5000
 MAX_CHARACTERS = 20_000_000
@@ -55,7 +56,7 @@ def _pieces(record: Record) -> Iterator[dict[str, Any]]:
     ]
     for entry, selected in sorted(marked, key=lambda pair: pair[0]["start"]):
         parts, start = [], entry["start"]
-        for word in entry["words"]:
+        for word in standing_out(entry["words"]):
             parts += [
                 (text[start : word["start"]], False),
                 (text[word["start"] : word["end"]], True),

@@ -1,6 +1,7 @@
 """From token weights to each sentence's heaviest whole words, for many sentences at once."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -30,3 +31,9 @@ def heaviest_words(
     yield from zip(
         *(part.tolist() for part in (owners[kept], starts, ends, totals[kept])), strict=True
     )
+
+
+def standing_out(words: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The words worth highlighting: beside one that takes all the weight, the rest are noise."""
+    heaviest = max((word["weight"] for word in words), default=0)
+    return [word for word in words if word["weight"] >= heaviest / 4]

@@ -40,7 +40,7 @@ def interrupt_at(monkeypatch, wanted):
     monkeypatch.setattr(Schedule, "on_step_end", step_end)
 
 
-@pytest.mark.parametrize(("kind", "step"), [("adaptive", 40), ("cascade", 25), ("cascade", 60)])
+@pytest.mark.parametrize(("kind", "step"), [("adaptive", 40), ("cascade", 25), ("cascade", 110)])
 def test_an_interrupted_run_must_be_resumed_or_replaced(trained, tmp_path, monkeypatch, kind, step):
     unbroken = trained(kind)
     interrupt_at(monkeypatch, step)
