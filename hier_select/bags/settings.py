@@ -72,5 +72,9 @@ class Recipe:
                 for name, kind in kinds.items()
             }
         )
-        recipe.model.pooling = resolve_pooling(recipe.model.pooling)
+        given = recipe.model.pooling
+        given = {"name": given} if isinstance(given, str) else given
+        # One instance is enough to make a bag positive, where a document needs a few sentences.
+        default = {"k": 1} if given.get("name", "dmis") == "dmis" else {}
+        recipe.model.pooling = resolve_pooling(default | given)
         return recipe

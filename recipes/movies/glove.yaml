@@ -9,5 +9,6 @@ model:
   sentence_pooling: {name: dmis, k: 0.3}
 training:
   output_dir: out/movies-glove
-  learning_rate: 1.0e-3
+  learning_rate: 3.0e-3
   num_train_epochs: 2
+  load_best_model_at_end: false  # 200 validation rows cannot tell two epochs apart

@@ -6,6 +6,7 @@ data:
   task: rating
 model:
   vectors: glove.6B.50d
+  word_dropout: 0.1
   sentence_pooling: {name: dmis, k: 3}
 training:
   output_dir: out/yelp-glove
