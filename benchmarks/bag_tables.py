@@ -75,6 +75,7 @@ def paper_recipe(args: argparse.Namespace, name: str, file: str, flags: dict) ->
         "training.per_device_train_batch_size": args.batch_size,
         "training.learning_rate": rate * args.batch_size,
         "training.weight_decay": 2 * penalty,
+        "training.max_grad_norm": 5.0,  # At the larger rate, normalised DMIS otherwise diverges.
     }
     return our_recipe(args, f"paper/{file}", scaled | flags)
 

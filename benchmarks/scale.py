@@ -22,6 +22,7 @@ def measure(name: str, model: str, texts: Iterable[str]) -> None:
         start = time.perf_counter()
         command = [sys.executable, "-m", "hier_select", "predict", model, data, "--output", output]
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        # The child's peak starts at this process's own size, so small peaks are upper bounds.
         _, status, usage = os.wait4(process.pid, 0)
     figures = {
         "seconds": time.perf_counter() - start,

@@ -86,6 +86,16 @@ def _optimizer(
     return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
 
 
+def _clip(optimizer: torch.optim.Optimizer, folds: int, most: float) -> None:
+    """Each fold by its own norm, so that none feels another's bags."""
+    parameters = (p for group in optimizer.param_groups for p in group["params"])
+    gradients = [p.grad for p in parameters if p.grad is not None]
+    norms = torch.stack([g.reshape(folds, -1).norm(dim=1) for g in gradients]).norm(dim=0)
+    scale = (most / norms).clamp(max=1)
+    for gradient in gradients:
+        gradient.mul_(scale.view(-1, *[1] * (gradient.dim() - 1)))
+
+
 def _batches(count: int, size: int, epochs: int, seed: int) -> Iterator[tuple[int, np.ndarray]]:
     generator = np.random.default_rng(seed)
     for epoch in range(epochs):
@@ -126,6 +136,8 @@ def _descend(
             if not loss.isfinite():
                 raise InputError(f"Training diverged at step {step}. Lower training.learning_rate.")
             loss.backward()
+            if settings.max_grad_norm:
+                _clip(optimizer, len(models), settings.max_grad_norm)
         optimizer.step()
         if watch:
             watch(step, models)

@@ -50,6 +50,7 @@ class TrainingSettings:
     learning_rate: PositiveFloat = 1e-3
     lr_scheduler_type: Literal["linear", "constant"] = "linear"
     weight_decay: NonNegativeFloat = 0.01
+    max_grad_norm: PositiveFloat | None = None
     seed: NonNegativeInt = 42
     folds: Annotated[int, Field(ge=2)] = 10
     repeats: PositiveInt = 1

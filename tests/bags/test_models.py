@@ -118,6 +118,7 @@ def test_stacked_folds_equal_folds_trained_one_by_one(options):
         {
             "num_train_epochs": 2,
             "optim": "sgd",
+            "max_grad_norm": 0.5,
             "per_device_train_batch_size": 3,
             "similarity_epochs": 1,
         },
