@@ -55,13 +55,16 @@ class _Steps(torch.autograd.Function):
         x_n, minus_one = (2 * x_n).flatten(0, 1), c.new_full((), -1)
         u, h = w_hh.mT.contiguous(), c.new_empty(len(source), width)
         state, kept, keeping = c.new_zeros(2, sizes[0], width), [], any(ctx.needs_input_grad)
-        for size, rows, h_t in zip(
-            sizes, source.split([2 * size for size in sizes]), _by_step(h, sizes), strict=True
+        sources = source.split([2 * size for size in sizes])
+        for step, (size, rows, h_t) in enumerate(
+            zip(sizes, sources, _by_step(h, sizes), strict=True)
         ):
             if size != state.shape[1]:
                 state = state[:, :size]
             # Gathered step by step, the gates are still in cache when they are used.
-            gates = x_rzc.index_select(0, rows).view(2, size, -1).baddbmm_(state, u)
+            gates = x_rzc.index_select(0, rows).view(2, size, -1)
+            if step:  # The first state is zero.
+                gates.baddbmm_(state, u)
             rz = gates.narrow(2, 0, 2 * width).sigmoid_()
             r, z, hn = gates.chunk(3, 2)
             n = x_n.index_select(0, rows).view_as(h_t).addcmul_(r, hn, value=2).sigmoid_()
@@ -82,7 +85,7 @@ class _Steps(torch.autograd.Function):
         dw_hh, dc = torch.zeros_like(w_hh), grad.new_zeros(2, width)
         carried = grad.new_zeros(2, 0, width)
         steps = zip(ctx.kept, pairs.split([2 * s for s in sizes]), _by_step(d, sizes), strict=True)
-        for (rz, r, z, hn, n, before), rows, d_t in reversed(list(steps)):
+        for step, ((rz, r, z, hn, n, before), rows, d_t) in reversed(list(enumerate(steps))):
             dh = grad.index_select(0, rows).view_as(n)
             dh.narrow(1, 0, carried.shape[1]).add_(carried)
             dr, dz, dhn = d_t.chunk(3, 2)
@@ -93,8 +96,9 @@ class _Steps(torch.autograd.Function):
             dc += torch.mul(dn, r, out=dhn).sum(1)
             drz = d_t.narrow(2, 0, 2 * width)
             aten.sigmoid_backward.grad_input(drz, rz, grad_input=drz)
-            carried.baddbmm_(d_t, w_hh)
-            dw_hh.baddbmm_(d_t.mT, before)
+            if step:
+                carried.baddbmm_(d_t, w_hh)
+                dw_hh.baddbmm_(d_t.mT, before)
             dhn.copy_(dn)  # d now holds the gradient of W x + b.
         # Sums each distinct input's rows; embedding_bag does that much faster than index_add.
         counts = torch.bincount(source, minlength=2 * ctx.distinct)

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow
 import torch
-from datasets import Dataset
 from tqdm.auto import tqdm
 
 from ..documents.corpus import Example, Source
@@ -105,19 +103,22 @@ def _marked(row: Example, document: Encoded) -> np.ndarray:
 
 def encode_split(
     rows: Sequence[Example], tokenizer: HierSelectTokenizer, labels: Labels
-) -> Dataset:
-    targets = labels.encode([row.label for row in rows], [row.id for row in rows])
-    columns: dict[str, list[Any]] = {"input_ids": [], "sentence_lengths": [], "marked": []}
-    progress = tqdm(rows, desc="Tokenising", disable=None, leave=False)
+) -> list[dict[str, Any]]:
+    """Plain arrays: a GRU's step is so short that converting Arrow rows would slow it."""
+    targets = iter(labels.encode([row.label for row in rows], [row.id for row in rows]))
+    progress, encoded = tqdm(rows, desc="Tokenising", disable=None, leave=False), []
     for batch in batches(progress, lambda row: len(row.document.text)):
-        encoded = tokenizer.encode_documents([row.document for row in batch])
-        for row, document in zip(batch, encoded, strict=True):
-            columns["input_ids"].append(document.ids)
-            columns["sentence_lengths"].append(document.lengths)
-            columns["marked"].append(_marked(row, document))
-    table = pyarrow.table({**columns, "labels": list(targets)})
-    # A given fingerprint spares hashing the table; nothing is ever cached under it.
-    return Dataset(table, fingerprint="encoded").with_format("numpy")
+        documents = tokenizer.encode_documents([row.document for row in batch])
+        encoded += [
+            {
+                "input_ids": document.ids,
+                "sentence_lengths": np.array(document.lengths),
+                "marked": _marked(row, document),
+                "labels": next(targets),
+            }
+            for row, document in zip(batch, documents, strict=True)
+        ]
+    return encoded
 
 
 class Collator:

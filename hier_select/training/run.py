@@ -165,9 +165,7 @@ def _calibrate_budget(model: Classifier, validation: Any) -> None:
     collate = data.Collator()
     with model.eval().pooling.calibrating():
         for start in range(0, len(validation), 128):
-            batch = collate(
-                validation.__getitems__(range(start, min(start + 128, len(validation))))
-            )
+            batch = collate(validation[start : start + 128])
             model(**{name: tensor.to(model.device) for name, tensor in batch.items()})
 
 
