@@ -56,6 +56,14 @@ class Config(PreTrainedConfig):
 class Model(PreTrainedModel):
     accepts_loss_kwargs = False
 
+    def post_init(self) -> None:
+        super().post_init()
+        # transformers asks only direct children which weights they tie, and encoders lie deeper.
+        for name, module in self.named_modules():
+            if name and isinstance(module, PreTrainedModel):
+                tied = module.all_tied_weights_keys.items()
+                self.all_tied_weights_keys.update({f"{name}.{k}": f"{name}.{v}" for k, v in tied})
+
     def _init_weights(self, module: nn.Module) -> None:
         # transformers guards torch.nn.init here, so weights already loaded stay as they are.
         if isinstance(module, nn.Embedding):

@@ -153,9 +153,12 @@ def test_every_key_is_documented(page, kinds):
 def test_links_in_the_docs_lead_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     links = [
-        page.parent / link
+        (page.parent / (file or page.name), heading)
         for page in pages
-        for link in re.findall(r"\]\(([^):#]+)[#)]", page.read_text("utf-8"))
+        for file, heading in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text("utf-8"))
     ]
     assert links
-    assert [link for link in links if not link.exists()] == []
+    for target, heading in links:
+        assert target.exists()
+        if heading:
+            assert f"# {heading.replace('-', ' ')}\n" in target.read_text("utf-8").lower()

@@ -96,11 +96,17 @@ class Backbone(nn.Module):
         rows = list(ids.split(sequences.lengths.tolist()))
         return self._recall(rows, self._store) if self._store else torch.cat(self._encode(rows))
 
+    def _recomputes(self) -> bool:
+        return any(getattr(part, "gradient_checkpointing", False) for part in self.model.modules())
+
     def _encode(self, rows: list[Tensor]) -> list[Tensor]:
         sizes = [len(row) for row in rows]
         order = sorted(range(len(rows)), key=lambda i: -sizes[i])
         # One lookup for all chunks: each one costs a dense gradient of the whole table.
         embedded = self.model.get_input_embeddings()(torch.cat(rows)).split(sizes) if rows else ()
+        # On a CPU the fused attention's backward pass is slow for short sequences. Recomputed
+        # layers would not use the kernel that their forward pass did.
+        plain = self.training and self.model.device.type == "cpu" and not self._recomputes()
         states: dict[int, Tensor] = {}
         while len(states) < len(rows):
             longest = sizes[order[len(states)]]
@@ -112,8 +118,6 @@ class Backbone(nn.Module):
             batch = nn.utils.rnn.pad_sequence([embedded[i] for i in group], batch_first=True)
             lengths = [sizes[i] for i in group]
             mask = torch.arange(longest, device=batch.device) < rows[0].new_tensor(lengths)[:, None]
-            # On a CPU the fused kernel's backward pass is slow for short sequences.
-            plain = self.training and batch.is_cpu and not self.model.is_gradient_checkpointing
             with sdpa_kernel(SDPBackend.MATH) if plain and longest <= 256 else nullcontext():
                 hidden = self.model(
                     inputs_embeds=batch, attention_mask=mask.long()

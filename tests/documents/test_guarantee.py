@@ -84,6 +84,22 @@ def test_arbitrary_unicode(trained, kind, text):
     check(explainer(trained(kind)), text)
 
 
+@pytest.mark.parametrize("role", ["encoder", "reader"])
+def test_an_encoder_with_tied_weights_reloads(role, tmp_path):
+    encoder = models.tiny_encoder("unigram", tmp_path / "encoder")
+    config = transformers.T5Config(vocab_size=120, d_model=8, d_kv=4, d_ff=8, num_layers=1)
+    original = transformers.T5EncoderModel(config)
+    original.save_pretrained(encoder)
+    training = {"output_dir": tmp_path / "model", "max_steps": 1, "learning_rate": 0.0}
+    model = {role: encoder} | ({"selector_epochs": 1} if role == "reader" else {})
+    hier_select.train({"model": model, "training": training}, models.dataset_for("gru", 20))
+    pipe = models.explainer(tmp_path / "model")
+    (loaded,) = [m for m in pipe.model.modules() if isinstance(m, transformers.T5EncoderModel)]
+    assert loaded.encoder.embed_tokens.weight is loaded.shared.weight
+    assert loaded.shared.weight.equal(original.shared.weight)
+    assert check(pipe, TEXTS[0])["faithful"]
+
+
 @pytest.mark.skipif(
     not os.environ.get("HIER_SELECT_HUB"), reason="HIER_SELECT_HUB=1 allows downloads"
 )
