@@ -224,6 +224,7 @@ def figure5(args: argparse.Namespace) -> None:
                     standardise(scores, bags) if normalize else scores,
                     40,
                     density=True,
+                    log=not normalize,
                     histtype="step",
                     label=name.upper(),
                 )

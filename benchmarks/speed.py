@@ -18,6 +18,7 @@ from statistics import median
 
 import torch
 
+import hier_select
 from hier_select.process import tune_process
 
 from . import workloads
@@ -86,7 +87,32 @@ def _measure() -> tuple[float, float]:
     return rate, max(child, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) / 1000
 
 
-def compare(systems: dict[str, Callable[[], workloads.Workload]], rounds: int, warm: bool) -> None:
+def plot(path: Path, rates: dict[str, float], args: argparse.Namespace) -> None:
+    """Accuracy on the rows that the cascade was tested on, against the rates just measured."""
+    from .plots import figure_of
+
+    rows = workloads.subset(args.data / "test.parquet", args.test_samples, 42)
+
+    def accuracy(folder: Path, k: int | None = None) -> float:
+        with torch.autocast("cpu", enabled=args.bf16 and k is not None):
+            return 100 * hier_select.evaluate(folder, rows, top_k=k)["accuracy"]
+
+    flat = 100 * json.loads((args.flat / "metrics.json").read_text())["accuracy"]
+    cascade = [(rates[f"cascade, K={k}"], accuracy(args.cascade, k)) for k in args.k]
+    glove = (rates["GloVe, text to record"], accuracy(args.faithful))
+    print(json.dumps({"full encoder": flat, "cascade": cascade, "GloVe": glove}))
+    with figure_of(path, 1) as (panel,):
+        panel.plot(rates["full encoder"], flat, "s", label="MiniLM, every token")
+        panel.plot(*zip(*cascade, strict=True), "o-", label="cascade")
+        for k, point in zip(args.k, cascade, strict=True):
+            panel.annotate(f"K={k}", point, (6, 2), textcoords="offset points")
+        panel.plot(*glove, "^", label="GloVe, K=3 (trained on more reviews)")
+        panel.set(xscale="log", xlabel="reviews a second", ylabel="IMDB accuracy (%)")
+
+
+def compare(
+    systems: dict[str, Callable[[], workloads.Workload]], rounds: int, warm: bool
+) -> dict[str, float]:
     with ExitStack() as stack:
         pools = {
             name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
@@ -108,13 +134,14 @@ def compare(systems: dict[str, Callable[[], workloads.Workload]], rounds: int, w
             "peak_mb": round(runs[-1][name][1]),
         }
         print(json.dumps(row), flush=True)
+    return {name: median(run[name][0] for run in runs) for name in systems}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="IMDB's train.parquet and test.parquet")
     parser.add_argument("--vectors", default="glove.6B.50d")
-    for name in ("han", "faithful", "cascade"):
+    for name in ("han", "faithful", "cascade", "flat"):
         parser.add_argument(
             f"--{name}", type=Path, default=Path(f"out/imdb-{name}"), help="a trained model"
         )
@@ -122,14 +149,20 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=12)
     parser.add_argument("--batch-size", type=int, default=64)
-    parser.add_argument("--k", type=int, nargs="+", default=[1, 2, 3, 4, 6], help="for the cascade")
+    parser.add_argument("--k", type=int, nargs="+", default=[1, 2, 4], help="for the cascade")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--triton", action="store_true", help="the fused GRU, on a GPU")
     parser.add_argument("--bf16", action="store_true", help="for the cascade and the full encoder")
+    parser.add_argument("--plot", type=Path, help="needs the rationale and cascade comparisons")
+    parser.add_argument(
+        "--test-samples", type=int, default=4000, help="as the flat model was tested"
+    )
     args = parser.parse_args()
-    chosen = comparisons(args)
+    chosen, rates = comparisons(args), {}
     for name in args.only or chosen:
-        compare(chosen[name], args.rounds, warm=name not in ("gradients", "command"))
+        rates |= compare(chosen[name], args.rounds, warm=name not in ("gradients", "command"))
+    if args.plot:
+        plot(args.plot, rates, args)
 
 
 if __name__ == "__main__":
