@@ -5,6 +5,8 @@ within each sequence. Both directions then advance together on contiguous slices
 hand-written backward pass works in place.
 """
 
+from collections.abc import Callable
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,7 +17,16 @@ from torch.autograd.function import once_differentiable
 from .ragged import Ragged
 
 aten = torch.ops.aten
-TRITON_MAX_HIDDEN = 64  # The recurrent weights must fit on chip.
+FUSED_MAX_HIDDEN = 64  # The recurrent weights must fit on chip.
+
+
+@cache
+def _compiled_steps() -> Callable[..., Tensor] | None:
+    try:
+        from .gru_numba import states
+    except (ImportError, RuntimeError):  # Numba is absent, or has nowhere to write its cache.
+        return None
+    return states
 
 
 def _layout(sequences: Ragged) -> tuple[list[int], Tensor, Tensor]:
@@ -125,8 +136,15 @@ class BiGRU(nn.Module):
             nn.init.uniform_(parameter, -(self.hidden**-0.5), self.hidden**-0.5)
 
     def _uses_triton(self, x: Tensor) -> bool:
-        covered = self.triton and x.is_cuda and self.hidden <= TRITON_MAX_HIDDEN
+        covered = self.triton and x.is_cuda and self.hidden <= FUSED_MAX_HIDDEN
         return covered and find_spec("triton") is not None
+
+    def _plain_or_compiled(self, projected: Tensor) -> Callable[..., Tensor]:
+        covered = projected.is_cpu and projected.dtype == torch.float32
+        predicting = not (self.training or torch.is_grad_enabled())
+        if covered and predicting and self.hidden <= FUSED_MAX_HIDDEN:
+            return _compiled_steps() or _Steps.apply
+        return _Steps.apply
 
     def forward(self, x: Tensor, sequences: Ragged, index: Tensor | None = None) -> Tensor:
         """With `index` the input is `x[index]`, and each row of `x` is projected only once."""
@@ -149,5 +167,6 @@ class BiGRU(nn.Module):
             else:
                 index = torch.arange(len(x), device=x.device) if index is None else index
                 w_hh = w_hh if torch.is_grad_enabled() else w_hh.detach()  # Nothing is then kept.
-                states = _Steps.apply(projected, index, w_hh, c.clone(), sequences)
+                steps = self._plain_or_compiled(projected)
+                states = steps(projected, index, w_hh, c.clone(), sequences)
         return states.to(self.w_ih.dtype)

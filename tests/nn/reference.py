@@ -35,7 +35,8 @@ def assert_equals_torch(lengths, hidden, indexed=False, device="cpu", triton=Fal
     found = ours.to(device)(*arguments).cpu()
     assert_close(found, wanted)
     with torch.no_grad():
-        assert_close(ours(*arguments).cpu(), wanted)
+        for training in (False, True):  # Prediction has a path of its own.
+            assert_close(ours.train(training)(*arguments).cpu(), wanted)
     direction = torch.randn_like(wanted)
     wanted.backward(direction)
     gradients = torch.autograd.grad(found, [x, *ours.parameters()], direction)

@@ -1,0 +1,90 @@
+"""The BiGRU's recurrence as one compiled loop, for prediction on a CPU.
+
+Torch spends more of a step on dispatch and temporaries than on arithmetic. Here a block of
+sequences runs from start to end while its gates stay in cache.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from .ragged import Ragged
+
+BLOCK = 16  # Products this small stay on their own thread in BLAS.
+THREAD_ROWS = 512  # Fewer do not repay starting a thread.
+
+f32 = np.float32
+_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+
+
+@_compiled
+def _tanh(values: Any, count: int) -> None:
+    """In place. The [7/6] Padé approximant at x/2, then the double-angle formula.
+
+    Unlike the C library's tanh it is vectorised, and it is as exact as float32 arithmetic.
+    """
+    for i in range(count):
+        y = f32(0.5) * values[i]
+        y = f32(4.5) if y > f32(4.5) else f32(-4.5) if y < f32(-4.5) else y  # NaN passes.
+        s = y * y
+        p = y * (f32(135135) + s * (f32(17325) + s * (f32(378) + s)))
+        q = f32(135135) + s * (f32(62370) + s * (f32(3150) + s * f32(28)))
+        values[i] = f32(2) * p * q / (p * p + q * q)
+
+
+@_compiled
+def _run(
+    x: Any, index: Any, u: Any, c: Any, starts: Any, lengths: Any, out: Any, jobs: Any
+) -> None:
+    """A job is one direction of one block. Sequences come longest first."""
+    width, half = u.shape[1], f32(0.5)
+    h, n = np.empty((BLOCK, width), f32), np.empty((BLOCK, width), f32)
+    rz, uh = np.empty((BLOCK, 2 * width), f32), np.empty((BLOCK, 3 * width), f32)
+    flat_rz, flat_n, rows = rz.reshape(-1), n.reshape(-1), np.empty(BLOCK, np.int64)
+    for job in jobs:
+        first, side = job // 2 * BLOCK, job % 2
+        size = min(BLOCK, len(lengths) - first)
+        h.fill(0)
+        for step in range(lengths[first]):
+            while lengths[first + size - 1] <= step:
+                size -= 1
+            np.dot(h[:size], u[side], uh[:size])
+            for i in range(size):
+                rows[i] = starts[first + i] + (lengths[first + i] - 1 - step if side else step)
+                source = index[rows[i]]
+                for j in range(2 * width):  # σ(a) = (1 + tanh(a / 2)) / 2
+                    rz[i, j] = half * (x[source, side, j] + uh[i, j])
+            _tanh(flat_rz, size * 2 * width)
+            for i in range(size):
+                source = index[rows[i]]
+                for j in range(width):
+                    last = np.uint64(2 * width + j)  # Unsigned, or the loop is not vectorised.
+                    reset = half + half * rz[i, j]
+                    n[i, j] = x[source, side, last] + reset * (uh[i, last] + c[side, j])
+            _tanh(flat_n, size * width)
+            for i in range(size):
+                row = rows[i]
+                for j in range(width):
+                    update = half + half * rz[i, np.uint64(width + j)]
+                    h[i, j] = out[row, side, j] = n[i, j] + update * (h[i, j] - n[i, j])
+
+
+def states(projected: Tensor, index: Tensor, w_hh: Tensor, c: Tensor, sequences: Ragged) -> Tensor:
+    """The forward pass of `gru._Steps`, in float32."""
+    lengths, order = sequences.lengths.sort(descending=True, stable=True)
+    out = projected.new_empty(len(index), 2, w_hh.shape[2])
+    tensors = (projected, index, w_hh.mT, c, sequences.starts[order], lengths, out)
+    run = partial(_run, *(tensor.detach().contiguous().numpy() for tensor in tensors))
+    jobs = 2 * -(-len(lengths) // BLOCK)
+    threads = min(torch.get_num_threads(), jobs, 1 + len(index) // THREAD_ROWS)
+    with ThreadPoolExecutor(threads) as pool:
+        others = [pool.submit(run, np.arange(i, jobs, threads)) for i in range(1, threads)]
+        run(np.arange(0, jobs, threads))
+    for other in others:
+        other.result()
+    return out.flatten(1)
