@@ -1,6 +1,5 @@
 # IMDB from three sentences, each read by a fine-tuned MiniLM.
 # hier-select train recipes/imdb/pretrained.yaml
-# Results: docs/results.md
 data:
   path: stanfordnlp/imdb
 model:

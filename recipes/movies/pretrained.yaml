@@ -1,6 +1,5 @@
 # ERASER Movies from 30% of the sentences, each read by a fine-tuned MiniLM.
 # hier-select train recipes/movies/pretrained.yaml
-# Results: docs/rationales.md
 data:
   path: eraser-benchmark/movie_rationales
   revision: refs/convert/parquet

@@ -1,6 +1,5 @@
 # Reuters-21578 ModApte with a fine-tuned MiniLM. Each topic has its own two sentences.
 # hier-select train recipes/reuters/pretrained.yaml
-# Results: docs/results.md
 data:
   path: ucirvine/reuters21578
   revision: refs/convert/parquet
