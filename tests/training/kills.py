@@ -3,6 +3,7 @@
 Each victim is a fork of this process, so the moments fall in the work and not in the imports.
 """
 
+import gc
 import json
 import os
 import random
@@ -65,16 +66,21 @@ def newest(folder):
 
 
 def assert_as_unbroken(folder):
-    found, wanted = (load_file(path / "model.safetensors") for path in (folder, root / "unbroken"))
+    """The last step's weights too, since the best may come from before any kill."""
+    found, wanted = (
+        [load_file(path / "model.safetensors") for path in (run, checkpoints(run)[-1])]
+        for run in (folder, root / "unbroken")
+    )
     torch.testing.assert_close(found, wanted, atol=0, rtol=0)
 
 
 train(root / "warm")
+gc.freeze()  # Or each fork spends its time in a collection that copies every page.
 seconds = timed(lambda: train(root / "unbroken"))
 folder, kills, resumed = root / "run", 0, 0
 while kills < KILLS:
     before = newest(folder)
-    kills += killed(lambda folder=folder: train(folder), seconds / 2)
+    kills += killed(lambda folder=folder: train(folder), seconds)
     assert newest(folder) >= before
     resumed += before > 0
     for checkpoint in checkpoints(folder):
