@@ -51,7 +51,8 @@ class SentenceEncoder(nn.Module):
         if isinstance(self.words, BiGRU) and ids.is_cpu:
             # A batch has five tokens to each distinct word, which then share a dropout mask.
             # On a GPU, finding them would make the host wait.
-            distinct, index = ids.unique(return_inverse=True)
+            seen = torch.bincount(ids) > 0  # Several times as fast as `unique`, which sorts.
+            distinct, index = seen.nonzero()[:, 0], seen.cumsum(0).index_select(0, ids) - 1
             return self.words(self.dropout(self.embedding(distinct)), sentences, index)
         return self.words(self.dropout(self.embedding(ids)), sentences)
 

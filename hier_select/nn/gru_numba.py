@@ -5,7 +5,6 @@ sequences runs from start to end while its gates stay in cache.
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import numba
@@ -17,6 +16,7 @@ from .ragged import Ragged
 
 BLOCK = 16  # Products this small stay on their own thread in BLAS.
 THREAD_ROWS = 512  # Fewer do not repay starting a thread.
+SHARES = 12  # for each thread
 
 f32 = np.float32
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
@@ -79,12 +79,19 @@ def states(projected: Tensor, index: Tensor, w_hh: Tensor, c: Tensor, sequences:
     lengths, order = sequences.lengths.sort(descending=True, stable=True)
     out = projected.new_empty(len(index), 2, w_hh.shape[2])
     tensors = (projected, index, w_hh.mT, c, sequences.starts[order], lengths, out)
-    run = partial(_run, *(tensor.detach().contiguous().numpy() for tensor in tensors))
-    jobs = 2 * -(-len(lengths) // BLOCK)
-    threads = min(torch.get_num_threads(), jobs, 1 + len(index) // THREAD_ROWS)
+    arrays = [tensor.detach().contiguous().numpy() for tensor in tensors]
+    jobs = np.arange(2 * -(-len(lengths) // BLOCK))
+    threads = min(torch.get_num_threads(), len(jobs), 1 + len(index) // THREAD_ROWS)
+    # Shares are taken as threads come free: torch's idle workers spin, and slow some of ours.
+    shares = iter(np.array_split(jobs, min(len(jobs), SHARES * threads)))
+
+    def work() -> None:
+        for share in shares:
+            _run(*arrays, share)
+
     with ThreadPoolExecutor(threads) as pool:
-        others = [pool.submit(run, np.arange(i, jobs, threads)) for i in range(1, threads)]
-        run(np.arange(0, jobs, threads))
+        others = [pool.submit(work) for _ in range(1, threads)]
+        work()
     for other in others:
         other.result()
     return out.flatten(1)
