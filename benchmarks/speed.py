@@ -160,7 +160,7 @@ def main() -> None:
     args = parser.parse_args()
     chosen, rates = comparisons(args), {}
     for name in args.only or chosen:
-        rates |= compare(chosen[name], args.rounds, warm=name not in ("gradients", "command"))
+        rates |= compare(chosen[name], args.rounds, warm=name != "command")
     if args.plot:
         plot(args.plot, rates, args)
 
