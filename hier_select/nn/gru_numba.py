@@ -10,6 +10,8 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from llvmlite import ir
+from numba.extending import intrinsic
 from torch import Tensor
 
 from .ragged import Ragged
@@ -17,9 +19,32 @@ from .ragged import Ragged
 BLOCK = 16  # Products this small stay on their own thread in BLAS.
 THREAD_ROWS = 512  # Fewer do not repay starting a thread.
 SHARES = 12  # for each thread
+LINE = 64  # bytes in a cache line
 
 f32 = np.float32
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+
+
+@intrinsic
+def _fetch_line(_: Any, address: Any) -> Any:
+    """LLVM's prefetch, for which numba has no function. It is a hint, and never faults."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        i32, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, i32, i32, i32])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        read, nearest_cache, data = i32(0), i32(3), i32(1)
+        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), read, nearest_cache, data])
+
+    return numba.void(numba.int64), emit
+
+
+@numba.njit(inline="always")
+def _fetch(array: Any, row: int, side: int) -> None:
+    """Starts to load `array[row, side]`. Waiting for scattered rows took a fifth of the time."""
+    start = np.int64(array.ctypes.data) + row * array.strides[0] + side * array.strides[1]
+    for address in range(start, start + array.strides[1] + LINE - 1, LINE):
+        _fetch_line(address)
 
 
 @_compiled
@@ -57,6 +82,7 @@ def _run(
             for i in range(size):
                 rows[i] = starts[first + i] + (lengths[first + i] - 1 - step if side else step)
                 source = index[rows[i]]
+                _fetch(out, rows[i], side)
                 for j in range(2 * width):  # σ(a) = (1 + tanh(a / 2)) / 2
                     rz[i, j] = half * (x[source, side, j] + uh[i, j])
             _tanh(flat_rz, size * 2 * width)
@@ -69,6 +95,8 @@ def _run(
             _tanh(flat_n, size * width)
             for i in range(size):
                 row = rows[i]
+                if step + 1 < lengths[first + i]:
+                    _fetch(x, index[row - 1 if side else row + 1], side)
                 for j in range(width):
                     update = half + half * rz[i, np.uint64(width + j)]
                     h[i, j] = out[row, side, j] = n[i, j] + update * (h[i, j] - n[i, j])
