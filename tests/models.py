@@ -1,6 +1,7 @@
 """Tiny models of every kind, trained on generated reviews."""
 
 import random
+import re
 from pathlib import Path
 
 import torch
@@ -24,7 +25,7 @@ KINDS = {
     "wordpiece": {"encoder": "wordpiece"},
     "bytes": {"encoder": "bytes"},
     "unigram": {"encoder": "unigram"},
-    "cascade": {"reader": "wordpiece", "selector_epochs": 5},
+    "cascade": {"reader": "wordpiece"},
     "han": {"sentence_pooling": {"name": "attention", "hidden": 8}},
     "paper": {"faithful": False, "word_pooling": {**DMIS, "k": 2, "normalize": True}},
     "milnet": {
@@ -43,33 +44,39 @@ def tiny_encoder(kind, folder):
     if folder.exists():
         return str(folder)
     special = ["<s>", "<pad>", "</s>", "<unk>"]
-    common = {"special_tokens": special, "show_progress": False}
+    texts = [row["text"] for row in reviews(100, seed=0)]
+    # The WordPiece and Unigram trainers break ties in hash order, so those pieces are listed
+    # here. A word of over five letters is two pieces.
+    words = sorted({word for text in texts for word in re.findall(r"\w+", text.lower())})
+    heads, tails = [word[:5] for word in words], [word[5:] for word in words if word[5:]]
+    letters = sorted(set("".join(texts) + "".join(words)) - {" "})
     if kind == "wordpiece":
-        backend = Tokenizer(backends.WordPiece(unk_token="<unk>"))
+        pieces = [*special, *letters, *heads, *(f"##{tail}" for tail in letters + tails)]
+        numbered = {piece: i for i, piece in enumerate(dict.fromkeys(pieces))}
+        backend = Tokenizer(backends.WordPiece(numbered, unk_token="<unk>"))
         backend.normalizer, backend.pre_tokenizer = (
             normalizers.BertNormalizer(),
             pre_tokenizers.BertPreTokenizer(),
         )
-        trainer, config = (
-            trainers.WordPieceTrainer(vocab_size=160, **common),
-            transformers.BertConfig,
-        )
+        config = transformers.BertConfig
     elif kind == "bytes":
         backend = Tokenizer(backends.BPE())
         backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-        alphabet = pre_tokenizers.ByteLevel.alphabet()
-        trainer, config = (
-            trainers.BpeTrainer(vocab_size=380, initial_alphabet=alphabet, **common),
-            transformers.RobertaConfig,
+        trainer = trainers.BpeTrainer(
+            vocab_size=380,
+            initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+            special_tokens=special,
+            show_progress=False,
         )
+        backend.train_from_iterator(texts, trainer)
+        config = transformers.RobertaConfig
     else:
-        backend = Tokenizer(backends.Unigram())
+        pieces = [*special, "▁", *letters, *(f"▁{head}" for head in heads), *tails]
+        scored = [(piece, -1.0) for piece in dict.fromkeys(pieces)]
+        backend = Tokenizer(backends.Unigram(scored, special.index("<unk>")))
         backend.normalizer, backend.pre_tokenizer = normalizers.NFKC(), pre_tokenizers.Metaspace()
-        trainer, config = (
-            trainers.UnigramTrainer(vocab_size=120, unk_token="<unk>", **common),
-            transformers.XLMRobertaConfig,
-        )
-    backend.train_from_iterator([row["text"] for row in reviews(100, seed=0)], trainer)
+        config = transformers.XLMRobertaConfig
+    backend.add_special_tokens(special)
     backend.post_processor = processors.TemplateProcessing(
         single="<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 2)]
     )

@@ -88,7 +88,7 @@ def test_the_defaults_learn_and_select_opinions(cli, corpus, tmp_path):
     [
         ("han", "accuracy", 0.85, 1),
         ("milnet", "accuracy", 0.85, 1),
-        ("cascade", "accuracy", 0.7, 1),
+        ("cascade", "accuracy", 0.85, 1),
         ("per_label", "micro_f1", 0.9, 1),
         ("regression", "mae", 0, 5),
     ],
