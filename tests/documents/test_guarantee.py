@@ -87,7 +87,8 @@ def test_arbitrary_unicode(trained, kind, text):
 @pytest.mark.parametrize("role", ["encoder", "reader"])
 def test_an_encoder_with_tied_weights_reloads(role, tmp_path):
     encoder = models.tiny_encoder("unigram", tmp_path / "encoder")
-    config = transformers.T5Config(vocab_size=120, d_model=8, d_kv=4, d_ff=8, num_layers=1)
+    size = transformers.AutoConfig.from_pretrained(encoder).vocab_size
+    config = transformers.T5Config(vocab_size=size, d_model=8, d_kv=4, d_ff=8, num_layers=1)
     original = transformers.T5EncoderModel(config)
     original.save_pretrained(encoder)
     training = {"output_dir": tmp_path / "model", "max_steps": 1, "learning_rate": 0.0}
