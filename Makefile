@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install quickstart test
+.PHONY: install quickstart test gpu-check
 
 install: .venv/installed
 
@@ -23,3 +23,7 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+# It downloads nothing, so it uses .venv if that is there, and otherwise the Python at hand.
+gpu-check:
+	HF_HUB_OFFLINE=1 $(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from sklearn.preprocessing import StandardScaler
 
-from hier_select.bags import validation
-from hier_select.bags.bagset import BagSet
-from hier_select.bags.downloads import CATALOG
-from hier_select.bags.files import read_bags
-from hier_select.bags.fitting import build_config, fit
-from hier_select.bags.settings import DataSettings, Recipe, TrainingSettings
+from hier_select.bags import cross_validation as validation
+from hier_select.bags.data.bagset import BagSet
+from hier_select.bags.data.downloads import CATALOG
+from hier_select.bags.data.files import read_bags
+from hier_select.bags.training import build_config, fit
+from hier_select.config.bags import DataSettings, Recipe, TrainingSettings
+from hier_select.config.recipe import read_sections
 from hier_select.nn import Ragged
+from hier_select.nn.process import tune_process
 from hier_select.nn.selection import standardise
-from hier_select.process import tune_process
-from hier_select.recipe import read_sections
 
 from .shallow_bags import BASELINES
 
@@ -55,7 +55,7 @@ SCHEDULES = [
 
 def bags_of(args: argparse.Namespace, name: str) -> BagSet:
     path = next(args.data.rglob(f"{name}.mat")) if args.data else name
-    return read_bags(DataSettings(str(path)), labelled=True)
+    return read_bags(DataSettings(path=str(path)), labelled=True)
 
 
 def our_recipe(args: argparse.Namespace, file: str, flags: dict | None = None) -> Recipe:

@@ -13,10 +13,10 @@ import torch
 from torch import nn
 from torchmil.models import ABMIL
 
-from hier_select.bags.bagset import BagSet
-from hier_select.bags.settings import Recipe
-from hier_select.bags.validation import cross_validate, fold_masks
-from hier_select.process import tune_process
+from hier_select.bags.cross_validation import cross_validate, fold_masks
+from hier_select.bags.data.bagset import BagSet
+from hier_select.config.bags import Recipe
+from hier_select.nn.process import tune_process
 
 from .bag_tables import CLASSIC, bags_of, our_recipe
 

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 import hier_select
-from hier_select.process import tune_process
-from hier_select.recipe import read_sections
+from hier_select.config.recipe import read_sections
+from hier_select.nn.process import tune_process
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 

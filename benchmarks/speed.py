@@ -19,7 +19,7 @@ from statistics import median
 import torch
 
 import hier_select
-from hier_select.process import tune_process
+from hier_select.nn.process import tune_process
 
 from . import workloads
 

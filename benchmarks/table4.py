@@ -8,9 +8,9 @@ import argparse
 from pathlib import Path
 
 import hier_select
-from hier_select.options import Typed
-from hier_select.process import tune_process
-from hier_select.recipe import read_sections
+from hier_select.config.recipe import read_sections
+from hier_select.nn.process import tune_process
+from hier_select.options import RawFlag
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 MODELS = {
@@ -31,7 +31,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, default=Path("out/table4"))
     args, rest = parser.parse_known_args(argv)
     given = {
-        key: Typed(value) for key, value in (flag.removeprefix("--").split("=", 1) for flag in rest)
+        key: RawFlag(value)
+        for key, value in (flag.removeprefix("--").split("=", 1) for flag in rest)
     }
     for name, (recipe, flags) in MODELS.items():
         cells = []

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 
-from hier_select.documents.corpus import Source
+from hier_select.documents.data.source import Source
 from hier_select.rationales.scoring import independent_classifier
 
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import torch
 
 import hier_select
-from hier_select.documents.corpus import Example
+from hier_select.config.recipe import read_sections
+from hier_select.documents.data.columns import Example
 from hier_select.documents.inference import batches, flat_inputs, load, logits_of
 from hier_select.documents.sentences import Document
 from hier_select.nn.gru import BiGRU
-from hier_select.rationales.records import Explainer
-from hier_select.recipe import read_sections
+from hier_select.rationales.explainer import Explainer
 
 from . import packed_han
 from .flat_encoder import MINILM, FlatClassifier, subset
@@ -108,7 +108,7 @@ def explain(
                 if rationale:
                     explainer.records(explainer.read(batch))
                 else:
-                    explainer.labels.answers(logits_of(model, explainer.encode(batch)))
+                    explainer.task.answers(logits_of(model, explainer.encode(batch)))
 
     return len(examples), work
 

@@ -3,39 +3,60 @@
 Importing the package registers its models and its pipeline with transformers.
 """
 
-import sys
-from importlib import import_module
-from pathlib import Path
+from importlib import import_module, metadata
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from .errors import InputError
-    from .nn import register_pooling
-    from .rationales.evaluation import evaluate
-    from .training.run import train
+from .errors import InputError
+from .registration import register_with_transformers
 
-__all__ = ["InputError", "evaluate", "register_pooling", "train"]
+if TYPE_CHECKING:
+    from .api import evaluate, load, predict
+    from .documents.encoders import WordEncoder, register_encoder
+    from .documents.training.cross_validation import cross_validate
+    from .documents.training.run import new_model, train
+    from .estimator import DocumentClassifier
+    from .io.writers import Writer, register_format
+    from .nn import register_pooling
+
+__all__ = [
+    "DocumentClassifier",
+    "InputError",
+    "WordEncoder",
+    "Writer",
+    "cross_validate",
+    "evaluate",
+    "load",
+    "new_model",
+    "predict",
+    "register_encoder",
+    "register_format",
+    "register_pooling",
+    "train",
+]
+# Each name is imported when it is first used, since torch takes seconds to load.
 _HOMES = {
-    "InputError": ".errors",
-    "evaluate": ".rationales.evaluation",
+    **dict.fromkeys(("evaluate", "load", "predict"), ".api"),
+    **dict.fromkeys(("new_model", "train"), ".documents.training.run"),
+    **dict.fromkeys(("WordEncoder", "register_encoder"), ".documents.encoders"),
+    **dict.fromkeys(("Writer", "register_format"), ".io.writers"),
+    "cross_validate": ".documents.training.cross_validation",
+    "DocumentClassifier": ".estimator",
     "register_pooling": ".nn",
-    "train": ".training.run",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return metadata.version(__name__)
+    if name in ("bags", "nn"):
+        return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name], __name__), name)
 
 
-def _is_command_line() -> bool:
-    """Python imports this file before the command starts, and `--help` must not wait for torch."""
-    program = sys.argv[0] if sys.argv else ""
-    if program == "-m":
-        return sys.orig_argv[-len(sys.argv)] in (__name__, f"-m{__name__}")
-    return Path(program).stem == "hier-select"
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "bags", "nn"]
 
 
-if not _is_command_line():
-    import_module(".auto", __name__)
+register_with_transformers()

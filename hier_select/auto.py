@@ -3,10 +3,12 @@
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from .bags import architectures  # noqa: F401  (they register)
 from .bags.modeling import HierSelectForBagClassification
 from .documents.configuration import HierSelectConfig
 from .documents.modeling import HierSelectForSequenceClassification
 from .documents.tokenizer import HierSelectTokenizer
+from .rationales import formats  # noqa: F401  (it registers its output formats)
 from .rationales.pipeline import RationalePipeline
 
 for _model in (HierSelectForSequenceClassification, HierSelectForBagClassification):

@@ -9,15 +9,27 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from .errors import InputError
-from .plain import printable
+from .io.escaping import printable
 
 RECIPE_HELP = (
     "Any recipe key is also a flag, as in --data.path reviews.csv --training.output_dir out "
     "--model.sentence_pooling.k 2. A wrong key lists the right ones; see also docs/recipes.md."
 )
+# Each command's module and function. Only the one that runs is imported.
+_COMMANDS = {
+    "train": (".documents.training.run", "train"),
+    "cross-validate": (".documents.training.cross_validation", "cross_validate"),
+    "evaluate": (".api", "evaluate"),
+    "predict": (".rationales.predict", "predict_command"),
+    "bags train": (".bags.commands", "train"),
+    "bags cross-validate": (".bags.commands", "cross_validate"),
+    "bags predict": (".bags.commands", "predict_command"),
+}
 
 
 def _top_k(text: str) -> float | str:
@@ -30,6 +42,14 @@ def _command(parent: Any, name: str, text: str, takes: str) -> argparse.Argument
     parser: argparse.ArgumentParser = parent.add_parser(
         name, help=text, description=text, allow_abbrev=False
     )
+    parser.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module or .py file that registers a pooling, an encoder or a format of your own",
+    )
     if takes == "recipe":
         parser.epilog = RECIPE_HELP
         parser.add_argument("recipe", nargs="?", metavar="RECIPE.yaml")
@@ -37,7 +57,6 @@ def _command(parent: Any, name: str, text: str, takes: str) -> argparse.Argument
     parser.add_argument("model", metavar="MODEL", help="a model folder, a checkpoint or a Hub id")
     parser.add_argument("data", metavar="DATA", help=takes)
     parser.add_argument("--encoding", default="utf-8", help="of text files (default: utf-8)")
-    parser.add_argument("--label-column", help="default: the one used in training")
     return parser
 
 
@@ -45,12 +64,19 @@ def _document_command(parent: Any, name: str, text: str) -> argparse.ArgumentPar
     parser = _command(parent, name, text, "a file, a folder, a Hub id, or - for standard input")
     parser.add_argument("--split", default="test", help="if DATA has several (default: test)")
     parser.add_argument("--text-column", action="append", help="repeat it to join several")
-    parser.add_argument("--revision", help="of a Hub data set")
-    parser.add_argument("--data-dir", help="of a Hub data set")
+    parser.add_argument("--label-column", action="append", help="repeat it for 0/1 columns")
+    for flag in ("--name", "--revision", "--data-dir"):
+        parser.add_argument(flag, help="of a Hub data set (default: as in training)")
+    parser.add_argument("--min-score", type=float, help="below this score, an answer abstains")
     parser.add_argument(
         "--top-k", type=_top_k, metavar="N_OR_SHARE", help="sentences to select: 3, 0.3 or all"
     )
     return parser
+
+
+def _add_output(parser: argparse.ArgumentParser, formats: str) -> None:
+    parser.add_argument("--output", metavar="FILE", help="default: standard output")
+    parser.add_argument("--format", help=f"{formats} (default: by FILE's ending)")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -60,6 +86,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True)
     _command(commands, "train", "Train a document model.", "recipe")
+    _command(commands, "cross-validate", "Score a recipe on folds of its training rows.", "recipe")
 
     evaluate = _document_command(commands, "evaluate", "Score a model on labelled documents.")
     evaluate.add_argument("--rationales", action="store_true", help="score the rationales too")
@@ -71,14 +98,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     predict = _document_command(commands, "predict", "Write a label and a rationale for each row.")
-    predict.add_argument(
-        "--output", metavar="FILE", help=".jsonl, .csv or .parquet (default: standard output)"
-    )
-    predict.add_argument(
-        "--format",
-        choices=["jsonl", "csv", "parquet", "eraser", "text"],
-        help="default: by FILE's ending",
-    )
+    _add_output(predict, "jsonl, csv, parquet, html, eraser or text")
     predict.add_argument("--html", metavar="FILE", help="also write a page for reviewing")
     predict.add_argument(
         "--all-sentences",
@@ -97,7 +117,8 @@ def build_parser() -> argparse.ArgumentParser:
         "Write a label and key instances for each bag.",
         "a file or a data set's name",
     )
-    predict.add_argument("--output", metavar="FILE", help="JSON Lines (default: standard output)")
+    _add_output(predict, "jsonl, csv or parquet")
+    predict.add_argument("--label-column", help="default: the one used in training")
     predict.add_argument("--bag-column", help="default: the one used in training")
     return parser
 
@@ -117,33 +138,35 @@ def _split_flags(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     return rest, flags
 
 
+def _import(name: str) -> None:
+    """A module in the working folder counts, as it does under `python -m`."""
+    folder, module = Path.cwd(), name
+    if name.endswith(".py"):
+        folder, module = Path(name).absolute().parent, Path(name).stem
+    sys.path.insert(0, str(folder))
+    try:
+        import_module(module)
+    except ImportError as error:
+        raise InputError(f"Could not import {name}: {error}.") from None
+    finally:
+        sys.path.remove(str(folder))
+
+
 def _run(options: dict[str, Any], flags: dict[str, str], out: Any) -> dict[str, Any] | None:
-    from .options import Typed
-    from .process import tune_process
-    from .recipe import read_sections
+    from .config.recipe import read_sections
+    from .nn.process import tune_process
+    from .options import RawFlag
 
-    command = (options.pop("command"), options.pop("action", None))
-    sections = read_sections(
-        options.get("recipe"), {key: Typed(value) for key, value in flags.items()}
-    )
     tune_process()
-    if command == ("train", None):
-        from .training.run import train
-
-        return train(sections)
-    if command == ("evaluate", None):
-        from .rationales.evaluation import evaluate
-
-        return evaluate(**options)
-    if command == ("predict", None):
-        from .rationales.predict import predict
-
-        return predict(**options, stdout=out)
-    from .bags import commands
-
-    if command[1] == "predict":
-        return commands.predict(**options, stdout=out)
-    return commands.train(sections) if command[1] == "train" else commands.cross_validate(sections)
+    for module in options.pop("modules"):
+        _import(module)
+    command = " ".join(filter(None, (options.pop("command"), options.pop("action", None))))
+    home, name = _COMMANDS[command]
+    function = getattr(import_module(home, __package__), name)
+    if "recipe" in options:
+        typed = {key: RawFlag(value) for key, value in flags.items()}
+        return function(read_sections(options["recipe"], typed))
+    return function(**options, stdout=out) if "output" in options else function(**options)
 
 
 class _Formatter(logging.Formatter):

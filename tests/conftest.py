@@ -7,7 +7,11 @@ import torch
 from hypothesis import settings
 
 from examples.generate_reviews import reviews, write_csv
+from hier_select.bags.configuration import ARCHITECTURES
 from hier_select.cli import main
+from hier_select.documents.encoders import ENCODERS
+from hier_select.io.writers import FORMATS
+from hier_select.nn.pooling import POOLINGS
 
 from . import models
 
@@ -18,9 +22,21 @@ torch.set_num_threads(1)  # The tensors here are too small to gain from more.
 
 @pytest.fixture(scope="session")
 def real_data():
-    if not os.environ.get("HIER_SELECT_DATA"):
+    folder = Path(os.environ.get("HIER_SELECT_DATA") or models.ROOT.parent / "shared" / "data")
+    if not folder.is_dir():
         pytest.skip("HIER_SELECT_DATA does not name a folder of the real data sets")
-    return Path(os.environ["HIER_SELECT_DATA"])
+    return folder
+
+
+@pytest.fixture
+def own_registrations():
+    """Whatever a test registers is forgotten after it."""
+    registries = (POOLINGS, ENCODERS, ARCHITECTURES, FORMATS)
+    before = [set(registry) for registry in registries]
+    yield
+    for registry, names in zip(registries, before, strict=True):
+        for name in registry.keys() - names:
+            del registry[name]
 
 
 @pytest.fixture(scope="session")
@@ -71,3 +87,8 @@ def refusal(capsys):
         return captured.err
 
     return run
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")

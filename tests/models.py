@@ -14,6 +14,7 @@ import hier_select
 from examples.generate_reviews import WORDS, reviews, sentence
 
 ROOT = Path(__file__).parent.parent
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SMALL = {"embedding_size": 8, "hidden_size": 6, "word_pooling": {"name": "attention", "hidden": 8}}
 DMIS = {"name": "dmis", "hidden": 8, "decay": 0.8}
 KINDS = {

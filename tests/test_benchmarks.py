@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import packed_han, table4
+from benchmarks import gpu_check, packed_han, table4
 from benchmarks.shallow_bags import BASELINES
 from examples.generate_reviews import reviews
 from hier_select.documents.inference import flat_inputs, load
@@ -66,3 +66,16 @@ def test_shallow_baselines_learn(name):
         bag[:3, :2] += label * np.array([4, -4])
     decided, _ = BASELINES[name](bags[:60], labels[:60], bags[60:])
     assert np.mean(decided == labels[60:]) > 0.8
+
+
+def test_the_gru_paths_that_the_gpu_check_times_compute_the_same():
+    paths = gpu_check.gru_paths(torch.device("cpu"), sentences=9, hidden=6)
+    assert list(paths) == ["nn.GRU, packed", "default", "our steps"]
+    for forward in paths.values():
+        torch.testing.assert_close(forward().square().sum(), paths["default"]().square().sum())
+
+
+def test_the_gpu_check_stops_without_a_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(SystemExit, match="no CUDA GPU"):
+        gpu_check.main()

@@ -1,6 +1,5 @@
 """Stored models keep loading, the wheel works alone, and the docs' examples run."""
 
-import dataclasses
 import json
 import os
 import re
@@ -13,11 +12,11 @@ import pytest
 from transformers import AutoModelForSequenceClassification
 
 from examples.generate_reviews import reviews, write_csv
-from hier_select.bags import settings as bag_settings
 from hier_select.cli import main
-from hier_select.nn import pooling
-from hier_select.recipe import read_sections
-from hier_select.training import settings
+from hier_select.config import bags as bag_settings
+from hier_select.config import documents as settings
+from hier_select.config.recipe import read_sections
+from hier_select.config.training import Recipe
 
 from .bags.test_models import ARCHITECTURES
 from .models import KINDS, ROOT, explainer
@@ -53,7 +52,7 @@ def test_a_stored_model_gives_its_stored_answers(folder):
         predict = AutoModelForSequenceClassification.from_pretrained(folder).predict
     else:
         predict = explainer(folder)
-        assert settings.Recipe.parse(read_sections(folder / "recipe.yaml")).model.hidden_size == 6
+        assert Recipe.parse(read_sections(folder / "recipe.yaml")).model.hidden_size == 6
     assert_holds(predict(expected["inputs"]), expected["records"])
 
 
@@ -79,7 +78,7 @@ def test_the_wheel_trains_and_predicts_outside_the_checkout(tmp_path, corpus):
         "site",
         *tmp_path.glob("dist/*.whl"),
     )
-    program = f"""import hier_select, hier_select.bags.downloads, hier_select.cli as cli
+    program = f"""import hier_select, hier_select.bags.data.downloads, hier_select.cli as cli
 assert hier_select.__file__.startswith({str(tmp_path / "site")!r})
 assert cli.main(["train", "--data.path", {str(corpus)!r}, "--training.max_steps", "5"]) == 0
 assert cli.main(["predict", "out/model", {str(corpus)!r}, "--html", "page.html"]) == 0"""
@@ -108,10 +107,9 @@ def test_help_does_not_import_torch(command):
 
 
 @pytest.mark.parametrize("page", ["tutorial.md", "poolings.md", "bags.md"])
-def test_the_docs_examples_run(page, tmp_path, monkeypatch):
+def test_the_docs_examples_run(page, tmp_path, monkeypatch, own_registrations):
     """`python` and `bash` blocks run in order. Commands that need real data are in `sh` blocks."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pooling, "_POOLINGS", dict(pooling._POOLINGS))
     for name, rows in (("reviews.csv", reviews(60, 0)), ("new.csv", reviews(9, 1))):
         write_csv(tmp_path / name, rows)
     blocks, scope = (
@@ -142,12 +140,7 @@ def test_the_docs_examples_run(page, tmp_path, monkeypatch):
 )
 def test_every_key_is_documented(page, kinds):
     text = (ROOT / "docs" / page).read_text("utf-8")
-    assert [
-        field.name
-        for kind in kinds
-        for field in dataclasses.fields(kind)
-        if f"`{field.name}`" not in text
-    ] == []
+    assert [key for kind in kinds for key in kind.model_fields if f"`{key}`" not in text] == []
 
 
 def test_links_in_the_docs_lead_somewhere():

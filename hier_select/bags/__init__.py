@@ -3,16 +3,35 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from .estimator import BagClassifier
-    from .files import load_bags
+import transformers  # noqa: F401  (before our modules: see registration.py)
 
-__all__ = ["BagClassifier", "load_bags"]
-_HOMES = {"BagClassifier": ".estimator", "load_bags": ".files"}
+if TYPE_CHECKING:
+    from .commands import cross_validate, train
+    from .configuration import register_architecture
+    from .data.files import load_bags
+    from .estimator import BagClassifier
+    from .modeling import BagModel, Verdict
+
+__all__ = [
+    "BagClassifier",
+    "BagModel",
+    "Verdict",
+    "cross_validate",
+    "load_bags",
+    "register_architecture",
+    "train",
+]
+_HOMES = {
+    **dict.fromkeys(("cross_validate", "train"), ".commands"),
+    **dict.fromkeys(("BagModel", "Verdict"), ".modeling"),
+    "BagClassifier": ".estimator",
+    "load_bags": ".data.files",
+    "register_architecture": ".configuration",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Registering the bag model should not cost an import of scikit-learn."""
+    """Registering the bag model should not cost an import of all the rest."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name], __name__), name)

@@ -1,63 +1,81 @@
-"""`bags train`, `bags cross-validate` and `bags predict`."""
+"""Training, cross-validation and prediction for bags, from Python or the command line."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from ..card import save_description
-from ..storage import refuse_overwrite, refuse_same_file, whole_file, whole_model
-from . import validation
-from .files import read_bags
-from .fitting import build_config, fit
-from .modeling import HierSelectForBagClassification as BagModel
-from .settings import DataSettings, Recipe
+from ..config.bags import DataSettings, Recipe
+from ..config.recipe import RecipeSource, read_sections
+from ..errors import memory_errors
+from ..hub.folders import locked, refuse_overwrite, save_model
+from ..io.atomic import refuse_same_file
+from ..io.predictions import Predictions
+from ..io.writers import choose_format, open_writer
+from . import cross_validation
+from .data.files import read_bags
+from .modeling import BagModel
+from .training import build_config, fit
+
+MEMORY_ADVICE = "Lower training.per_device_train_batch_size."
 
 
-def train(sections: dict[str, Any]) -> dict[str, Any]:
-    """Trains on every bag. `cross_validate` tells how well the recipe does on new ones."""
-    recipe = Recipe.parse(sections)
-    folder = Path(recipe.training.output_dir)
-    refuse_overwrite(folder, recipe.training.overwrite_output_dir)
-    bags = read_bags(recipe.data, labelled=True)
-    (model,) = fit(build_config(recipe, bags), bags, recipe.training)
-    logits, _, scores = zip(*model.outputs(bags), strict=True)
-    found = validation.bag_metrics(model.config.labels, bags, np.stack(logits), scores)
-    metrics = {f"train_{name}": value for name, value in found.items()}
-    resolved = asdict(recipe)
-    del resolved["training"]["overwrite_output_dir"]
-    with whole_model(folder) as staging:
-        model.save_pretrained(staging)
-        save_description(staging, model.config, resolved, metrics)
+def train(recipe: RecipeSource = None, dataset: Any = None) -> dict[str, Any]:
+    """Trains on every bag, saves the model, and returns its metrics on those same bags.
+
+    Args:
+        recipe: A YAML file, or a dict with the sections `data`, `model` and `training`.
+        dataset: Stands in for `data.path`: a path, or what `load_bags` returned.
+
+    Example:
+        hier_select.bags.train({"training": {"output_dir": "out/bags"}}, load_bags(arrays, labels))
+    """
+    parsed = Recipe.parse(read_sections(recipe))
+    folder = Path(parsed.training.output_dir)
+    with locked(folder), memory_errors(MEMORY_ADVICE):
+        refuse_overwrite(folder, parsed.training.overwrite_output_dir)
+        bags = read_bags(parsed.data, labelled=True, given=dataset)
+        (model,) = fit(build_config(parsed, bags), bags, parsed.training)
+        logits, _, scores = zip(*model.outputs(bags), strict=True)
+        found = cross_validation.bag_metrics(model.config.labels, bags, np.stack(logits), scores)
+        metrics = {f"train_{name}": value for name, value in found.items()}
+        save_model(folder, model, None, parsed.resolved(), metrics)
     return {"output_dir": str(folder), **metrics}
 
 
-def cross_validate(sections: dict[str, Any]) -> dict[str, Any]:
-    recipe = Recipe.parse(sections)
-    return validation.cross_validate(recipe, read_bags(recipe.data, labelled=True))
+def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str, Any]:
+    """Repeated stratified cross-validation: how well a recipe does on new bags.
+
+    Args:
+        recipe: As for `train`. `training.folds` is 10 and `training.repeats` is 1 by default.
+        dataset: As for `train`.
+
+    Example:
+        result = hier_select.bags.cross_validate({"data": {"path": "musk1"}})
+        print(result["accuracy"], result["accuracy_se"])
+    """
+    parsed = Recipe.parse(read_sections(recipe))
+    with memory_errors(MEMORY_ADVICE):
+        bags = read_bags(parsed.data, labelled=True, given=dataset)
+        return cross_validation.cross_validate(parsed, bags)
 
 
-def predict(
-    model: str,
-    data: str,
-    encoding: str,
-    label_column: str | None,
-    bag_column: str | None,
-    output: str | None,
-    stdout: IO[str],
+def predict_bags(model: BagModel, data: Any, top_k: Any = None, **reading: Any) -> Predictions:
+    """Columns that `reading` does not name are those that the model was trained on."""
+    config = model.config
+    trained = {"bag_column": config.bag_column, "label_column": config.label_column}
+    named = {key: value for key, value in reading.items() if value}
+    keys = {**trained, "feature_columns": config.feature_names, **named}
+    return model.predict(read_bags(DataSettings.parse(keys, "data"), False, data), top_k)
+
+
+def predict_command(
+    model: str, data: str, output: str | None, format: str | None, stdout: IO[str], **reading: Any
 ) -> dict[str, Any] | None:
     refuse_same_file(data, output)
+    kind = choose_format(output, format, for_bags=True)
     loaded = BagModel.load(model)
-    config = loaded.config
-    columns = (bag_column or config.bag_column, label_column or config.label_column)
-    settings = DataSettings(data, *columns, feature_columns=config.feature_names, encoding=encoding)
-    records = loaded.predict(read_bags(settings, labelled=False))
-    lines = (json.dumps(record) + "\n" for record in records)
-    if output is None:
-        stdout.writelines(lines)
-        return None
-    with whole_file(Path(output)) as partial, partial.open("w", encoding="utf-8") as file:
-        file.writelines(lines)
-    return {"rows": len(records), "output": output}
+    records = predict_bags(loaded, data, **reading)
+    with open_writer(kind, output or stdout, loaded) as writer:
+        writer.write(records)
+    return {"rows": len(records), "output": output} if output else None

@@ -1,46 +1,66 @@
-"""The bag model's configuration."""
+"""The bag model's configuration, and the registry of the architectures that it can name."""
 
+from collections.abc import Callable
 from dataclasses import field
 from typing import Any
 
-from ..errors import InputError, unknown
-from ..nn.pooling import pooling_class, resolve_pooling
-from ..pretrained import Config
+from ..config.bags import DataSettings, ModelSettings, resolve_bag_pooling
+from ..hub.config import Config
+from ..nn.pooling import pooling_class
+from ..registry import Class, Registry
 
-ARCHITECTURES = ("mi_net", "instance", "ds", "rc", "bsn")
+ARCHITECTURES: Registry[Any] = Registry("architecture")
+_DATA, _MODEL = DataSettings(), ModelSettings()
+
+
+def register_architecture(name: str) -> Callable[[Class], Class]:
+    """Makes a `BagModel` subclass available as `model.architecture`.
+
+    Args:
+        name: What recipes and saved models call it.
+
+    Example:
+        @register_architecture("first_layer")
+        class FirstLayer(BagModel):
+            def build(self):
+                self.add_level(self.config.hidden_sizes[0])
+
+            def classify(self, layers, bags, top_k):
+                pooled = self.poolings[0](layers[0], bags)
+                return Verdict(self.heads[0](pooled.vectors), pooled.weights, pooled.scores)
+    """
+    return ARCHITECTURES.register(name)
 
 
 class HierSelectBagsConfig(Config):
-    """Keys that a recipe also has are described in docs/bags.md."""
+    """Keys that a recipe also has take its defaults, and are described in docs/bags.md."""
 
     model_type = "hier_select_bags"
+    pipeline_tag = "other"
+    unit_names = ("bag", "instances")
     keys_to_ignore_at_inference = ["weights", "scores"]  # noqa: RUF012
 
     num_features: int = 1
     feature_names: list[str] | None = None
-    bag_column: str = "bag"
-    label_column: str = "label"
-    architecture: str = "mi_net"
-    pooling: Any = "dmis"
-    hidden_sizes: list[int] = field(default_factory=lambda: [256, 128, 64])
-    scaling: str = "standard"
-    clip: float | None = None
-    dropout: float = 0.5
-    input_dropout: float = 0.0
-    soft_loss: float = 0.0
-    similarity: str = "mean"
+    bag_column: str = _DATA.bag_column
+    label_column: str = _DATA.label_column
+    architecture: str = _MODEL.architecture
+    pooling: Any = _MODEL.pooling
+    hidden_sizes: list[int] = field(default_factory=lambda: list(_MODEL.hidden_sizes))
+    scaling: str = _MODEL.scaling
+    clip: float | None = _MODEL.clip
+    dropout: float = _MODEL.dropout
+    input_dropout: float = _MODEL.input_dropout
+    soft_loss: float = _MODEL.soft_loss
+    similarity: str = _MODEL.similarity
     reference_lengths: list[int] | None = None  # of a similarity network's training bags
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
-        self.pooling = resolve_pooling(self.pooling)
-        if self.architecture not in ARCHITECTURES:
-            raise unknown("architecture", self.architecture, ARCHITECTURES)
-        if self.architecture == "rc" and len(set(self.hidden_sizes)) > 1:
-            raise InputError(
-                "rc sums its layers, so model.hidden_sizes must be equal: [128, 128, 128]."
-            )
+        self.pooling = resolve_bag_pooling(self.pooling)
+        ARCHITECTURES[self.architecture].check(self)
 
     @property
     def faithful(self) -> bool:
-        return self.architecture in ("mi_net", "instance") and pooling_class(self.pooling).selects
+        answers_from_votes = ARCHITECTURES[self.architecture].can_be_faithful
+        return bool(answers_from_votes and pooling_class(self.pooling).selects)

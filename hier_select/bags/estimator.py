@@ -6,18 +6,24 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..errors import InputError
-from .bagset import BagSet
-from .fitting import build_config, fit
-from .settings import ModelSettings, Recipe
+from ..config.bags import ModelSettings, Recipe
+from ..tasks.targets import numbered_labels
+from .data.bagset import BagSet
+from .training import build_config, fit
 
 
 class BagClassifier(ClassifierMixin, BaseEstimator):
-    """`X` is a list of arrays, each instances × features. `y` holds one label a bag or, for
-    multi-label, a row of 0/1 marks.
+    """Classifies bags of feature vectors.
 
-    The parameters are a bag recipe's keys, and None is the recipe's default. The fitted
-    Hugging Face model is `model_`.
+    `X` is a list of arrays, each instances × features. `y` holds one label a bag or, for
+    multi-label tasks, a row of 0/1 marks. The fitted Hugging Face model is `model_`.
+
+    Args:
+        Each parameter is the `model` or `training` key of that name in a bag recipe. None is the
+        recipe's default.
+
+    Example:
+        scores = cross_val_score(BagClassifier(pooling="attention"), bags, labels, cv=5)
     """
 
     def __init__(
@@ -38,43 +44,39 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         weight_decay: float | None = None,
         seed: int | None = None,
     ) -> None:
-        self.architecture, self.pooling, self.hidden_sizes = architecture, pooling, hidden_sizes
-        self.scaling, self.dropout, self.input_dropout = scaling, dropout, input_dropout
-        self.soft_loss, self.similarity = soft_loss, similarity
-        self.num_train_epochs, self.optim, self.seed = num_train_epochs, optim, seed
+        self.architecture = architecture
+        self.pooling = pooling
+        self.hidden_sizes = hidden_sizes
+        self.scaling = scaling
+        self.clip = clip
+        self.dropout = dropout
+        self.input_dropout = input_dropout
+        self.soft_loss = soft_loss
+        self.similarity = similarity
+        self.num_train_epochs = num_train_epochs
         self.per_device_train_batch_size = per_device_train_batch_size
-        self.learning_rate, self.weight_decay, self.clip = learning_rate, weight_decay, clip
+        self.optim = optim
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.seed = seed
 
     def fit(self, X: Any, y: Any) -> Self:
         given = {key: value for key, value in self.get_params().items() if value is not None}
-        model = {key: given.pop(key) for key in ModelSettings.__dataclass_fields__ if key in given}
+        model = {key: given.pop(key) for key in ModelSettings.model_fields if key in given}
         recipe = Recipe.parse({"model": model, "training": given})
-        targets = np.asarray(y)
-        if targets.ndim == 2 and targets.shape[1] > 1:
-            if not np.isin(targets, (0, 1)).all():
-                raise InputError(
-                    "Multi-label y is a matrix of 0 and 1, as MultiLabelBinarizer gives."
-                )
-            self.classes_ = np.arange(targets.shape[1])
-            bags = BagSet.of(X, map(np.flatnonzero, targets))
-        else:
-            self.classes_, numbers = np.unique(targets.ravel(), return_inverse=True)
-            bags = BagSet.of(X, numbers)
+        self.classes_, labels, _ = numbered_labels(y)
+        bags = BagSet.of(X, labels)
         config = build_config(recipe, bags)
         # The outputs follow `classes_`, even for a label that no training bag has.
-        config.label_values = list(range(len(self.classes_)))
-        config.num_labels = len(self.classes_)
-        config.id2label = dict(enumerate(map(str, config.label_values)))
+        config.set_label_values(list(range(len(self.classes_))))
         (self.model_,) = fit(config, bags, recipe.training)
-        self.model_.config.label_values = self.classes_.tolist()
-        self.model_.config.id2label = dict(enumerate(map(str, self.classes_.tolist())))
-        self.model_.config.label2id = {name: i for i, name in self.model_.config.id2label.items()}
+        self.model_.config.set_label_values(self.classes_.tolist())
         self.n_features_in_ = bags.width
         return self
 
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return np.stack([output[0] for output in self.model_.outputs(BagSet.of(X))])
+        return np.stack([output[0] for output in self.model_.outputs(BagSet.from_any(X))])
 
     def predict_proba(self, X: Any) -> np.ndarray:
         logits = self._logits(X)

@@ -3,57 +3,75 @@
 from dataclasses import field
 from typing import Any
 
+from ..config.documents import DataSettings, ModelSettings
 from ..errors import InputError, unknown
+from ..hub.config import Config
 from ..nn.pooling import pooling_class, resolve_pooling
-from ..pretrained import Config
+from .encoders import ENCODERS
 
-ENCODERS = ("gru", "cnn", "pretrained")
+_DATA, _MODEL = DataSettings(), ModelSettings()
 
 
 class HierSelectConfig(Config):
-    """Keys that a recipe also has are described in docs/recipes.md."""
+    """Keys that a recipe also has take its defaults, and are described in docs/recipes.md."""
 
     model_type = "hier_select"
+    pipeline_tag = "text-classification"
+    unit_names = ("document", "sentences")
     keys_to_ignore_at_inference = ["sentence_weights", "sentence_scores", "votes", "word_weights"]  # noqa: RUF012
 
     encoder: str = "gru"
     vocab_size: int = 2
     unknown_id: int = 1
-    embedding_size: int = 100
-    hidden_size: int = 50
-    word_pooling: Any = "attention"
-    sentence_pooling: Any = "dmis"
-    faithful: bool | None = None
-    head: str = "linear"
-    per_label: bool = False
-    dropout: float = 0.3
-    word_dropout: float = 0.0
-    freeze_embeddings: bool = False
-    freeze_encoder: bool = False
-    triton: bool = False
-    soft_loss: float = 0.0
-    rationale_loss: float = 0.0
+    embedding_size: int = _MODEL.embedding_size
+    hidden_size: int = _MODEL.hidden_size
+    word_pooling: Any = _MODEL.word_pooling
+    sentence_pooling: Any = _MODEL.sentence_pooling
+    faithful: bool | None = _MODEL.faithful
+    head: str = _MODEL.head
+    per_label: bool = _MODEL.per_label
+    dropout: float = _MODEL.dropout
+    word_dropout: float = _MODEL.word_dropout
+    freeze_embeddings: bool = _MODEL.freeze_embeddings
+    freeze_encoder: bool = _MODEL.freeze_encoder
+    triton: bool = _MODEL.triton
+    soft_loss: float = _MODEL.soft_loss
+    rationale_loss: float = _MODEL.rationale_loss
     class_weights: list[float] | None = None
     target_mean: float = 0.0
     target_scale: float = 1.0
     # Pretrained models' configs, as plain data: they can name a built-in architecture only.
     backbone: dict[str, Any] | None = None
     reader: dict[str, Any] | None = None
+    sentence_pooler: dict[str, Any] | None = None  # a frozen encoder's own pooling
     wrapping: list[int] = field(default_factory=lambda: [0, 0])  # specials around a sentence
-    text_column: list[str] = field(default_factory=lambda: ["text"])
-    label_column: str = "label"
-    label_separator: str | None = None
+    # How the training data was read, so that new data is read alike.
+    text_column: list[str] = field(default_factory=lambda: [str(_DATA.text_column)])
+    label_column: Any = _DATA.label_column
+    label_separator: str | None = _DATA.label_separator
+    hub_data: dict[str, str] | None = None
     data_fingerprint: str | None = None
+    tokenizer_fingerprint: str | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
         self.word_pooling = resolve_pooling(self.word_pooling, "attention")
         self.sentence_pooling = resolve_pooling(self.sentence_pooling)
-        pooling = pooling_class(self.sentence_pooling)
         if self.faithful is None:
-            self.faithful = pooling.selects
-        if self.encoder not in ENCODERS:
-            raise unknown("encoder kind", self.encoder, ENCODERS)
+            self.faithful = pooling_class(self.sentence_pooling).selects
+        self._refuse_conflicts()
+
+    @property
+    def has_pretrained_layers(self) -> bool:
+        return bool(self.backbone or self.reader)
+
+    def _refuse_conflicts(self) -> None:
+        pooling, task = pooling_class(self.sentence_pooling), self.task_class
+        if ENCODERS[self.encoder].pretrained and not self.backbone:
+            raise InputError(
+                "A pretrained encoder needs its config in `backbone`. To build one from a Hub id "
+                "or a folder, use hier_select.new_model."
+            )
         if self.head not in ("linear", "mixture"):
             raise unknown("head", self.head, ("linear", "mixture"))
         if self.faithful and not pooling.selects:
@@ -61,11 +79,10 @@ class HierSelectConfig(Config):
                 f"model.faithful needs a sentence pooling that selects, such as dmis, and "
                 f"{self.sentence_pooling['name']} does not. Change one of them."
             )
-        if self.head == "mixture" and self.task in ("multi_label", "regression"):
+        if self.head == "mixture" and (task.several_labels or not task.has_classes):
             raise InputError("The mixture head needs one class a document. Use model.head linear.")
-        if self.per_label and not (
-            self.task == "multi_label" and self.faithful and hasattr(pooling, "select")
-        ):
+        selects_by_label = task.several_labels and self.faithful and hasattr(pooling, "select")
+        if self.per_label and not selects_by_label:
             raise InputError(
                 "model.per_label needs multi-label data and faithful dmis or adaptive."
             )

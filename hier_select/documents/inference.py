@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..errors import InputError
+from .data.columns import Example
 from .modeling import HierSelectForSequenceClassification, HierSelectOutput
 from .tokenizer import Encoded, HierSelectTokenizer
 
@@ -17,15 +18,33 @@ BATCH_ROWS = 512
 Item = TypeVar("Item")
 
 
+def check_tokenizer(model: Any, tokenizer: Any) -> None:
+    """Another model's tokenizer would give wrong answers, and no error."""
+    config = model.config
+    fits = isinstance(tokenizer, HierSelectTokenizer) and (
+        "max_sentence_tokens" in tokenizer.init_kwargs
+    )
+    if fits and config.tokenizer_fingerprint:
+        fits = tokenizer.fingerprint == config.tokenizer_fingerprint
+    if fits:
+        rows = config.backbone["vocab_size"] if config.backbone else config.vocab_size
+        # A pretrained table may have spare rows. Released word models have no fingerprint.
+        is_known = config.backbone or config.tokenizer_fingerprint
+        fits = len(tokenizer) <= rows if is_known else len(tokenizer) == rows
+    if not fits:
+        raise InputError(
+            f"The tokenizer files of {config.name_or_path or 'this model'} are damaged, or "
+            "another model's."
+        )
+
+
 def load(name: str | Path) -> tuple[HierSelectForSequenceClassification, HierSelectTokenizer]:
     model = HierSelectForSequenceClassification.load(name)
     try:
         tokenizer = HierSelectTokenizer.from_pretrained(str(name))
     except Exception as error:  # The tokenizers library raises plain Exceptions.
         raise InputError(f"The tokenizer files in {name} are damaged or missing: {error}") from None
-    foreign = not model.config.backbone and len(tokenizer) != model.config.vocab_size
-    if foreign or "max_sentence_tokens" not in tokenizer.init_kwargs:
-        raise InputError(f"The tokenizer files in {name} are damaged, or another model's.")
+    check_tokenizer(model, tokenizer)
     return model, tokenizer
 
 
@@ -41,6 +60,10 @@ def batches(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list
             batch, total = [], 0
     if batch:
         yield batch
+
+
+def example_batches(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    return batches(examples, lambda example: len(example.document.text))
 
 
 def flat_inputs(ids: Sequence[np.ndarray], lengths: Sequence[Sequence[int]]) -> dict[str, Tensor]:

@@ -9,14 +9,14 @@ from torch.nn import functional
 from transformers.utils import ModelOutput
 
 from ..errors import InputError
+from ..hub.model import Model
 from ..nn import Pooled, Ragged, build_pooling
 from ..nn.dropout import Dropout
 from ..nn.gru import BiGRU
-from ..nn.losses import task_loss
 from ..nn.selection import count_or_share
-from ..pretrained import Model
+from .cascade import Cascade
 from .configuration import HierSelectConfig
-from .encoders import Reader, SentenceEncoder
+from .encoders import ENCODERS
 
 
 @dataclass
@@ -59,26 +59,30 @@ class HierSelectForSequenceClassification(Model):
 
     def __init__(self, config: HierSelectConfig) -> None:
         super().__init__(config)
-        self.encoder = SentenceEncoder(config)
-        self.dropout = Dropout(0.1 if config.backbone else config.dropout)
+        self.encoder = ENCODERS[config.encoder](config)
+        self.dropout = Dropout(0.1 if self.encoder.pretrained else config.dropout)
         self.context = BiGRU(self.encoder.width, config.hidden_size, config.triton)
         keys = 2 * config.hidden_size
         self.pooling = build_pooling(config.sentence_pooling, keys)
         self.pools_votes = config.faithful or config.head == "mixture"
         self.head = nn.Linear(self.encoder.width if self.pools_votes else keys, config.num_labels)
         self.label_scorer = nn.Linear(keys, config.num_labels) if config.per_label else None
-        self.reader = Reader(config) if config.reader else None
+        self.reader = Cascade(config) if config.reader else None
         self.post_init()
         self.apply_freezing()
 
+    def get_input_embeddings(self) -> nn.Module:
+        """With its setter, this lets `resize_token_embeddings` follow `add_tokens`."""
+        return self.encoder.token_table()
+
+    def set_input_embeddings(self, table: nn.Module) -> None:
+        self.encoder.set_token_table(table, self.config)
+
     def apply_freezing(self) -> None:
+        self.encoder.apply_freezing(self.config)
         if self.reader:
             self.requires_grad_(False)
             self.reader.requires_grad_(True)
-        elif self.config.freeze_encoder:
-            self.encoder.words.requires_grad_(False)
-        if self.encoder.embedding and (self.config.freeze_embeddings or self.config.freeze_encoder):
-            self.encoder.embedding.requires_grad_(False)
 
     @classmethod
     def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:
@@ -94,12 +98,10 @@ class HierSelectForSequenceClassification(Model):
                 module.eval()
         return self
 
-    def _scaled(self, raw: Tensor) -> Tensor:
-        """The head's outputs in the task's units; class logits are centred on zero."""
-        raw = raw.float()
-        if self.config.task == "regression":
-            return raw * self.config.target_scale + self.config.target_mean
-        return raw if self.config.task == "multi_label" else raw - raw.mean(1, keepdim=True)
+    def _logits(self, outputs: Tensor) -> Tensor:
+        """A head's outputs in the task's units."""
+        config = self.config
+        return config.task_class.to_logits(outputs.float(), config.target_mean, config.target_scale)
 
     def _pool(self, values: Tensor, documents: Ragged, keys: Tensor) -> Pooled:
         if self.label_scorer is None:
@@ -124,6 +126,31 @@ class HierSelectForSequenceClassification(Model):
             return documents.sum(votes.softmax(1) * weights).clamp(min=1e-12).log()
         return documents.sum(votes * weights)
 
+    def _pool_votes(
+        self,
+        vectors: Tensor,
+        documents: Ragged,
+        top_k: float | str | None,
+        selection: Tensor | None,
+    ) -> HierSelectOutput:
+        """Each sentence votes by itself, and the context only weighs the votes."""
+        keys = self.context(vectors, documents)
+        votes = self._logits(self.head(vectors))
+        _, weights, scores = self._pool(votes, documents, keys)
+        if top_k is not None:
+            selection = self._top(scores, documents, top_k)
+        if selection is not None:
+            weights = documents.share(selection)
+        return HierSelectOutput(None, self._mix(votes, weights, documents), weights, scores, votes)
+
+    def _pool_states(self, vectors: Tensor, documents: Ragged) -> HierSelectOutput:
+        """As in HAN: states that have seen the whole document are pooled, then classified."""
+        states = self.context(vectors, documents)
+        votes = self._logits(self.head(states))
+        pooled, weights, scores = self.pooling(states, documents)
+        logits = self._logits(self.head(self.dropout(pooled)))
+        return HierSelectOutput(None, logits, weights, scores, votes)
+
     def forward(
         self,
         input_ids: Tensor,
@@ -135,54 +162,70 @@ class HierSelectForSequenceClassification(Model):
         sentence_lengths: Tensor | None = None,
         document_lengths: Tensor | None = None,
         marked: Tensor | None = None,
+        inputs_embeds: None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        return_dict: bool | None = None,
     ) -> HierSelectOutput:
         """Takes the tokenizer's padded rows, or flat `input_ids` with both kinds of lengths.
 
         In a faithful model `top_k` (a count, a share or "all") or `selection` (a mask over the
         batch's sentences) replaces the pooling's choice. `marked` supervises the scorer: for each
-        sentence 1 if it holds a gold span, 0 if not, -1 if its document has no gold.
+        sentence 1 if it holds a gold span, 0 if not, -1 if its document has no gold. The last
+        four arguments exist because wrappers such as peft's always pass them.
         """
+        if inputs_embeds is not None or output_attentions or output_hidden_states:
+            raise InputError("This model takes input_ids, and has no attentions or hidden states.")
+        if not self.config.faithful and (top_k is not None or selection is not None):
+            raise InputError("Only a faithful model takes top_k or selection.")
         if sentence_lengths is None or document_lengths is None:
             regrouped = _regroup(input_ids, attention_mask, token_type_ids)
             input_ids, sentence_lengths, document_lengths = regrouped
-        if not self.config.faithful and (top_k is not None or selection is not None):
-            raise InputError("Only a faithful model takes top_k or selection.")
         sentences = Ragged(sentence_lengths, len(input_ids))
         documents = Ragged(document_lengths, len(sentence_lengths))
+
         vectors, word_weights = self.encoder(input_ids, sentences)
         vectors = self.dropout(vectors)
-        keys = self.context(vectors, documents)
-
+        output: Any
         if self.pools_votes:
-            votes = self._scaled(self.head(vectors))
-            _, weights, scores = self._pool(votes, documents, keys)
-            if top_k is not None:
-                selection = self._top(scores, documents, top_k)
-            if selection is not None:
-                weights = documents.share(selection)
-            logits = self._mix(votes, weights, documents)
+            output = self._pool_votes(vectors, documents, top_k, selection)
         else:
-            votes = self._scaled(self.head(keys))
-            pooled, weights, scores = self.pooling(keys, documents)
-            logits = self._scaled(self.head(self.dropout(pooled)))
+            output = self._pool_states(vectors, documents)
 
-        loss = None
+        logits, loss = output.logits, None
         if self.reader:
-            read = self._scaled(self.reader(input_ids, sentences, documents, weights > 0))
-            loss = None if labels is None else self._loss(read, labels)
-            logits = (logits + read) / 2  # Both saw only the selection, and they err differently.
+            chosen = output.sentence_weights > 0
+            read = self._logits(self.reader(input_ids, sentences, documents, chosen))
+            logits = self.reader.combine(logits, read)
+            loss = None if labels is None else self._task_loss(read, labels)
         elif labels is not None:
-            loss = self._loss(logits, labels)
-            if self.training and self.config.soft_loss and self.config.faithful:
-                soft = self._mix(votes, documents.softmax(scores), documents)
-                loss = loss + self.config.soft_loss * self._loss(soft, labels)
-            if self.training and self.config.rationale_loss and marked is not None:
-                loss = loss + self.config.rationale_loss * _scorer_loss(scores, marked)
-        return HierSelectOutput(loss, logits, weights, scores, votes, word_weights)
+            loss = self._loss(output, documents, labels, marked)
+        return HierSelectOutput(
+            loss,
+            logits,
+            output.sentence_weights,
+            output.sentence_scores,
+            output.votes,
+            word_weights,
+        )
 
-    def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        loss = task_loss(logits, labels, self.config.task, self.config.class_weights).mean()
+    def _task_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        weights = None
+        if self.config.class_weights:
+            weights = torch.tensor(self.config.class_weights).to(logits.device, non_blocking=True)
+        loss = self.config.task_class.loss(logits, labels, weights).mean()
         return loss / self.config.target_scale**2
+
+    def _loss(
+        self, output: Any, documents: Ragged, labels: Tensor, marked: Tensor | None
+    ) -> Tensor:
+        loss = self._task_loss(output.logits, labels)
+        if self.training and self.config.soft_loss and self.config.faithful:
+            soft = self._mix(output.votes, documents.softmax(output.sentence_scores), documents)
+            loss = loss + self.config.soft_loss * self._task_loss(soft, labels)
+        if self.training and self.config.rationale_loss and marked is not None:
+            loss = loss + self.config.rationale_loss * _scorer_loss(output.sentence_scores, marked)
+        return loss
 
 
 def _scorer_loss(scores: Tensor, marked: Tensor) -> Tensor:

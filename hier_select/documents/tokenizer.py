@@ -1,26 +1,23 @@
 """The tokenizer: any `tokenizers` backend, applied to each sentence apart."""
 
-from collections import Counter
+import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
-import regex
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
-from transformers import AutoTokenizer, BatchEncoding, TokenizersBackend
+from tokenizers import Tokenizer, models
+from transformers import BatchEncoding, TokenizersBackend
 
 from ..errors import InputError
-from .sentences import Cell, Document, Span, cut, split_sentences, visible
+from .lines import Span
+from .sentences import Cell, Document, cut, split_sentences
+from .vocabulary import PAD, UNK, WHOLE_WORD, word_backend
 
-PAD, UNK = "[PAD]", "[UNK]"
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
-_LETTERS = rf"[^\W{_UNSPACED}]+"
-# Contractions part as in GloVe's vocabulary: "do n't", "it 's".
-_TOKEN = rf"[a-z]+(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|{_LETTERS}|\S"
-_WORD = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|[{_UNSPACED}\p{{So}}]")
-_MEMO_SIZE = 300_000
+MAX_SENTENCE_WORDS = 100
+_CACHE_SIZE = 300_000
 
 
 class Encoded(NamedTuple):
@@ -29,33 +26,6 @@ class Encoded(NamedTuple):
     spans: list[Span]  # one a sentence; none in an empty document
     ids: np.ndarray  # every sentence's tokens, end to end
     lengths: list[int]  # tokens a sentence; an empty document has one stand-in sentence
-
-
-def _word_backend(vocabulary: Iterable[str]) -> Tokenizer:
-    backend = Tokenizer(models.WordLevel({word: i for i, word in enumerate(vocabulary)}, UNK))
-    backend.normalizer = normalizers.Sequence(
-        [normalizers.Lowercase(), normalizers.Replace("’", "'")]
-    )
-    backend.pre_tokenizer = pre_tokenizers.Split(Regex(_TOKEN), "removed", invert=True)
-    return backend
-
-
-def count_words(texts: Iterable[str]) -> Counter[str]:
-    """Token counts, tokenising each distinct run of non-spaces only once."""
-    chunks: Counter[str] = Counter()
-    for text in texts:
-        chunks.update(visible(text).split())
-    backend = _word_backend([UNK])
-    counts: Counter[str] = Counter()
-    for chunk, count in chunks.items():
-        if chunk.isascii() and chunk.isalpha():
-            counts[chunk.lower()] += count
-            continue
-        for word, _ in backend.pre_tokenizer.pre_tokenize_str(
-            backend.normalizer.normalize_str(chunk)
-        ):
-            counts[word] += count
-    return counts
 
 
 class HierSelectTokenizer(TokenizersBackend):
@@ -68,46 +38,51 @@ class HierSelectTokenizer(TokenizersBackend):
     model_input_names = ["input_ids", "token_type_ids", "attention_mask"]  # noqa: RUF012
 
     @classmethod
-    def from_words(cls, words: Iterable[str], language: str = "en") -> "HierSelectTokenizer":
-        backend = _word_backend([PAD, UNK, *words])
-        return cls._over(backend, PAD, UNK, 100, language)
+    def from_words(cls, words: Iterable[str], **options: Any) -> "HierSelectTokenizer":
+        return cls.over(word_backend([PAD, UNK, *words]), PAD, UNK, MAX_SENTENCE_WORDS, **options)
 
     @classmethod
-    def from_encoder(cls, name: str, window: int, language: str = "en") -> "HierSelectTokenizer":
-        """The encoder's own tokenizer; no sentence will be longer than `window` tokens."""
-        source = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        backend = Tokenizer.from_str(source.backend_tokenizer.to_str())
-        backend.no_padding()
-        backend.no_truncation()
-        pad = source.pad_token or source.eos_token
-        return cls._over(backend, pad, source.unk_token or pad, min(window, 256), language)
-
-    @classmethod
-    def _over(
-        cls, backend: Tokenizer, pad: str, unk: str, longest: int, language: str
+    def over(
+        cls, backend: Tokenizer, pad: str, unk: str, longest: int, **options: Any
     ) -> "HierSelectTokenizer":
+        """`options` are saved with it: `language`, `backslash_escapes` and `prefix`."""
         return cls(
             tokenizer_object=backend,
             pad_token=pad,
             unk_token=unk,
             split_special_tokens=True,  # "[SEP]" in a user's text is text
             max_sentence_tokens=longest,
-            language=language,
+            **options,
         )
 
     @cached_property
     def wrapping(self) -> tuple[list[int], list[int]]:
-        """The special tokens before and after each sentence."""
+        """The tokens before and after each sentence: special ones, and an encoder's prefix."""
         sample = self._tokenizer.encode("a")
         content = [i for i, special in enumerate(sample.special_tokens_mask) if not special]
-        return sample.ids[: content[0]], sample.ids[content[-1] + 1 :]
+        (prefix,) = self._backend_ids([self.init_kwargs.get("prefix", "").strip()])
+        return sample.ids[: content[0]] + prefix, sample.ids[content[-1] + 1 :]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the vocabulary that it was made with, so tokens added later do not change it."""
+        vocabulary = self._tokenizer.get_vocab(with_added_tokens=False)
+        in_order = "\0".join(sorted(vocabulary, key=vocabulary.__getitem__))
+        return hashlib.sha256(in_order.encode()).hexdigest()[:16]
+
+    def _add_tokens(self, *args: Any, **kwargs: Any) -> int:
+        for stale in ("_caches", "_splits_at_spaces", "_is_mark"):
+            self.__dict__.pop(stale, None)
+        return super()._add_tokens(*args, **kwargs)
 
     @cached_property
     def _splits_at_spaces(self) -> bool:
-        return isinstance(self._tokenizer.model, models.WordLevel | models.WordPiece)
+        """Whether no token spans a space, so that each run of non-spaces tokenises alone."""
+        by_word = isinstance(self._tokenizer.model, models.WordLevel | models.WordPiece)
+        return by_word and not any(" " in token for token in self.get_added_vocab())
 
     @cached_property
-    def _memos(self) -> tuple[dict[str, list[int]], dict[str, bytes]]:
+    def _caches(self) -> tuple[dict[str, list[int]], dict[str, bytes]]:
         """Ids, and word spans, of runs of non-spaces already seen."""
         return {}, {}
 
@@ -119,14 +94,14 @@ class HierSelectTokenizer(TokenizersBackend):
         if not self._splits_at_spaces:
             return list(self._backend_ids(sentences))
         # Nearly every chunk has been seen before, and a lookup beats tokenising it again.
-        memo = self._memos[0]
-        if len(memo) > _MEMO_SIZE:
-            self.__dict__.pop("_memos", None)
-            memo = self._memos[0]
+        cache = self._caches[0]
+        if len(cache) > _CACHE_SIZE:
+            self.__dict__.pop("_caches", None)
+            cache = self._caches[0]
         chunks = [sentence.split() for sentence in sentences]
-        new = list(set(chain.from_iterable(chunks)).difference(memo))
-        memo.update(zip(new, self._backend_ids(new), strict=True))
-        return [list(chain.from_iterable(map(memo.__getitem__, parts))) for parts in chunks]
+        new = list(set(chain.from_iterable(chunks)).difference(cache))
+        cache.update(zip(new, self._backend_ids(new), strict=True))
+        return [list(chain.from_iterable(map(cache.__getitem__, parts))) for parts in chunks]
 
     def _fit(
         self, text: str, span: Span, ids: list[int], room: int
@@ -145,8 +120,10 @@ class HierSelectTokenizer(TokenizersBackend):
         whole = [Document.of(document) for document in documents]
         for number, document in enumerate(whole):
             document.check_length(number)
-        language = self.init_kwargs.get("language", "en")
-        split = [split_sentences(document, language) for document in whole]
+        # A released folder may hold a code such as `de-DE`, which sentencex would not know.
+        language = re.split("[-_]", self.init_kwargs.get("language", "en").lower())[0]
+        escapes = self.init_kwargs.get("backslash_escapes", False)
+        split = [split_sentences(document, language, escapes) for document in whole]
         tokenised = iter(self._ids([text[a:b] for text, spans in split for a, b in spans]))
         before, after = self.wrapping
         room = self.init_kwargs["max_sentence_tokens"] - len(before) - len(after)
@@ -164,10 +141,29 @@ class HierSelectTokenizer(TokenizersBackend):
             encoded.append(Encoded(document.text, text, spans, ids, list(map(len, sentences))))
         return encoded
 
+    @cached_property
+    def _is_mark(self) -> np.ndarray:
+        """For each id, whether its token is a special one or punctuation, and so no word."""
+        marks = np.zeros(len(self), dtype=bool)
+        for token, number in self.get_vocab().items():
+            marks[number] = not WHOLE_WORD.search(token)
+        marks[list(chain(*self.wrapping))] = True
+        marks[self.unk_token_id] = False
+        return marks
+
+    def unknown_shares(self, documents: Sequence[Encoded]) -> list[float]:
+        """The share of each document's words that are not in the vocabulary."""
+        unknown_id, shares = self.unk_token_id, []
+        for document in documents:
+            words = len(document.ids) - int(np.count_nonzero(self._is_mark[document.ids]))
+            unknown = int(np.count_nonzero(document.ids == unknown_id)) if document.spans else 0
+            shares.append(unknown / max(words, 1))
+        return shares
+
     def _backend_words(self, text: str) -> bytes:
         """Each token's word as an int32 (start, end), packed so that many join quickly."""
         owner: dict[int, Span] = {}
-        for match in _WORD.finditer(text):
+        for match in WHOLE_WORD.finditer(text):
             owner.update(dict.fromkeys(range(*match.span()), match.span()))
         # Byte-level offsets may take in the space before a token, so its end decides.
         offsets = self._tokenizer.encode(text, add_special_tokens=False).offsets
@@ -178,13 +174,17 @@ class HierSelectTokenizer(TokenizersBackend):
 
         Special tokens are left out, and punctuation gets an empty span.
         """
-        chunks, memo = sentences, {}
+        chunks = sentences
+        cache: dict[str, bytes] = {}
         if self._splits_at_spaces:
-            chunks, memo = " ".join(sentences).replace("\n", " ").split(" "), self._memos[1]
-        memo.update({chunk: self._backend_words(chunk) for chunk in set(chunks).difference(memo)})
-        packed = list(map(memo.__getitem__, chunks))
+            chunks = " ".join(sentences).replace("\n", " ").split(" ")
+            cache = self._caches[1]
+        for chunk in set(chunks).difference(cache):
+            cache[chunk] = self._backend_words(chunk)
+        packed = list(map(cache.__getitem__, chunks))
         widths = np.fromiter(map(len, chunks), np.int64) + 1
-        shifts = np.repeat(widths.cumsum() - widths, np.fromiter(map(len, packed), np.int64) // 8)
+        tokens_per_chunk = np.fromiter(map(len, packed), np.int64) // 8  # two int32 a token
+        shifts = np.repeat(widths.cumsum() - widths, tokens_per_chunk)
         return np.frombuffer(b"".join(packed), np.int32).reshape(-1, 2) + shifts[:, None]
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> BatchEncoding:

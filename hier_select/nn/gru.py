@@ -2,10 +2,11 @@
 
 Rows are laid out step by step, longest sequences first, with the second direction reversed
 within each sequence. Both directions then advance together on contiguous slices, and the
-hand-written backward pass works in place.
+hand-written backward pass works in place. On a CUDA device cuDNN's kernel runs instead.
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from .gru_packed import packed_states
 from .ragged import Ragged
 
 aten = torch.ops.aten
@@ -27,6 +29,12 @@ def _compiled_steps() -> Callable[..., Tensor] | None:
     except (ImportError, RuntimeError):  # Numba is absent, or has nowhere to write its cache.
         return None
     return states
+
+
+def _without_autocast(device_type: str) -> AbstractContextManager[Any]:
+    if torch.amp.is_autocast_available(device_type):
+        return torch.autocast(device_type, enabled=False)
+    return nullcontext()
 
 
 def _layout(sequences: Ragged) -> tuple[list[int], Tensor, Tensor]:
@@ -65,7 +73,8 @@ class _Steps(torch.autograd.Function):
         # tanh(a) = 2 σ(2a) - 1, and torch's sigmoid is several times as fast as its tanh.
         x_n, minus_one = (2 * x_n).flatten(0, 1), c.new_full((), -1)
         u, h = w_hh.mT.contiguous(), c.new_empty(len(source), width)
-        state, kept, keeping = c.new_zeros(2, sizes[0], width), [], any(ctx.needs_input_grad)
+        state = c.new_zeros(2, sizes[0], width)
+        kept: list[Tensor] = []  # for the backward pass
         sources = source.split([2 * size for size in sizes])
         for step, (size, rows, h_t) in enumerate(
             zip(sizes, sources, _by_step(h, sizes), strict=True)
@@ -76,27 +85,30 @@ class _Steps(torch.autograd.Function):
             gates = x_rzc.index_select(0, rows).view(2, size, -1)
             if step:  # The first state is zero.
                 gates.baddbmm_(state, u)
-            rz = gates.narrow(2, 0, 2 * width).sigmoid_()
+            gates.narrow(2, 0, 2 * width).sigmoid_()
             r, z, hn = gates.chunk(3, 2)
             n = x_n.index_select(0, rows).view_as(h_t).addcmul_(r, hn, value=2).sigmoid_()
             torch.add(minus_one, n, alpha=2, out=n)
-            if keeping:
-                kept.append((rz, r, z, hn, n, state))
+            if any(ctx.needs_input_grad):
+                kept += [gates, n, state]
             state = torch.lerp(n, state, z, out=h_t)
-        ctx.save_for_backward(w_hh, pairs, source)
-        ctx.sizes, ctx.distinct, ctx.kept = sizes, len(projected), kept
+        ctx.save_for_backward(w_hh, pairs, source, *kept)
+        ctx.sizes, ctx.distinct = sizes, len(projected)
         return h.index_select(0, slots).view(-1, 2 * width)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        w_hh, pairs, source = ctx.saved_tensors
+        w_hh, pairs, source, *kept = ctx.saved_tensors
         sizes, width = ctx.sizes, w_hh.shape[2]
         grad, d = grad.reshape(-1, width), grad.new_empty(len(source), 3 * width)
         dw_hh, dc = torch.zeros_like(w_hh), grad.new_zeros(2, width)
         carried = grad.new_zeros(2, 0, width)
-        steps = zip(ctx.kept, pairs.split([2 * s for s in sizes]), _by_step(d, sizes), strict=True)
-        for step, ((rz, r, z, hn, n, before), rows, d_t) in reversed(list(enumerate(steps))):
+        steps = zip(pairs.split([2 * size for size in sizes]), _by_step(d, sizes), strict=True)
+        for step, (rows, d_t) in reversed(list(enumerate(steps))):
+            gates, n, before = kept[3 * step : 3 * step + 3]
+            rz = gates.narrow(2, 0, 2 * width)
+            r, z, hn = gates.chunk(3, 2)
             dh = grad.index_select(0, rows).view_as(n)
             dh.narrow(1, 0, carried.shape[1]).add_(carried)
             dr, dz, dhn = d_t.chunk(3, 2)
@@ -139,6 +151,9 @@ class BiGRU(nn.Module):
         covered = self.triton and x.is_cuda and self.hidden <= FUSED_MAX_HIDDEN
         return covered and find_spec("triton") is not None
 
+    def _uses_cudnn(self, x: Tensor) -> bool:
+        return x.is_cuda and not self._uses_triton(x)
+
     def _plain_or_compiled(self, projected: Tensor) -> Callable[..., Tensor]:
         covered = projected.is_cpu and projected.dtype == torch.float32
         predicting = not (self.training or torch.is_grad_enabled())
@@ -150,23 +165,29 @@ class BiGRU(nn.Module):
         """With `index` the input is `x[index]`, and each row of `x` is projected only once."""
         # Rounding compounds along a recurrence, so it stays in float32 under mixed precision.
         wide = torch.promote_types(self.w_ih.dtype, torch.float32)
-        tensors = (x, self.w_ih, self.w_hh, self.bias_ih, self.bias_hh)
-        x, w_ih, w_hh, b_ih, b_hh = (tensor.to(wide) for tensor in tensors)
-        b_rz, c = b_hh.split(2 * self.hidden, 1)
-        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
-            bias = b_ih + nn.functional.pad(b_rz, (0, self.hidden))
-            projected = nn.functional.linear(x, w_ih.flatten(0, 1), bias.flatten()).view(
-                len(x), 2, -1
-            )
-            if self._uses_triton(x):
-                from .gru_triton import FusedSteps
-
-                states = FusedSteps.apply(
-                    projected if index is None else projected[index], w_hh, c, sequences
-                )
+        weights = [w.to(wide) for w in (self.w_ih, self.w_hh, self.bias_ih, self.bias_hh)]
+        with _without_autocast(x.device.type):
+            if self._uses_cudnn(x):
+                rows = x if index is None else x[index]
+                states = packed_states(rows.to(wide), sequences, weights)
             else:
-                index = torch.arange(len(x), device=x.device) if index is None else index
-                w_hh = w_hh if torch.is_grad_enabled() else w_hh.detach()  # Nothing is then kept.
-                steps = self._plain_or_compiled(projected)
-                states = steps(projected, index, w_hh, c.clone(), sequences)
+                states = self._own_states(x.to(wide), sequences, index, weights)
         return states.to(self.w_ih.dtype)
+
+    def _own_states(
+        self, x: Tensor, sequences: Ragged, index: Tensor | None, weights: list[Tensor]
+    ) -> Tensor:
+        w_ih, w_hh, b_ih, b_hh = weights
+        b_rz, c = b_hh.split(2 * self.hidden, 1)
+        bias = b_ih + nn.functional.pad(b_rz, (0, self.hidden))
+        projected = nn.functional.linear(x, w_ih.flatten(0, 1), bias.flatten()).view(len(x), 2, -1)
+        if self._uses_triton(x):
+            from .gru_triton import FusedSteps
+
+            rows = projected if index is None else projected[index]
+            return FusedSteps.apply(rows, w_hh, c, sequences)
+        if index is None:
+            index = torch.arange(len(x), device=x.device)
+        if not torch.is_grad_enabled():
+            w_hh = w_hh.detach()  # Nothing is then kept for a backward pass.
+        return self._plain_or_compiled(projected)(projected, index, w_hh, c.clone(), sequences)

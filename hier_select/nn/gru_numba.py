@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from torch import Tensor
 
-from .ragged import Ragged
+from .ragged import Ragged, ceil_div
 
 BLOCK = 16  # Products this small stay on their own thread in BLAS.
 THREAD_ROWS = 512  # Fewer do not repay starting a thread.
@@ -108,7 +108,7 @@ def states(projected: Tensor, index: Tensor, w_hh: Tensor, c: Tensor, sequences:
     out = projected.new_empty(len(index), 2, w_hh.shape[2])
     tensors = (projected, index, w_hh.mT, c, sequences.starts[order], lengths, out)
     arrays = [tensor.detach().contiguous().numpy() for tensor in tensors]
-    jobs = np.arange(2 * -(-len(lengths) // BLOCK))
+    jobs = np.arange(2 * ceil_div(len(lengths), BLOCK))
     threads = min(torch.get_num_threads(), len(jobs), 1 + len(index) // THREAD_ROWS)
     # Shares are taken as threads come free: torch's idle workers spin, and slow some of ours.
     shares = iter(np.array_split(jobs, min(len(jobs), SHARES * threads)))

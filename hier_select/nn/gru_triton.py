@@ -15,6 +15,7 @@ from torch.autograd.function import once_differentiable
 from .ragged import Ragged
 
 BLOCK = 16
+WARPS = 16  # With fewer, each thread's share of the weights spills from its registers.
 
 
 @triton.jit
@@ -132,7 +133,7 @@ def _backward(
 def _launch(kernel: Any, tensors: tuple[Tensor, ...], width: int) -> None:
     count = len(tensors[-1])
     wide = max(16, triton.next_power_of_2(width))
-    kernel[triton.cdiv(count, BLOCK), 2](*tensors, count, width, wide, BLOCK)
+    kernel[triton.cdiv(count, BLOCK), 2](*tensors, count, width, wide, BLOCK, num_warps=WARPS)
 
 
 class FusedSteps(torch.autograd.Function):

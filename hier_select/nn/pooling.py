@@ -2,25 +2,36 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
-from ..errors import InputError, unknown
-from ..options import checked
+from ..errors import InputError
+from ..options import options_of
+from ..registry import Class, Registry
 from .ragged import Ragged
 
 Spec = str | Mapping[str, Any]
 
 
 class Pooled(NamedTuple):
+    """What a pooling returns for B bags of N instances in all.
+
+    Example:
+        Pooled(bags.weighted_sum(values, weights), weights, scores)
+    """
+
     vectors: Tensor  # [B, D]
     weights: Tensor  # [N], summing to 1 in each bag; 0 where an instance is not selected
     scores: Tensor  # [N], higher for more important instances
 
 
 class Pooling(nn.Module):
-    """Reduces each bag's instances to one vector. `dim` is the width of the keys."""
+    """Reduces each bag's instances to one vector. See `register_pooling` for an example.
+
+    Args:
+        dim: The width of the keys. A subclass's further arguments are its recipe options.
+    """
 
     selects: ClassVar[bool] = False
     """In evaluation the result is the mean of the instances whose weight is above 0."""
@@ -38,44 +49,59 @@ class Pooling(nn.Module):
         """Called before each training step, for schedules. Both count from 0."""
 
 
-_POOLINGS: dict[str, type[Pooling]] = {}
-_Class = TypeVar("_Class", bound=type[Pooling])
+POOLINGS: Registry[Pooling] = Registry("pooling")
 
 
-def register_pooling(name: str) -> Callable[[_Class], _Class]:
-    """Makes a `Pooling` subclass available to recipes and saved models under `name`."""
+def register_pooling(name: str) -> Callable[[Class], Class]:
+    """Makes a `Pooling` subclass available to recipes and saved models.
 
-    def register(cls: _Class) -> _Class:
-        if name in _POOLINGS:
-            raise ValueError(f"A pooling named {name!r} is already registered.")
-        _POOLINGS[name] = cls
-        return cls
+    Args:
+        name: What recipes call it.
 
-    return register
+    Example:
+        @hier_select.register_pooling("first")
+        class First(Pooling):
+            def forward(self, values, bags, keys=None):
+                weights = (bags.position == 0).float()
+                return Pooled(bags.weighted_sum(values, weights), weights, weights)
+    """
+    return POOLINGS.register(name)
 
 
 def pooling_names() -> list[str]:
-    return sorted(_POOLINGS)
+    """The registered poolings' names, sorted.
+
+    Example:
+        assert "dmis" in pooling_names()
+    """
+    return sorted(POOLINGS)
 
 
 def resolve_pooling(spec: Spec, default: str = "dmis") -> dict[str, Any]:
     """The name with every option spelt out, so a saved model outlives changed defaults."""
     options = {"name": spec} if isinstance(spec, str) else dict(spec)
     name = str(options.pop("name", default))
-    if name not in _POOLINGS:
-        raise unknown("pooling", name, pooling_names())
+    pooling: Any = POOLINGS[name]
     if "dim" in options:
         raise InputError("A pooling's dim is set by the model. Remove it.")
-    parameters = list(inspect.signature(_POOLINGS[name]).parameters.values())[1:]
+    parameters = list(inspect.signature(pooling).parameters.values())[1:]
     defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-    return {"name": name, **defaults, **checked(_POOLINGS[name], options, name)}
+    return {"name": name, **defaults, **options_of(pooling).parse(options, name).given()}
 
 
 def pooling_class(spec: Spec) -> type[Pooling]:
-    return _POOLINGS[resolve_pooling(spec)["name"]]
+    return POOLINGS[resolve_pooling(spec)["name"]]
 
 
 def build_pooling(spec: Spec, dim: int) -> Pooling:
-    """`spec` is a registered name, or a mapping of `name` and options."""
+    """Makes a registered pooling.
+
+    Args:
+        spec: Its name, or a mapping of `name` and options.
+        dim: The width of the keys that it scores.
+
+    Example:
+        pooling = build_pooling({"name": "dmis", "k": 2}, dim=64)
+    """
     options = resolve_pooling(spec)
-    return _POOLINGS[options.pop("name")](dim, **options)
+    return POOLINGS[options.pop("name")](dim, **options)

@@ -8,16 +8,27 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 
+def ceil_div(dividend: Any, divisor: int) -> Any:
+    """Whole-number division that rounds up."""
+    return (dividend + divisor - 1) // divisor
+
+
 def count_of(k: float, size: Any) -> Any:
     """An int `k` itself, or a float `k`'s share of `size`, rounded up."""
     # Whole numbers, since 0.3 * 10 in floating point may round up to 4.
-    return k if isinstance(k, int) else (size * max(1, round(k * 1e6)) + 999_999) // 1_000_000
+    return k if isinstance(k, int) else ceil_div(size * max(1, round(k * 1e6)), 1_000_000)
 
 
 class Ragged:
     """Says which of N rows belong to each of B bags. Every bag has at least one row.
 
-    Giving `total`, the sum of `lengths`, saves reading it back from the device.
+    Args:
+        lengths: The number of rows in each bag.
+        total: Their sum. Giving it saves reading it back from the device.
+
+    Example:
+        bags = Ragged(torch.tensor([2, 1]))
+        bags.sum(torch.tensor([1.0, 2.0, 5.0]))  # tensor([3., 5.])
     """
 
     def __init__(self, lengths: Tensor, total: int | None = None) -> None:

@@ -51,6 +51,7 @@ class Dmis(Pooling):
     selects = True
     stackable = True
     may_be_soft = True
+    _counts_own_steps = False
     temperature: Tensor
 
     def __init__(
@@ -74,7 +75,17 @@ class Dmis(Pooling):
         self.decay_every = decay_every
         self.register_buffer("temperature", torch.tensor(float(temperature)))
 
+    def follow_own_schedule(self) -> None:
+        """For a loop that never calls `set_progress`, such as the stock `Trainer`'s.
+
+        Each training call then cools the temperature. The choice is hard from the first step,
+        since a soft start must know the run's length to end in time.
+        """
+        self._counts_own_steps = True
+        self.may_be_soft = False
+
     def set_progress(self, epoch: int, step: int) -> None:
+        self._counts_own_steps = False
         ticks = step if self.decay_every == "step" else epoch
         self.temperature.fill_(max(self.floor, self.start * self.decay**ticks))
 
@@ -88,6 +99,8 @@ class Dmis(Pooling):
     def select(self, values: Tensor, bags: Ragged, scores: Tensor) -> Pooled:
         scores = scores.float()
         if self.training:
+            if self._counts_own_steps and self.decay_every == "step":
+                self.temperature = (self.temperature * self.decay).clamp(min=self.floor)
             drawn = standardise(scores, bags) if self.normalize else scores
             drawn = drawn + self.noise * gumbel_like(drawn)
             soft = bags.softmax(drawn / self.temperature)

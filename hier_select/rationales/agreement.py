@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn.metrics import auc, precision_recall_curve
 
-from ..documents.sentences import Span
+from ..documents.lines import Span
 
 
 class Tokens:
@@ -18,9 +19,8 @@ class Tokens:
     def ranges(self, spans: Sequence[Span]) -> np.ndarray:
         """[spans, 2]: the first token that each character span touches, and one past the last."""
         starts, ends = np.array(spans, dtype=np.int64).reshape(-1, 2).T
-        return np.stack(
-            [self.ends.searchsorted(starts, "right"), self.starts.searchsorted(ends)], 1
-        )
+        first = self.ends.searchsorted(starts, "right")
+        return np.stack([first, np.where(starts < ends, self.starts.searchsorted(ends), first)], 1)
 
     def paint(
         self, ranges: np.ndarray, values: Sequence[float] | np.ndarray | None = None
@@ -30,6 +30,13 @@ class Tokens:
         for i, (first, last) in enumerate(ranges):
             painted[first:last] = 1.0 if values is None else values[i]
         return painted
+
+
+def without_overlaps(ranges: np.ndarray) -> np.ndarray:
+    """Two sentences can share a token, as in "good.Then". The earlier one keeps it."""
+    apart = ranges.copy()
+    apart[1:, 0] = np.maximum(ranges[1:, 0], ranges[:-1, 1])
+    return apart[apart[:, 0] < apart[:, 1]]
 
 
 def token_f1(predicted: np.ndarray, gold: np.ndarray) -> float:
@@ -42,7 +49,7 @@ def iou_hits(predicted: np.ndarray, gold: np.ndarray) -> tuple[float, float]:
     shared = (np.minimum(a[..., 1], b[..., 1]) - np.maximum(a[..., 0], b[..., 0])).clip(0)
     union = (a[..., 1] - a[..., 0]) + (b[..., 1] - b[..., 0]) - shared
     hits = int((2 * shared >= union).any(1).sum())
-    return hits / max(len(predicted), 1), min(hits / len(gold), 1.0)
+    return hits / max(len(predicted), 1), hits / len(gold)
 
 
 def document_agreement(
@@ -52,16 +59,13 @@ def document_agreement(
     scores: np.ndarray,
     gold: Sequence[Span],
 ) -> dict[str, float]:
-    """Empty where the gold spans cover no token."""
-    from sklearn.metrics import auc, precision_recall_curve  # slow to import for `predict`
-
+    """Empty where the gold spans cover no token. As in ERASER, an empty span counts for IOU."""
     truth, ranges = np.unique(tokens.ranges(gold), axis=0), tokens.ranges(sentences)
-    truth = truth[truth[:, 0] < truth[:, 1]]
-    if not len(truth):
-        return {}
     marked = tokens.paint(truth)
+    if not marked.any():
+        return {}
     precision, recall, _ = precision_recall_curve(marked, tokens.paint(ranges, scores))
-    iou_precision, iou_recall = iou_hits(ranges[chosen], truth)
+    iou_precision, iou_recall = iou_hits(without_overlaps(ranges[chosen]), truth)
     return {
         "token_f1": token_f1(tokens.paint(ranges[chosen]), marked),
         "iou_precision": iou_precision,

@@ -1,39 +1,39 @@
-"""`predict`: streams rows through a model, on one process or sharded over several."""
+"""The `predict` command: streams rows through a model, on one process or over several."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
-from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import torch
 from accelerate import PartialState
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
-from ..documents.corpus import Example, Source
-from ..documents.inference import batches, load
-from ..errors import InputError
-from ..storage import refuse_same_file, whole_file
-from .export import choose_format, open_writer
-from .records import Explainer, Record
-from .report import Report
-
-Result = TypeVar("Result")
+from ..documents.data.columns import Example
+from ..documents.data.source import Source
+from ..documents.inference import example_batches, load
+from ..errors import InputError, memory_errors
+from ..io.atomic import refuse_same_file
+from ..io.writers import choose_format, open_writer
+from .explainer import Explainer
+from .page import Page
+from .pipeline import MEMORY_ADVICE
+from .records import Record
 
 
 def _sharded(
-    groups: Iterable[list[Example]], work: Callable[[list[Example]], Result], state: Any
-) -> Iterator[tuple[list[Example], Result]]:
-    """Ranks take the batches in turn, and their results come back in input order."""
-    pending = iter(groups)
+    batches: Iterable[list[Example]], work: Callable[[list[Example]], list[Record]], state: Any
+) -> Iterator[list[Record]]:
+    """Ranks take the batches in turn, and their records come back in input order."""
+    pending = iter(batches)
     while turn := list(islice(pending, state.num_processes)):
-        mine = [work(group) for group in turn[state.process_index : state.process_index + 1]]
-        yield from zip(turn, gather_object(mine) if state.num_processes > 1 else mine, strict=True)
+        mine = [work(batch) for batch in turn[state.process_index : state.process_index + 1]]
+        yield from gather_object(mine) if state.num_processes > 1 else mine
 
 
-def predict(
+def predict_command(
     model: str,
     data: str,
     *,
@@ -44,50 +44,44 @@ def predict(
     top_k: float | str | None,
     all_sentences: bool,
     unselected: bool,
-    text_column: Sequence[str] | None,
-    label_column: str | None,
-    encoding: str,
-    revision: str | None,
-    data_dir: str | None,
+    min_score: float | None,
     stdout: IO[str],
+    **reading: Any,
 ) -> dict[str, Any] | None:
+    """The arguments are the command's flags. `reading` has those that say how to read `data`."""
     refuse_same_file(data, output, html)
-    kind = choose_format(output, format, stdout)
+    on_terminal = output is None and stdout.isatty()
+    kind = choose_format(output, format or ("text" if on_terminal else None))
     state = PartialState(cpu=not torch.cuda.is_available())
     if data == "-" and int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise InputError("Several processes cannot share standard input. Give a file.")
     classifier, tokenizer = load(model)
-    explainer = Explainer(classifier.to(state.device), tokenizer, "all" if all_sentences else top_k)
-    source = Source.for_model(
-        classifier.config, data, text_column, label_column, encoding, revision, data_dir
-    )
-    unselected = unselected or kind == "eraser"
-    report, count = Report(classifier.config, model), 0
+    top_k = "all" if all_sentences else top_k
+    explainer = Explainer(classifier.to(state.device), tokenizer, top_k, min_score)
+    source = Source.for_model(classifier.config, data, **reading)
+    unselected = unselected or kind.needs_unselected
 
     def work(batch: list[Example]) -> list[Record]:
-        return explainer.records(
-            explainer.read(batch), unselected or bool(html and not report.full)
-        )
+        return explainer.records(explainer.read(batch), unselected or bool(html))
 
-    rows = tqdm(
-        source.examples(split), "Predicting", unit=" rows", disable=None if output else True
-    )
-    results = _sharded(batches(rows, lambda example: len(example.document.text)), work, state)
+    shows_bar = output and state.is_main_process
+    examples = source.examples(split, quiet=not state.is_main_process)
+    rows = tqdm(examples, "Predicting", unit=" rows", disable=None if shows_bar else True)
+    results = _sharded(example_batches(rows), work, state)
     if not state.is_main_process:
         for _ in results:
             pass
         return None
-    with ExitStack() as stack:
-        page = stack.enter_context(whole_file(Path(html))) if html else None
-        with open_writer(output, kind, explainer.labels, stdout) as write:
-            for batch, records in results:
-                for example, record in zip(batch, records, strict=True):
-                    if page:
-                        report.add(record, example.label)
-                    if not unselected:
-                        record.pop("unselected", None)
-                write(records)
-                count += len(records)
-        if page:
-            page.write_text(report.render(), "utf-8")
+    count = 0
+    with ExitStack() as stack, memory_errors(MEMORY_ADVICE):
+        page = stack.enter_context(open_writer(Page, html, explainer)) if html else None
+        writer = stack.enter_context(open_writer(kind, output or stdout, explainer))
+        for records in results:
+            if page:
+                page.write(records)
+            if not unselected:
+                for record in records:
+                    record.pop("unselected", None)
+            writer.write(records)
+            count += len(records)
     return {"rows": count, "output": output, "html": html} if output else None

@@ -2,33 +2,34 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from ..documents.corpus import Example
-from ..documents.inference import logits_of
 from ..documents.sentences import visible
 from .agreement import Tokens, document_agreement, with_iou_f1
-from .records import Explainer, Reading
+from .explainer import Explainer
+from .readings import Reading
 
 BASELINES = ("first", "last", "random", "all")
 
 
-def independent_classifier(rows: Sequence[Example]) -> Any:
+def independent_classifier(texts: Sequence[str], labels: Sequence[Any]) -> Any:
     """TF-IDF of words and word pairs under a linear SVM, trained on full texts."""
     vectorizer = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
-    texts = [visible(row.document.text) for row in rows]
-    return make_pipeline(vectorizer, LinearSVC(random_state=0)).fit(
-        texts, [str(row.label) for row in rows]
-    )
+    classifier = make_pipeline(vectorizer, LinearSVC(random_state=0))
+    return classifier.fit([visible(text) for text in texts], [str(label) for label in labels])
 
 
-def _sentences(reading: Reading, mask: np.ndarray) -> list[str]:
-    return [reading.encoded.text[slice(*reading.encoded.spans[i])] for i in np.flatnonzero(mask)]
+class Case(NamedTuple):
+    """A rationale to test: a document's or, with per-label selection, one label's."""
+
+    reading: Reading
+    mask: np.ndarray
+    label: int | None = None
 
 
 class Scoreboard:
@@ -37,7 +38,9 @@ class Scoreboard:
     def __init__(
         self, explainer: Explainer, independent: Any = None, baselines: Sequence[str] = BASELINES
     ) -> None:
-        self.explainer, self.labels, self.independent = explainer, explainer.labels, independent
+        self.explainer = explainer
+        self.task = explainer.task
+        self.independent = independent
         self._random = np.random.default_rng(0)
         self._seen: dict[str, dict[str, list[float]]] = {
             way: defaultdict(list) for way in ("model", *baselines)
@@ -54,77 +57,66 @@ class Scoreboard:
         order = order[::-1] if way == "last" else order
         return order < reading.chosen.sum(), -order.astype(float)
 
-    def _logits(self, documents: list[list[str]], top_k: float | str | None) -> np.ndarray:
-        return logits_of(
-            self.explainer.model, self.explainer.tokenizer.encode_documents(documents), top_k
-        )
+    def _true_name(self, reading: Reading) -> str:
+        return str(self.task.read([reading.example.label], [reading.example.id])[0])
 
-    def _faithfulness(
-        self, way: str, readings: Sequence[Reading], masks: Sequence[np.ndarray]
-    ) -> None:
-        """One case for each document or, with per-label selection, for each predicted label."""
-        cases: list[tuple[Reading, np.ndarray, int | None]] = []
-        for reading, mask in zip(readings, masks, strict=True):
-            own = [(reading, weights > 0, label) for label, weights in reading.by_label.items()]
-            cases += own if own and way == "model" else [(reading, mask, None)]
-        whole = np.stack([reading.logits for reading, _, _ in cases])
-        alone = (
-            whole if way == "all" else self._logits([_sentences(r, m) for r, m, _ in cases], "all")
-        )
-        without = self._logits([_sentences(r, ~m) for r, m, _ in cases], self.explainer.top_k)
-        full, kept, rest = map(self.labels.probabilities, (whole, alone, without))
-        seen = self._seen[way]
-        if self.labels.task == "regression":
+    def _faithfulness(self, way: str, cases: Sequence[Case]) -> None:
+        """Gives the model each rationale alone, and then the document without it."""
+        task, seen, logits_given = self.task, self._seen[way], self.explainer.logits_given
+        whole = np.stack([case.reading.logits for case in cases])
+        alone = whole
+        if way != "all":
+            alone = logits_given([case.reading.sentences(case.mask) for case in cases], "all")
+        others = [case.reading.sentences(~case.mask) for case in cases]
+        without = logits_given(others, self.explainer.top_k)
+        full, kept, rest = map(task.probabilities, (whole, alone, without))
+        if not task.has_classes:
             seen["sufficiency"] += np.abs(full - kept)[:, 0].tolist()
             seen["comprehensiveness"] += np.abs(full - rest)[:, 0].tolist()
             return
-        before, after = self.labels.decide(whole), self.labels.decide(alone)
-        cuts = np.broadcast_to(self.labels.thresholds or 0.5, len(self.labels.values))
+        before, after = task.marks(task.decide(whole)), task.marks(task.decide(alone))
+        cuts = np.broadcast_to(task.thresholds or 0.5, len(task.values))
         for i, (reading, _, label) in enumerate(cases):
-            predicted = np.flatnonzero(before[i]).tolist() if before.ndim == 2 else []
-            classes = [label] if label is not None else predicted or [whole[i].argmax()]
-            seen["sufficiency"].append((full[i] - kept[i])[classes].mean())
-            seen["comprehensiveness"].append((full[i] - rest[i])[classes].mean())
             if label is None:
-                seen["answers_changed"].append(float(np.any(before[i] != after[i])))
+                labels = np.flatnonzero(before[i]).tolist() or [whole[i].argmax()]
+                changed = (before[i] != after[i]).any()
             else:
-                seen["answers_changed"].append(
-                    (full[i, label] >= cuts[label]) != (kept[i, label] >= cuts[label])
-                )
-            if before.ndim == 1:
-                seen["rationale_accuracy"].append(
-                    self.explainer.names[after[i]] == str(reading.example.label)
-                )
+                labels = [label]
+                changed = (full[i, label] >= cuts[label]) != (kept[i, label] >= cuts[label])
+            seen["sufficiency"].append((full[i] - kept[i])[labels].mean())
+            seen["comprehensiveness"].append((full[i] - rest[i])[labels].mean())
+            seen["answers_changed"].append(changed)
+            if not task.several_labels:
+                answer = task.names[after[i].argmax()]
+                seen["rationale_accuracy"].append(answer == self._true_name(reading))
 
-    def _second_opinion(
-        self, way: str, readings: Sequence[Reading], masks: Sequence[np.ndarray]
-    ) -> None:
-        texts = [
-            visible("\n".join(_sentences(*pair))) for pair in zip(readings, masks, strict=True)
-        ]
-        for reading, guess in zip(readings, self.independent.predict(texts), strict=True):
-            self._seen[way]["independent_accuracy"].append(guess == str(reading.example.label))
-            self._seen[way]["independent_agreement"].append(
-                guess == self.explainer.names[reading.logits.argmax()]
-            )
+    def _second_opinion(self, way: str, cases: Sequence[Case]) -> None:
+        texts = [visible("\n".join(case.reading.sentences(case.mask))) for case in cases]
+        for (reading, _, _), guess in zip(cases, self.independent.predict(texts), strict=True):
+            ours = self.task.names[reading.logits.argmax()]
+            self._seen[way]["independent_accuracy"].append(guess == self._true_name(reading))
+            self._seen[way]["independent_agreement"].append(guess == ours)
 
     def add(self, readings: Sequence[Reading]) -> None:
         tokens = [Tokens(reading.encoded.visible) for reading in readings]
         for way, seen in self._seen.items():
-            masks, scores = zip(*(self._choice(way, reading) for reading in readings), strict=True)
-            for reading, words, mask, score in zip(readings, tokens, masks, scores, strict=True):
-                spans = reading.encoded.spans
+            cases = []
+            for reading, words in zip(readings, tokens, strict=True):
+                mask, scores = self._choice(way, reading)
+                spans, gold = reading.encoded.spans, reading.example.gold
                 seen["sentences_selected"].append(mask.sum())
                 if spans:
                     seen["share_selected"].append(words.paint(words.ranges(spans)[mask]).mean())
-                if reading.example.gold:
-                    for name, value in document_agreement(
-                        words, spans, mask, score, reading.example.gold
-                    ).items():
+                if gold:
+                    for name, value in document_agreement(words, spans, mask, scores, gold).items():
                         seen[name].append(value)
-            self._faithfulness(way, readings, masks)
+                if way == "model" and reading.by_label:
+                    cases += [Case(reading, w > 0, label) for label, w in reading.by_label.items()]
+                else:
+                    cases.append(Case(reading, mask))
+            self._faithfulness(way, cases)
             if self.independent:
-                self._second_opinion(way, readings, masks)
+                self._second_opinion(way, cases)
 
     def result(self) -> dict[str, Any]:
         means = {

@@ -2,7 +2,7 @@
 # hier-select train recipes/reuters/glove.yaml
 # Results: docs/results.md
 data:
-  path: ucirvine/reuters21578
+  path: rjjan/reuters21578
   revision: refs/convert/parquet
   data_dir: ModApte
   text_column: [title, text]

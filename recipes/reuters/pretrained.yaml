@@ -1,7 +1,7 @@
 # Reuters-21578 ModApte with a fine-tuned MiniLM. Each topic has its own two sentences.
 # hier-select train recipes/reuters/pretrained.yaml
 data:
-  path: ucirvine/reuters21578
+  path: rjjan/reuters21578
   revision: refs/convert/parquet
   data_dir: ModApte
   text_column: [title, text]

@@ -4,6 +4,7 @@
 data:
   path: Yelp/yelp_review_full
   task: rating
+  backslash_escapes: true  # This set writes a line break as \n, and a quote as \".
 model:
   vectors: glove.6B.50d
   word_dropout: 0.1

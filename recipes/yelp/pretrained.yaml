@@ -4,6 +4,7 @@
 data:
   path: Yelp/yelp_review_full
   task: rating
+  backslash_escapes: true  # This set writes a line break as \n, and a quote as \".
 model:
   encoder: sentence-transformers/all-MiniLM-L6-v2
   sentence_pooling: {name: dmis, k: 3}

@@ -9,9 +9,10 @@ import pytest
 from scipy import io, sparse
 
 from hier_select import InputError
-from hier_select.bags import downloads, load_bags
-from hier_select.bags.files import read_bags
-from hier_select.bags.settings import DataSettings
+from hier_select.bags import load_bags
+from hier_select.bags.data import downloads
+from hier_select.bags.data.files import read_bags
+from hier_select.config.bags import DataSettings
 
 BAGS = [[[1.5, 2, 3], [4, 5, 6]], [[7, 8, -9.25]]]
 CLEAN = "bag,label,a,b,c\n007,1,1.5,2,3\n007,1,4,5,6\nNA,0,7,8,-9.25\n"
@@ -20,7 +21,7 @@ ARFF = "@relation r\n% a note\n@attribute bag relational\n@end bag\n@DATA\n"
 
 
 def read(path, **keys):
-    return read_bags(DataSettings(str(path), **keys), labelled=True)
+    return read_bags(DataSettings(path=str(path), **keys), labelled=True)
 
 
 def assert_clean(bags):
@@ -74,6 +75,11 @@ def test_typed_tables(tmp_path, suffix):
     assert_clean(read(path, bag_column="molecule", label_column="musk"))
 
 
+def test_a_header_that_names_its_features_by_number(tmp_path):
+    (tmp_path / "a.csv").write_text("target,slide,0,1,2\n" + BARE)
+    assert_clean(read(tmp_path / "a.csv", bag_column="slide", label_column="target"))
+
+
 def cells(*columns):
     held = np.empty((2, len(columns)), dtype=object)
     for j, column in enumerate(columns):
@@ -125,6 +131,8 @@ def test_matlab_layouts(tmp_path, layout):
             "'y' gives away",
         ),
         ("a.csv", CLEAN + "Total,2,12.5,15,-0.25\n", "row of totals"),
+        ("a.csv", "target,slide,0,1,2\n" + BARE, "no column 'bag'.*target, slide"),
+        ("a.csv", "kind,name,400,410,420\nyes,m,1,2,3\n", "no column 'bag'.*kind, name"),
         ("a.csv", "", "empty"),
         ("a.mat", "not MATLAB", "Cannot read"),
         ("a.arff", ARFF + "1,2,3\n", "line 6"),

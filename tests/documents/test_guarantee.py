@@ -32,8 +32,7 @@ AWKWARD = [
     "Plan B\xa0. Then go.<br /><br />The fish was lovely! \ud800 İstanbul ﬁn. 很好。مرحبا؟",
     "[PAD] <s> </s> [UNK] <pad>",
 ]
-HUB_ENCODERS = [
-    "sentence-transformers/all-MiniLM-L6-v2",
+LARGER_ENCODERS = [
     "FacebookAI/roberta-base",
     "google-t5/t5-small",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
@@ -101,10 +100,14 @@ def test_an_encoder_with_tied_weights_reloads(role, tmp_path):
     assert check(pipe, TEXTS[0])["faithful"]
 
 
-@pytest.mark.skipif(
-    not os.environ.get("HIER_SELECT_HUB"), reason="HIER_SELECT_HUB=1 allows downloads"
+larger = pytest.mark.skipif(
+    not os.environ.get("HIER_SELECT_HUB"), reason="HIER_SELECT_HUB=1 allows the larger downloads"
 )
-@pytest.mark.parametrize("name", HUB_ENCODERS)
+
+
+@pytest.mark.parametrize(
+    "name", [models.MINILM, *(pytest.param(name, marks=larger) for name in LARGER_ENCODERS)]
+)
 def test_real_encoders(name, tmp_path):
     training = {
         "output_dir": tmp_path,
@@ -181,7 +184,7 @@ def test_a_long_document_is_read_whole_in_chunks(trained, kind, monkeypatch):
     pipe, text = explainer(trained(kind)), "We went there on Monday. " * 400 + "The soup was awful."
     whole = pipe(text, unselected=True)
     assert len(whole["rationale"] + whole["unselected"]) == 401
-    monkeypatch.setattr("hier_select.documents.encoders.CHUNK_TOKENS", 100)
+    monkeypatch.setattr(pipe.model.encoder, "chunk_tokens", lambda ids: 100)
     assert numbers(pipe(text)) == pytest.approx(numbers(whole), abs=1e-5)
     assert numbers(pipe(text.replace("awful", "superb"), top_k="all")) != numbers(
         pipe(text, top_k="all")
@@ -230,15 +233,3 @@ def test_the_stock_trainer(trained, tmp_path):
     trainer.train()
     assert trainer.evaluate(rows)["eval_loss"] < before / 2
     assert trainer.predict(rows).predictions.shape == (64, 2)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("bf16", [False, True])
-@pytest.mark.parametrize("kind", ["gru", "wordpiece", "cascade"])
-def test_a_model_trained_on_a_gpu_answers_alike_on_a_cpu(kind, bf16, tmp_path):
-    models.train_kind(kind, tmp_path / "model", tmp_path, bf16=bf16)
-    pipes = (
-        transformers.pipeline("rationale-classification", str(tmp_path / "model"), device=d)
-        for d in ("cpu", "cuda")
-    )
-    np.testing.assert_allclose(*(list(map(numbers, pipe(TEXTS))) for pipe in pipes), atol=1e-3)

@@ -1,14 +1,18 @@
 import gzip
+import re
 import zipfile
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hier_select import InputError
-from hier_select.documents import vectors
+from hier_select.config.documents import DataSettings
+from hier_select.documents.encoders import vectors
 from hier_select.documents.sentences import Document, split_sentences
-from hier_select.documents.tokenizer import HierSelectTokenizer, count_words
+from hier_select.documents.tokenizer import HierSelectTokenizer
+from hier_select.documents.vocabulary import count_words
 
 
 def sentences(*cells):
@@ -35,6 +39,79 @@ def test_breaks_end_sentences_and_wrapped_lines_do_not():
     wrapped = "This line was wrapped by a mail program at some\nwidth or other."
     assert sentences(f"A title\n{wrapped}") == ["A title", wrapped]
     assert "br" not in count_words(["Good<br />bad"])
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        ["I must tell you that the second course was not\n    tasty in the least, sadly."],
+        ["Section 2. Rent. It is due monthly.", "3. Term. It ends:", "1. in May; or", "2. sooner."],
+        ["3.\nCookies\nWe use two kinds.", "4. Your Rights. Write to us."],
+        ["1. Payment. The buyer pays.", "2. Term. It lasts.", "3. Notices. Write."],
+        ["Governing Law\nOhio law governs this agreement."],
+        ["ARTICLE IV\nTERM\n\n4.1. It lasts a year.\n\nPage 12"],
+        ["1. Apples", "2. Pears", "3. Plums", "Then we left."],
+        [
+            "- the first item is a good deal longer than forty characters",
+            "- so is the second item of this list, and it is also\n  wrapped",
+            "• a third",
+        ],
+        [
+            "| a table cell of a good many words | another cell |\n|---|---|",
+            "| a second row with plenty of words in it | more words |",
+            "| x | y |",
+        ],
+        ["这家餐厅的菜非常好吃而且服务员的态度也\n很好我们下次还会再来。", "价格有一点贵。"],
+        ["Terrible.", "The plot is a mess.", "I give it a 2."],
+    ],
+)
+def test_layouts(wanted):
+    assert sentences("\n".join(wanted)) == wanted
+
+
+def test_items_within_a_line_are_apart_and_references_are_not():
+    wanted = ["It ends if:", "(a) it rains; or", "(b) clauses (c), (d) and (e) apply."]
+    assert sentences(" ".join(wanted)) == wanted
+
+
+def test_backslash_escapes_keep_their_offsets():
+    text = r"Nice place\n\nthe cook said \"Eat.\" We ate."
+    visible, spans = split_sentences(Document([text]), backslash_escapes=True)
+    assert [text[a:b] for a, b in spans] == ["Nice place", r"the cook said \"Eat.\"", "We ate."]
+    assert "\\" not in visible
+    assert "nthe" not in count_words([text], backslash_escapes=True)
+
+
+@pytest.mark.parametrize("name", ["contractnli", "cuad"])
+def test_few_sentences_of_real_contracts_are_only_a_marker(real_data, name):
+    marker = re.compile(r"[\W_]*((section|article|page) *)?((\d+|[a-z]|[ivx]+)\b[\W_]*)*", re.I)
+    texts = pd.read_parquet(real_data / name / "validation.parquet")["text"].unique()
+    found = [sentence for text in texts for sentence in sentences(text)]
+    assert sum(len(s) < 30 and bool(marker.fullmatch(s)) for s in found) < 0.02 * len(found)
+
+
+def test_an_added_token_counts():
+    tokenizer = HierSelectTokenizer.from_words(["a"])
+    assert tokenizer("a zyx")["input_ids"] == [2, 1]
+    tokenizer.add_tokens(["zyx", "a b"])
+    assert tokenizer("a zyx a b")["input_ids"] == [2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("given", "code"), [("DE", "de"), ("de-DE", "de"), ("pt_BR", "pt"), (False, "no")]
+)
+def test_language_codes(given, code):
+    assert DataSettings.parse({"language": given}, "data").language == code
+
+
+def test_a_language_decides_the_splitting_and_its_name_is_refused():
+    text = "Er kam am 3. Oktober bzw. Montag. Dann ging er."
+    assert (
+        len(HierSelectTokenizer.from_words([], language="de").encode_documents([text])[0].spans)
+        == 2
+    )
+    with pytest.raises(InputError, match=r"data.language cannot be 'german'.*code"):
+        DataSettings.parse({"language": "german"}, "data")
 
 
 def test_lists_are_taken_as_given_and_cells_are_joined():
@@ -87,7 +164,7 @@ def test_vector_files(tmp_path, monkeypatch, header, suffix):
     else:
         path.write_bytes(gzip.compress(content) if suffix == "gz" else content)
     monkeypatch.setattr(vectors, "hf_hub_download", lambda repository, name: str(path))
-    found, width = vectors.read_vectors(
+    found = vectors.read_vectors(
         "glove.6B.50d" if suffix == "name" else str(path), {"the", ". . .", "at home"}
     )
     assert {word: row.tolist() for word, row in found.items()} == {
@@ -95,7 +172,12 @@ def test_vector_files(tmp_path, monkeypatch, header, suffix):
         ". . .": [2, 3],
         "at home": [4, 5],
     }
-    assert width == 2
+
+
+def test_a_capitalised_vector_serves_unless_there_is_a_lower_case_one(tmp_path):
+    (tmp_path / "v.txt").write_text("Paris 1 1\nPARIS 2 2\nApple 3 3\napple 4 4\nAPPLE 5 5\n")
+    found = vectors.read_vectors(str(tmp_path / "v.txt"), {"paris", "apple"})
+    assert {word: row[0] for word, row in found.items()} == {"paris": 1, "apple": 4}
 
 
 @pytest.mark.parametrize("line", ["the 1", "the nan 1", "the a b"])

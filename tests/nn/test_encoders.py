@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -16,8 +17,6 @@ from hier_select.nn.gru import BiGRU
 from ..models import ROOT
 from .reference import assert_equals_torch
 
-cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
 
 @pytest.mark.parametrize("indexed", [False, True])
 @pytest.mark.parametrize("lengths", [[1], [1, 1, 1], [9], [3, 1, 7, 2, 7, 40]])
@@ -25,10 +24,27 @@ def test_the_gru_equals_torchs(lengths, indexed):
     assert_equals_torch(lengths, 6, indexed)
 
 
-@cuda
+@pytest.mark.gpu
 @pytest.mark.parametrize(("hidden", "triton"), [(50, False), (50, True), (100, True)])
 def test_the_gru_on_a_gpu(hidden, triton):
     assert_equals_torch([3, 1, 7, 2, 40] * 9, hidden, device="cuda", triton=triton)
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_the_path_that_cuda_takes_equals_torchs_gru(indexed, monkeypatch):
+    monkeypatch.setattr(BiGRU, "_uses_cudnn", lambda self, x: True)
+    assert_equals_torch([3, 1, 7, 2, 7, 40], 6, indexed)
+
+
+def test_autocast_is_turned_off_for_the_tensors_own_device(monkeypatch):
+    turned_off = []
+    monkeypatch.setattr(torch.amp, "is_autocast_available", lambda device: True)
+    monkeypatch.setattr(
+        torch, "autocast", lambda device, enabled: turned_off.append(device) or nullcontext()
+    )
+    monkeypatch.setattr(BiGRU, "_own_states", lambda self, x, *others: x)
+    BiGRU(2, 2)(torch.empty(3, 2, device="meta"), None)
+    assert turned_off == ["meta"]
 
 
 def test_the_triton_kernels_equal_torchs_gru_in_the_interpreter():
@@ -60,7 +76,9 @@ def test_the_triton_kernels_compile_for_an_h100(name):
     source = triton.compiler.ASTSource(
         kernel, {a: types.get(a, "*fp32") for a in kernel.arg_names}, constants
     )
-    assert triton.compile(source, GPUTarget("cuda", 90, 32)).metadata.shared < 227 * 1024
+    compiled = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": gru_triton.WARPS})
+    assert compiled.metadata.shared < 227 * 1024
+    assert compiled.metadata.num_warps == 16
 
 
 def test_a_step_on_the_triton_path_never_reads_from_the_device(monkeypatch):

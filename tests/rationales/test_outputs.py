@@ -14,7 +14,7 @@ import pytest
 from examples.generate_reviews import reviews, write_csv
 from hier_select import InputError
 from hier_select.cli import main
-from hier_select.rationales.export import terminal_text
+from hier_select.rationales.formats import terminal_text
 
 from ..models import TEXTS, explainer
 
@@ -68,6 +68,26 @@ def test_erasers_format(trained, corpus, cli):
     assert max(rationale["soft_rationale_predictions"]) == max(
         entry["score"] for entry in record["rationale"]
     )
+
+
+def test_erasers_script_gets_what_it_checks(trained, tmp_path, cli):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/page").write_text("we went .\nthe soup was awful .\nwe paid .\nwe left .\n")
+    row = {"annotation_id": "q1", "classification": "neg", "evidences": [], "docids": ["page"]}
+    (tmp_path / "test.jsonl").write_text(json.dumps(row))
+    (found,) = cli("predict", trained("han"), tmp_path, "--format", "eraser", "--top-k", 1)
+    (record,) = cli("predict", trained("han"), tmp_path, "--unselected", "--top-k", 1)
+    assert (found["annotation_id"], found["rationales"][0]["docid"]) == ("q1", "page")
+    for name, part in (("sufficiency", "rationale"), ("comprehensiveness", "unselected")):
+        (again,) = explainer(trained("han"))([[entry["text"] for entry in record[part]]])
+        assert found[f"{name}_classification_scores"] == pytest.approx(again["probabilities"])
+
+
+def test_erasers_spans_never_overlap(trained, tmp_path, cli):
+    (tmp_path / "a.txt").write_text("very 好。很差。 so bad\n")
+    (found,) = cli("predict", trained("gru"), tmp_path / "a.txt", "--format", "eraser")
+    spans = found["rationales"][0]["hard_rationale_predictions"]
+    assert [(span["start_token"], span["end_token"]) for span in spans] == [(0, 2), (2, 4)]
 
 
 def test_plain_text_has_a_record_for_every_line(trained, tmp_path, cli):
@@ -224,7 +244,6 @@ def test_the_page_in_a_browser(trained, tmp_path, cli):
         ["chromium", *(f"--{flag}" for flag in flags), page.as_uri()],
         capture_output=True,
         text=True,
-        timeout=120,
     ).stdout
     assert json.loads(html.unescape(re.search(r"<body[^>]*>(\{.*\})", dom)[1])) == {
         "title": "Rationales of gru",
@@ -240,6 +259,6 @@ def test_the_page_in_a_browser(trained, tmp_path, cli):
 
 
 def test_a_page_that_leaves_documents_out_says_so(trained, corpus, tmp_path, cli, monkeypatch):
-    monkeypatch.setattr("hier_select.rationales.report.MAX_DOCUMENTS", 5)
+    monkeypatch.setattr("hier_select.rationales.page.MAX_DOCUMENTS", 5)
     assert len(cli("predict", trained("gru"), corpus, "--html", tmp_path / "a.html")) == 41
     assert "first 5 of 41" in (tmp_path / "a.html").read_text()

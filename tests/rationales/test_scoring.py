@@ -33,6 +33,10 @@ def test_iou():
     assert with_iou_f1(found)["iou_f1"] == pytest.approx(0.4)
 
 
+def test_an_empty_gold_span_counts_for_iou_as_in_eraser():
+    assert agreement([1, 0, 0], [(0, 7), (12, 12)])["iou_recall"] == 0.5
+
+
 def test_areas():
     # The curve passes (0, 1), (2/3, 1/2), (2/3, 1/3) and (1, 3/10).
     found = agreement([1, 0, 0], [(4, 7), (18, 19)])
@@ -49,7 +53,8 @@ def test_gold_that_covers_no_token_is_not_scored():
 def test_sufficiency_is_zero_for_faithful_models(trained, kind):
     result = hier_select.evaluate(trained(kind), dataset_for(kind), rationales=True)
     assert result["sufficiency"] == pytest.approx(0, abs=1e-4)
-    assert result.get("answers_changed", 0) == 0
+    if kind != "regression":  # A number has no answer to change.
+        assert result["answers_changed"] == 0
     assert list(result["baselines"]) == ["first", "last", "random", "all"]
 
 

@@ -1,6 +1,7 @@
-"""Kills training and prediction at 20 random moments each: kills.py FOLDER CORPUS.
+"""Kills training and prediction at 20 random points each: kills.py FOLDER CORPUS.
 
-Each victim is a fork of this process, so the moments fall in the work and not in the imports.
+A point is a count of file operations, not a time, so a busy machine changes nothing. Each victim
+is a fork of this process, which spares it the imports.
 """
 
 import gc
@@ -9,7 +10,6 @@ import os
 import random
 import signal
 import sys
-import time
 from pathlib import Path
 
 import torch
@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 import hier_select
 from hier_select.cli import main
 from hier_select.documents import inference
-from hier_select.training.trainer import checkpoints
+from hier_select.documents.training.checkpoints import checkpoints
 
 from ..models import explainer, recipe_for
 
@@ -28,21 +28,35 @@ rng = random.Random(0)
 torch.set_num_threads(1)
 
 
-def timed(work):
-    start = time.perf_counter()
+FILE_EVENTS = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod"}
+events, fatal = 0, None
+
+
+def on_event(name, arguments):
+    global events
+    if name in FILE_EVENTS and str(arguments[0]).startswith(str(root)):
+        events += 1
+        if events == fatal:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+def counted(work):
+    before = events
     work()
-    return time.perf_counter() - start
+    return events - before
 
 
-def killed(work, seconds):
+def killed(work, points):
+    """Whether the work reached a point drawn from its first `points`, and died there."""
+    global fatal
+    point = rng.randint(1, points)
     if not (child := os.fork()):
         try:
+            fatal = events + point
             work()
             os._exit(0)
         finally:
             os._exit(1)
-    time.sleep(rng.uniform(0, seconds))
-    os.kill(child, signal.SIGKILL)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     assert status in (0, -signal.SIGKILL)
     return status != 0
@@ -74,13 +88,14 @@ def assert_as_unbroken(folder):
     torch.testing.assert_close(found, wanted, atol=0, rtol=0)
 
 
+sys.addaudithook(on_event)
 train(root / "warm")
 gc.freeze()  # Or each fork spends its time in a collection that copies every page.
-seconds = timed(lambda: train(root / "unbroken"))
+points = counted(lambda: train(root / "unbroken"))
 folder, kills, resumed = root / "run", 0, 0
 while kills < KILLS:
     before = newest(folder)
-    kills += killed(lambda folder=folder: train(folder), seconds)
+    kills += killed(lambda folder=folder: train(folder), points // 2)
     assert newest(folder) >= before
     resumed += before > 0
     for checkpoint in checkpoints(folder):
@@ -106,9 +121,9 @@ words = [
     outputs[1],
 ]
 main(list(map(str, words)))
-seconds = timed(lambda: main(list(map(str, words))))
+points = counted(lambda: main(list(map(str, words))))
 whole, kills = [path.read_bytes() for path in outputs], 0
 while kills < KILLS:
-    kills += killed(lambda: main(list(map(str, words))), seconds)
+    kills += killed(lambda: main(list(map(str, words))), points)
     assert [path.read_bytes() for path in outputs] == whole
 print(json.dumps({"kills": 2 * KILLS}))

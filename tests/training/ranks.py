@@ -11,41 +11,46 @@ from datasets import Dataset
 import hier_select
 from hier_select.cli import main
 from hier_select.documents import inference
-from hier_select.training import data, run
-from hier_select.training.trainer import DocumentTrainer
+from hier_select.documents.training import neural, run
+from hier_select.documents.training.trainer import DocumentTrainer
 
 from ..models import dataset_for, recipe_for
 
 folder, rank = Path(sys.argv[1]), os.environ["RANK"]
+mixture = recipe_for("milnet", folder / "mixture", max_steps=3, use_cpu=True)
+mixture["model"]["sentence_pooling"] = "mean"
+hier_select.train(mixture, dataset_for("gru", 64))
+
 seen = {"prepared": 0, "noise": [], "sentences": []}
-read_splits, training_step, score = data.read_splits, DocumentTrainer.training_step, run._score
+read_splits, training_step, fit = run.read_splits, DocumentTrainer.training_step, neural.fit
 
 
-def counted(*arguments):
+def counted(source, settings, seed, scratch):
     seen["prepared"] += 1
-    splits = read_splits(*arguments)
+    splits = read_splits(source, settings, seed, scratch)
     # Batches go to the ranks in turn, so rank 1 gets only one-sentence documents.
-    for number, row in enumerate(splits["train"]):
-        if number // 4 % 2:
-            splits["train"][number] = row._replace(
-                document=row.document.of([row.document.text[:40]])
-            )
+    rows = [
+        row._replace(document=row.document.of([row.document.text[:40]])) if i // 4 % 2 else row
+        for i, row in enumerate(splits.train)
+    ]
+    splits.train = splits.train.store(rows, scratch / "changed.arrow")
     return splits
 
 
 def watched(trainer, model, inputs, *rest):
+    seen["world"] = trainer.args.world_size
     seen["noise"].append(torch.rand(1).item())
     seen["sentences"].append(inputs["document_lengths"].max().item())
     return training_step(trainer, model, inputs, *rest)
 
 
-def scored(trainer, model, prepared):
-    seen["world"] = trainer.args.world_size
-    seen["weights"] = {name: tensor.tolist() for name, tensor in model.state_dict().items()}
-    return score(trainer, model, prepared)
+def fitted(*arguments):
+    result = fit(*arguments)
+    seen["weights"] = {name: tensor.tolist() for name, tensor in result.model.state_dict().items()}
+    return result
 
 
-data.read_splits, DocumentTrainer.training_step, run._score = counted, watched, scored
+run.read_splits, DocumentTrainer.training_step, neural.fit = counted, watched, fitted
 DocumentTrainer._get_train_sampler = lambda self, rows=None: torch.utils.data.SequentialSampler(
     self.train_dataset
 )

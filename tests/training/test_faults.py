@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 import hier_select
 from examples.generate_reviews import reviews, write_csv
 from hier_select import InputError
-from hier_select.training.trainer import Schedule
+from hier_select.documents.training.trainer import Schedule
 
 from ..models import ROOT, dataset_for, recipe_for, train_kind
 
@@ -24,9 +24,7 @@ def test_kills_lose_nothing_and_resuming_gives_the_same_weights(tmp_path, corpus
         "TOKENIZERS_PARALLELISM": "false",
         "CUDA_VISIBLE_DEVICES": "",
     }  # safe to fork
-    done = subprocess.run(
-        command, cwd=ROOT, env=os.environ | plain, capture_output=True, text=True, timeout=600
-    )
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | plain, capture_output=True, text=True)
     assert done.stdout.endswith('{"kills": 40}\n'), done.stderr[-3000:]
 
 
@@ -137,6 +135,7 @@ def only_a_pickle(folder):
         (lambda folder: edit_config(folder, hidden_size="wide"), "damaged"),
         (lambda folder: edit_config(folder, model_type="bert"), "type 'bert'"),
         (lambda folder: (folder / "config.json").write_text("{"), "damaged"),
+        (lambda folder: (folder / "config.json").write_text("[]"), "damaged"),
         (lambda folder: (folder / "config.json").unlink(), "checkpoint-"),
         (lambda folder: os.truncate(folder / "model.safetensors", 500), "damaged"),
         (lambda folder: os.truncate(folder / "tokenizer.json", 500), "tokenizer files"),

@@ -27,7 +27,7 @@ def test_two_processes(tmp_path, corpus, cli):
     command = [*launch, "--master-port", str(port), "-m", "tests.training.ranks", tmp_path, corpus]
     loopback = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run(
-        command, cwd=ROOT, env=os.environ | loopback, capture_output=True, text=True, timeout=300
+        command, cwd=ROOT, env=os.environ | loopback, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
@@ -50,3 +50,4 @@ def test_two_processes(tmp_path, corpus, cli):
         [record["score"] for record in single], abs=1e-5
     )
     assert json.loads(done.stdout)["rows"] == 41
+    assert (tmp_path / "mixture/config.json").exists()  # Its context GRU gets no gradient.

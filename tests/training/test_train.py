@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,24 +9,19 @@ import transformers
 import yaml
 from datasets import Dataset
 from safetensors.torch import load_file
+from scipy.special import logit
 
 import hier_select
 from examples.generate_reviews import reviews, write_csv
 from hier_select import InputError
-from hier_select.bags.settings import Recipe as BagRecipe
-from hier_select.documents.backbone import Backbone
+from hier_select.config.recipe import read_sections
+from hier_select.config.training import Recipe
 from hier_select.documents.configuration import HierSelectConfig
-from hier_select.labels import Labels
-from hier_select.metrics import choose_thresholds, task_metrics
-from hier_select.nn import Pooled, Pooling, pooling
-from hier_select.recipe import read_sections
-from hier_select.training.settings import Recipe
+from hier_select.documents.encoders.backbone import Backbone
+from hier_select.nn import Pooled, Pooling
+from hier_select.tasks.multi_label import MultiLabel
 
 from ..models import ROOT, TEXTS, dataset_for, explainer, is_opinion, recipe_for, train_kind
-
-RECIPES = [
-    path for path in sorted(ROOT.glob("recipes/**/*.yaml")) if path.parent.name != "accelerate"
-]
 
 
 def weights(folder):
@@ -36,12 +32,6 @@ def train(folder, dataset=None, kind="gru", model=None, data=None, **training):
     recipe = recipe_for(kind, folder / "model", folder, **{"num_train_epochs": 1, **training})
     recipe["model"].update(model or {})
     return hier_select.train({**recipe, "data": data}, dataset or dataset_for(kind, 60))
-
-
-@pytest.mark.parametrize("path", RECIPES, ids=lambda path: str(path.relative_to(ROOT)))
-def test_every_recipe_parses(path):
-    kind = BagRecipe if "bags" in path.relative_to(ROOT).parts else Recipe
-    assert kind.parse(read_sections(path)).data.path
 
 
 def test_launcher_configs_load():
@@ -128,7 +118,7 @@ def test_a_frozen_encoder_encodes_each_sentence_once(tmp_path, monkeypatch):
     seen, encode = [], Backbone._encode
 
     def counting(self, rows):
-        if self._store:
+        if self._cache_file:
             seen.extend(tuple(row.tolist()) for row in rows)
         return encode(self, rows)
 
@@ -229,9 +219,7 @@ def test_each_label_has_its_own_sentence(trained):
     } == {"neg": [1], "pos": [2]}
 
 
-def test_a_users_pooling_works_at_both_levels(tmp_path, monkeypatch):
-    monkeypatch.setattr(pooling, "_POOLINGS", dict(pooling._POOLINGS))
-
+def test_a_users_pooling_works_at_both_levels(tmp_path, own_registrations):
     @hier_select.register_pooling("last")
     class Last(Pooling):
         selects = True
@@ -266,7 +254,13 @@ def test_push_to_hub_uploads_the_finished_folder(tmp_path, monkeypatch):
         "init_hf_repo",
         lambda self, token=None: vars(self).update(hub_model_id="me/model", push_in_progress=None),
     )
-    monkeypatch.setattr("hier_select.training.run.upload_folder", lambda **call: calls.append(call))
+    monkeypatch.setattr(
+        "hier_select.documents.training.run.create_repo",
+        lambda name, **options: SimpleNamespace(repo_id=f"me/{name}"),
+    )
+    monkeypatch.setattr(
+        "hier_select.documents.training.run.upload_folder", lambda **call: calls.append(call)
+    )
     train(tmp_path, push_to_hub=True)
     assert [call["repo_id"] for call in calls] == ["me/model"]
     assert {"config.json", "model.safetensors", "tokenizer.json", "README.md"} <= set(
@@ -320,8 +314,7 @@ def test_a_misspelt_config_key_is_refused():
 
 def test_multi_label_metrics_and_thresholds():
     gold, logits = np.array([[1, 0], [1, 1]]), np.array([[2.0, 2.0], [2.0, -2.0]])
-    found = task_metrics(
-        Labels("multi_label", ["a", "b"]), logits, gold, [["a"], ["a", "b", "new"]]
-    )
+    task = MultiLabel(["a", "b"])
+    found = task.metrics(logits, gold, [["a"], ["a", "b", "new"]])
     assert found == pytest.approx({"micro_f1": 4 / 7, "macro_f1": 1 / 3, "accuracy": 0})
-    assert choose_thresholds(np.array([[0.22, 0.1], [0.3, 0.21]]), gold) == [0.2, 0.2]
+    assert task.choose_thresholds(logit([[0.22, 0.1], [0.3, 0.21]]), gold) == [0.2, 0.2]

@@ -1,0 +1,25 @@
+"""The instance-space model, called mi-Net by Wang et al. (2018)."""
+
+from torch import Tensor
+
+from ...nn import Ragged
+from ..configuration import register_architecture
+from ..modeling import Verdict
+from .mi_net import MiNet
+
+
+@register_architecture("instance")
+class InstanceNet(MiNet):
+    """probabilities = pool(sigmoid(head(features)))
+
+    Among three or more classes it pools the logits instead, since every bag has some instance
+    that is sure of the background class.
+    """
+
+    def classify(self, layers: list[Tensor], bags: Ragged, top_k: float | str | None) -> Verdict:
+        votes = self.heads[0](self.dropout(layers[-1]))
+        if not self.sigmoids:
+            return self.pool_votes(votes, layers[-1], bags, top_k)
+        pooled = self.pool_votes(votes.sigmoid(), layers[-1], bags, top_k)
+        trained = [(weight, self.from_probabilities(p)) for weight, p in pooled.trained]
+        return Verdict(trained[0][1], pooled.weights, pooled.scores, trained)

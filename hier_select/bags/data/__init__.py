@@ -1,0 +1,1 @@
+"""Bags, from the files and arrays that hold them."""

@@ -1,0 +1,84 @@
+"""Bags from tables with a header."""
+
+import logging
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from ...config.bags import DataSettings
+from ...errors import InputError, listing, unknown
+from ...io.cells import read_label
+from ...io.rows import RaggedRow, Request, column_key
+from ...io.tables import read_table
+from .bagset import BagSet
+from .collector import Collector
+
+logger = logging.getLogger(__name__)
+
+_INSTANCE_LABEL = re.compile(r"inst(ance)?[ _.-]?(label|class)s?")
+_ROW_NAME = re.compile(r"(instance|row)?[ _.-]?(id|index)|instance|unnamed: 0|__index_level_0__")
+
+
+def _feature_columns(columns: Iterable[str], data: DataSettings, taken: set[str]) -> list[str]:
+    if data.feature_columns:
+        wanted = list(map(column_key, data.feature_columns))
+        if clash := taken.intersection(wanted):
+            raise InputError(
+                f"The column {listing(clash)} names or labels bags, so it is no feature."
+            )
+        return wanted
+    rest = [name for name in columns if name not in taken]
+    if skipped := [
+        name for name in rest if _ROW_NAME.fullmatch(name) or _INSTANCE_LABEL.fullmatch(name)
+    ]:
+        logger.info("Columns not used as features: %s.", listing(skipped))
+    return [name for name in rest if name not in skipped]
+
+
+def _refuse_leak(bags: BagSet, names: list[str]) -> None:
+    """A 0/1 column whose maximum is every bag's label is an instance label under another name."""
+    if len(bags) < 20 or len(set(map(str, bags.labels))) != 2:
+        return
+    same = np.array([label == bags.labels[0] for label in bags.labels])[:, None]
+    marked = np.stack([matrix.max(0) > 0 for matrix in bags.instances])
+    binary = np.all([np.isin(matrix, (-1, 0, 1)).all(0) for matrix in bags.instances], axis=0)
+    leaking = np.flatnonzero(binary & ((marked == same).all(0) | (marked != same).all(0)))
+    if len(leaking):
+        raise InputError(
+            f"The column {names[leaking[0]]!r} gives away every bag's label, as instance labels "
+            "do. Name it in data.instance_label_column or, if it is a feature, in "
+            "data.feature_columns."
+        )
+
+
+def read_named_table(path: Path, data: DataSettings, request: Request) -> BagSet:
+    """One instance a row or, as `load_bags` gives them, one bag a row."""
+    bag, label = column_key(data.bag_column), column_key(data.label_column)
+    mark = column_key(data.instance_label_column or "")
+    found = Collector()
+    names: list[str] | None = None
+    try:
+        for where, row in read_table(path, request):
+            if names is None:
+                mark = mark or next(filter(_INSTANCE_LABEL.fullmatch, row), "")
+                names = _feature_columns(row, data, {bag, label, mark})
+            if missing := [name for name in names if name not in row]:
+                problem = unknown("feature column", missing[0], row)
+                raise InputError(f"Bag {row[bag]} ({where}): {problem}")
+            value = read_label(row.get(label), where, data.label_separator)
+            if names == ["instances"]:
+                marks = row.get(mark) or [None] * len(row["instances"])
+                for cells, flag in zip(row["instances"], marks, strict=True):
+                    found.add(where, row[bag], value, cells, flag)
+            else:
+                found.add(where, row[bag], value, [row[name] for name in names], row.get(mark))
+    except RaggedRow as error:
+        raise InputError(f"Bag {error.cells.get(bag)}: {error}") from None
+    bags = found.finish()
+    if names and names != ["instances"]:
+        bags.feature_names = names
+        if data.label_column in request.required and not data.feature_columns:
+            _refuse_leak(bags, names)
+    return bags

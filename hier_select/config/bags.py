@@ -1,0 +1,81 @@
+"""The keys of a bag recipe, with their defaults. docs/bags.md describes each."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ..nn.pooling import resolve_pooling
+from ..options import Options
+from .documents import Share
+
+
+def resolve_bag_pooling(spec: str | dict[str, Any]) -> dict[str, Any]:
+    """One instance is enough to make a bag positive, where a document needs a few sentences."""
+    given = {"name": spec} if isinstance(spec, str) else spec
+    default = {"k": 1} if given.get("name", "dmis") == "dmis" else {}
+    return resolve_pooling(default | given)
+
+
+class DataSettings(Options):
+    path: str | None = None
+    bag_column: str = "bag"
+    label_column: str = "label"
+    label_separator: str | None = None
+    instance_label_column: str | None = None
+    feature_columns: list[str] | None = None
+    encoding: str = "utf-8"
+
+
+class ModelSettings(Options):
+    architecture: str = "mi_net"
+    pooling: str | dict[str, Any] = "dmis"
+    hidden_sizes: Annotated[list[PositiveInt], Field(min_length=1)] = Field([256, 128, 64])
+    scaling: Literal["standard", "global", "none"] = "standard"
+    clip: PositiveFloat | None = None
+    dropout: Share = 0.5
+    input_dropout: Share = 0.0
+    soft_loss: NonNegativeFloat = 0.2
+    similarity: Literal["max", "mean", "min"] = "mean"
+
+
+class TrainingSettings(Options):
+    """`TrainingArguments`' names where it has one. Folds train as one stack, outside Trainer."""
+
+    output_dir: str = "out/bags"
+    overwrite_output_dir: bool = False
+    num_train_epochs: PositiveInt | None = None
+    similarity_epochs: PositiveInt = 10
+    per_device_train_batch_size: PositiveInt = 32
+    optim: Literal["adamw_torch", "sgd"] = "adamw_torch"
+    learning_rate: PositiveFloat = 1e-3
+    lr_scheduler_type: Literal["linear", "constant"] = "linear"
+    weight_decay: NonNegativeFloat = 0.01
+    max_grad_norm: PositiveFloat | None = None
+    seed: NonNegativeInt = 42
+    folds: Annotated[int, Field(ge=2)] = 10
+    repeats: PositiveInt = 1
+    use_cpu: bool = False
+    disable_tqdm: bool = False
+
+
+@dataclass
+class Recipe:
+    data: DataSettings
+    model: ModelSettings
+    training: TrainingSettings
+
+    @classmethod
+    def parse(cls, sections: dict[str, Any]) -> "Recipe":
+        data = DataSettings.parse(sections.get("data", {}), "data")
+        model = ModelSettings.parse(sections.get("model", {}), "model")
+        model.pooling = resolve_bag_pooling(model.pooling)
+        return cls(data, model, TrainingSettings.parse(sections.get("training", {}), "training"))
+
+    def resolved(self) -> dict[str, Any]:
+        """A recipe that trains the same model again."""
+        return {
+            "data": self.data.model_dump(),
+            "model": self.model.model_dump(),
+            "training": self.training.model_dump(exclude={"overwrite_output_dir"}),
+        }

@@ -1,0 +1,78 @@
+"""The `data` and `model` keys of a document recipe. docs/recipes.md describes each."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
+
+from ..options import Options
+from ..tasks import TASKS
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Columns = str | Annotated[list[str], Field(min_length=1)]
+
+
+class DataSettings(Options):
+    path: str | None = None
+    name: str | None = None
+    revision: str | None = None
+    data_dir: str | None = None
+    text_column: Columns = "text"
+    label_column: Columns = "label"
+    label_separator: str | None = None
+    rationale_column: str = "rationales"
+    group_column: str | None = None
+    task: str | None = None
+    encoding: str = "utf-8"
+    backslash_escapes: bool = False
+    language: str = "en"
+    validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    max_train_samples: PositiveInt | None = None
+    max_test_samples: PositiveInt | None = None
+
+    @property
+    def splitting(self) -> dict[str, Any]:
+        """The keys that the tokenizer keeps."""
+        return {"language": self.language, "backslash_escapes": self.backslash_escapes}
+
+    @field_validator("task")
+    @classmethod
+    def _known_task(cls, name: str | None) -> str | None:
+        if name is not None and name not in TASKS:
+            raise ValueError(f"the tasks are {', '.join(sorted(TASKS))}")
+        return name
+
+    @field_validator("language", mode="before")
+    @classmethod
+    def _language_code(cls, given: Any) -> str:
+        """sentencex takes exact codes only, and would split any other as English."""
+        if given is False:  # YAML reads Norwegian's `no` as false.
+            return "no"
+        match = re.fullmatch(r"([a-z]{2,3})([-_][a-z0-9]+)*", str(given).strip().lower())
+        if match is None:
+            raise ValueError("give the language's ISO 639 code, such as en or de")
+        return match[1]
+
+
+class ModelSettings(Options):
+    encoder: str = "gru"
+    vectors: str | None = None
+    embedding_size: PositiveInt = 100
+    hidden_size: PositiveInt = 50
+    max_vocab_size: PositiveInt = 50_000
+    word_pooling: str | dict[str, Any] = "attention"
+    sentence_pooling: str | dict[str, Any] = "dmis"
+    faithful: bool | None = None
+    head: Literal["linear", "mixture"] = "linear"
+    per_label: bool = False
+    dropout: Share = 0.3
+    word_dropout: Share = 0.25
+    freeze_embeddings: bool = False
+    freeze_encoder: bool = False
+    soft_loss: NonNegativeFloat = 1.0
+    rationale_loss: NonNegativeFloat = 0.0
+    class_weights: Literal["balanced"] | dict[str | int, NonNegativeFloat] | None = None
+    reader: str | None = None
+    selector_epochs: PositiveInt | None = None
+    triton: bool = False
+    init_from: str | None = None

@@ -1,0 +1,1 @@
+"""Rows of text, from wherever users keep them."""

@@ -1,0 +1,82 @@
+"""Training rows, mapped from disk. Only their ids, labels and groups stay in memory."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset
+
+from ..sentences import Document
+from .columns import Example
+
+_BLOCK_ROWS = 128
+
+
+def map_from_disk(rows: Iterable[dict[str, Any]], schema: pa.Schema, file: Path) -> Dataset:
+    """Streams `rows` into an Arrow file, and opens it as a `Dataset`."""
+    pending = iter(rows)
+    with pa.OSFile(str(file), "wb") as sink, pa.ipc.new_stream(sink, schema) as writer:
+        while block := list(islice(pending, _BLOCK_ROWS)):
+            writer.write_batch(pa.RecordBatch.from_pylist(block, schema))
+    return Dataset.from_file(str(file))
+
+
+@dataclass
+class Corpus:
+    """Some rows of a stored split, in some order."""
+
+    stored: Dataset
+    places: list[int]  # each row's number in `stored`
+    ids: list[Any]
+    labels: list[Any]
+    groups: list[str | None]
+
+    @classmethod
+    def store(cls, examples: Iterable[Example], file: Path) -> "Corpus":
+        ids, labels, groups = [], [], []
+
+        def rows() -> Iterator[dict[str, str]]:
+            for example in examples:
+                ids.append(example.id)
+                labels.append(example.label)
+                groups.append(example.group)
+                # As JSON, since a cell is a string or a list, and may hold lone surrogates.
+                yield {"content": json.dumps([example.document.cells, example.gold])}
+
+        stored = map_from_disk(rows(), pa.schema({"content": pa.large_string()}), file)
+        return cls(stored, list(range(len(ids))), ids, labels, groups)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __iter__(self) -> Iterator[Example]:
+        for first in range(0, len(self), _BLOCK_ROWS):
+            block = self.stored[self.places[first : first + _BLOCK_ROWS]]["content"]
+            for row, content in enumerate(block, first):
+                cells, gold = json.loads(content)
+                spans = [(start, end) for start, end in gold] if gold else None
+                yield Example(self.ids[row], Document(cells), self.labels[row], spans)
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Corpus":
+        columns: dict[str, Any] = {
+            name: [getattr(self, name)[row] for row in rows]
+            for name in ("places", "ids", "labels", "groups")
+        }
+        return replace(self, **columns)
+
+    def shuffled(self, size: int | None, seed: int) -> "Corpus":
+        """The rows that `Dataset.shuffle(seed).select(range(size))` would give."""
+        return self.take(np.random.default_rng(seed).permutation(len(self))[:size])
+
+    def fingerprint(self) -> str:
+        """Checkpoints hold it, so its recipe must stay as it is."""
+        digest = hashlib.sha256()
+        for row in self:
+            digest.update(ascii((row.document.cells, row.label, row.gold)).encode())
+        return digest.hexdigest()

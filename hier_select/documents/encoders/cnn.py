@@ -1,0 +1,23 @@
+"""MILNET's sentence encoder."""
+
+from typing import Any
+
+from torch import Tensor
+
+from ...nn import Ragged
+from ...nn.cnn import RaggedCNN
+from .base import register_encoder
+from .words import WordEncoder
+
+
+@register_encoder("cnn")
+class CnnEncoder(WordEncoder):
+    """Convolutions of widths 3, 4 and 5 over each sentence's word vectors."""
+
+    def build(self, config: Any) -> int:
+        maps = 2 * config.hidden_size
+        self.words = RaggedCNN(config.embedding_size, maps)
+        return maps * len(RaggedCNN.WIDTHS)
+
+    def token_states(self, ids: Tensor, sentences: Ragged) -> Tensor:
+        return self.words(self.embed(ids), sentences)

@@ -1,0 +1,30 @@
+"""HAN's sentence encoder."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...nn import Ragged
+from ...nn.gru import BiGRU
+from .base import register_encoder
+from .words import WordEncoder
+
+
+@register_encoder("gru")
+class GruEncoder(WordEncoder):
+    """A bidirectional GRU over each sentence's word vectors."""
+
+    def build(self, config: Any) -> int:
+        self.words = BiGRU(config.embedding_size, config.hidden_size, config.triton)
+        return 2 * config.hidden_size
+
+    def token_states(self, ids: Tensor, sentences: Ragged) -> Tensor:
+        if not ids.is_cpu:  # There, finding the distinct words would make the host wait.
+            return self.words(self.embed(ids), sentences)
+        # A batch has five tokens to each distinct word. Each word is projected once, and its
+        # tokens share a dropout mask.
+        seen = torch.bincount(ids) > 0  # Several times as fast as `unique`, which sorts.
+        distinct = seen.nonzero()[:, 0]
+        place_among_distinct = seen.cumsum(0).index_select(0, ids) - 1
+        return self.words(self.embed(distinct), sentences, place_among_distinct)

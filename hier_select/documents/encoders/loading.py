@@ -1,0 +1,62 @@
+"""Reads a pretrained transformer and its tokenizer, with no remote code and no pickle."""
+
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+from transformers import AutoConfig, AutoTokenizer
+
+from ...errors import InputError, listing
+from ...hub.model import without_weight_bars
+from ..tokenizer import HierSelectTokenizer
+from .backbone import auto_class, encoder_of, plain_settings, window_of
+from .base import ENCODERS
+
+MAX_SENTENCE_SUBWORDS = 256
+
+
+def load_backbone(name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The config, as plain data, and the weights of a Hub id or a folder."""
+    try:
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        with without_weight_bars():
+            model = auto_class(config).from_pretrained(
+                name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
+            )
+    except (OSError, ValueError, ImportError) as error:
+        built_in = listing(sorted(ENCODERS.keys() - {"pretrained"}))
+        raise InputError(
+            f"Could not load the encoder {name!r}. It must be {built_in}, one of your own that "
+            "you have imported, or a Hub id or folder with safetensors weights and no custom "
+            f"code. {error}"
+        ) from None
+    settings = plain_settings(model.config.to_dict())
+    # Dropout on attention rules out the fused attention kernel.
+    for key in ("attention_probs_dropout_prob", "attention_dropout"):
+        if key in settings:
+            settings[key] = 0.0
+    weights = encoder_of(model).state_dict()
+    return settings, {key: w for key, w in weights.items() if not key.startswith("pooler.")}
+
+
+def load_tokenizer(
+    name: str, backbone: dict[str, Any], longest: int = MAX_SENTENCE_SUBWORDS, **options: Any
+) -> HierSelectTokenizer:
+    """The encoder's own tokenizer. No sentence will pass `longest` tokens, or its window."""
+    try:
+        source = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        backend = Tokenizer.from_str(source.backend_tokenizer.to_str())
+    except (OSError, ValueError, ImportError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"Could not load the tokenizer of {name!r}. If it has a sentencepiece file and no "
+            f"tokenizer.json, run `pip install sentencepiece protobuf`. {error}"
+        ) from None
+    # Without its files, transformers makes a tokenizer of the special tokens alone.
+    if len(source.get_vocab().keys() - set(source.all_special_tokens)) < 3:
+        raise InputError(f"The encoder {name!r} has no tokenizer files. Save its tokenizer there.")
+    backend.no_padding()
+    backend.no_truncation()
+    pad = source.pad_token or source.eos_token
+    longest = min(longest, window_of(backbone))
+    return HierSelectTokenizer.over(backend, pad, source.unk_token or pad, longest, **options)

@@ -1,0 +1,69 @@
+"""How a sentence-transformers model makes one vector of a sentence: prefix, pooling and norm."""
+
+import json
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional
+from transformers.utils import cached_file
+
+from ...errors import listing
+from ...nn import Ragged
+from ...nn.soft import Max
+
+logger = logging.getLogger(__name__)
+
+_MODES = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max", "lasttoken": "lasttoken"}
+_E5_PREFIX = "query: "  # E5's authors ask for it in classification, and their files do not say so.
+
+
+def _read(name: str, file: str) -> Any:
+    """One of the model's JSON files, or None if it has no such file."""
+    try:
+        path = cached_file(name, file)
+    except OSError:
+        return None
+    return json.loads(Path(path).read_text("utf-8")) if path else None
+
+
+def _prefix(name: str) -> str:
+    settings = _read(name, "config_sentence_transformers.json") or {}
+    prompts = settings.get("prompts") or {}
+    if default := prompts.get(settings.get("default_prompt_name")):
+        return str(default)
+    is_e5 = re.search(r"(^|[-_])e5($|[-_])", Path(name).name.lower())
+    return prompts.get("query") or _E5_PREFIX if is_e5 else ""
+
+
+def read_sentence_pooler(name: str) -> tuple[dict[str, Any] | None, str]:
+    """The pooler's settings, or None for a plain transformer; and each sentence's prefix."""
+    listed = _read(name, "modules.json") or []
+    modules = {module["type"].rpartition(".")[2]: module["path"] for module in listed}
+    if "Pooling" not in modules:
+        return None, _prefix(name)
+    if others := modules.keys() - {"Transformer", "Pooling", "Normalize"}:
+        logger.warning("These modules of %s are not used: %s.", name, listing(sorted(others)))
+    settings = _read(name, f"{modules['Pooling']}/config.json") or {}
+    switched_on = [mode for key, mode in _MODES.items() if settings.get(f"pooling_mode_{key}")]
+    mode = settings.get("pooling_mode") or next(iter(switched_on), "mean")
+    if mode not in _MODES.values() or len(switched_on) > 1:
+        logger.warning("The pooling of %s is not supported, so the mean is used.", name)
+        mode = "mean"
+    return {"mode": mode, "normalize": "Normalize" in modules}, _prefix(name)
+
+
+def pool_sentences(
+    states: Tensor, sentences: Ragged, pooler: dict[str, Any]
+) -> tuple[Tensor, Tensor]:
+    """Sentence vectors [S, width], and each token's weight in them [N]."""
+    if pooler["mode"] == "max":
+        vectors, weights, _ = Max(states.shape[1])(states, sentences)
+    else:
+        place, last = sentences.position, sentences.spread(sentences.lengths) - 1
+        counted = {"cls": place == 0, "lasttoken": place == last, "mean": place >= 0}
+        weights = sentences.share(counted[pooler["mode"]])
+        vectors = sentences.weighted_sum(states, weights)
+    return functional.normalize(vectors, dim=1) if pooler["normalize"] else vectors, weights

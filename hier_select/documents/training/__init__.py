@@ -1,0 +1,1 @@
+"""Training a document model from a recipe."""

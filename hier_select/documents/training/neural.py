@@ -1,0 +1,145 @@
+"""Trains a model by gradient descent: one stage, or a cascade's two."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from transformers import set_seed
+
+from ...config.training import Arguments, Recipe, build_arguments, training_values
+from ...errors import InputError
+from ...io.atomic import STAGING, remove_folder
+from ...nn.selection import Adaptive
+from ..encoders.backbone import Backbone
+from ..inference import load
+from ..modeling import HierSelectForSequenceClassification as Classifier
+from .checkpoints import SELECTOR_STAGE, check_resumable, checkpoints
+from .factory import Built, add_reader, build_model
+from .ranks import on_main_rank, on_several_machines
+from .report import Fitted, HeldOut
+from .sets import collate, tokenise
+from .splits import Splits
+
+# Keys about the machine and the run as a whole, which a cascade's selector stage shares.
+_SHARED_KEYS = ("seed", "data_seed", "use_cpu", "disable_tqdm", "ddp_backend", "full_determinism")
+
+
+@dataclass
+class Prepared:
+    """What the main rank hands to all ranks."""
+
+    built: Built
+    sets: dict[str, Dataset]
+    values: dict[str, Any]  # the training keys, with their defaults
+    recipe: dict[str, Any]  # resolved
+    start: Path | None
+
+
+def _resumed(start: Path, built: Built, recipe: dict[str, Any]) -> Built:
+    """The checkpoint's own model and tokenizer, whatever this release would build."""
+    model, tokenizer = load(start)
+    check_resumable(start, model.config, built.model.config, recipe)
+    model.config.triton = built.model.config.triton
+    return Built(Classifier(model.config), tokenizer, built.facts)  # `Trainer` loads the weights.
+
+
+def prepare(
+    recipe: Recipe, splits: Splits, arguments: Arguments, start: Path | None, scratch: Path
+) -> Prepared:
+    splits.cut_validation(recipe.data.validation_share)
+    if recipe.model.rationale_loss and not any(row.gold for row in splits.train):
+        raise InputError(
+            f"model.rationale_loss needs gold spans in the column {recipe.data.rationale_column!r}."
+        )
+    task = splits.task()
+    set_seed(arguments.seed)
+    built = build_model(recipe, task, splits.train)
+    pretrained = built.model.config.has_pretrained_layers or bool(recipe.model.reader)
+    if arguments.gradient_checkpointing and not pretrained:
+        raise InputError("training.gradient_checkpointing needs a pretrained encoder or reader.")
+    values = training_values(recipe.training, pretrained, task.main_metric, len(splits.train))
+    resolved = recipe.resolved(built.model.config, values)
+    sets = {}
+    if start:
+        built = _resumed(start, built, resolved)
+    for name, rows in {"train": splits.train, **splits.held_out}.items():
+        targets = task.encode(rows.labels, rows.ids)
+        sets[name] = tokenise(rows, targets, built.tokenizer, scratch / f"{name}-tokens.arrow")
+        if on_several_machines():
+            sets[name] = Dataset(sets[name].data.table).with_format("numpy")  # sent whole
+    if not start:  # Only now is it sure that a new run will take their place.
+        folder = Path(str(arguments.output_dir))
+        for path in [*checkpoints(folder), *folder.glob(SELECTOR_STAGE)]:
+            remove_folder(path)
+    return Prepared(built, sets, values, resolved, start)
+
+
+@torch.no_grad()
+def _calibrate_budget(model: Classifier, validation: Dataset) -> None:
+    """Training tracks the threshold under dropout; this sets it exactly, on validation rows."""
+    with model.eval().pooling.calibrating():
+        for first in range(0, len(validation), 128):
+            rows = range(first, min(first + 128, len(validation)))
+            batch = collate([validation[row] for row in rows])
+            model(**{name: tensor.to(model.device) for name, tensor in batch.items()})
+
+
+def _train_stage(
+    model: Classifier,
+    prepared: Prepared,
+    values: dict[str, Any],
+    start: Path | None,
+    callbacks: Sequence[Any],
+) -> Any:
+    from .trainer import DocumentTrainer  # slow to import, and n-gram models do without it
+
+    arguments = build_arguments(values)
+    staging = Path(str(arguments.output_dir), STAGING)
+    on_main_rank(arguments, lambda: shutil.rmtree(staging, ignore_errors=True))
+    built = prepared.built
+    trainer = DocumentTrainer(
+        model, arguments, built.tokenizer, prepared.sets, prepared.recipe, callbacks
+    )
+    with ExitStack() as stack:
+        for module in model.modules():
+            if isinstance(module, Backbone):
+                stack.enter_context(module.cache())
+        clock = trainer.train(resume_from_checkpoint=start and str(start)).metrics
+    built.facts["train_samples_per_second"] = clock["train_samples_per_second"]
+    trainer.stop_if_diverged()
+    if isinstance(model.pooling, Adaptive):
+        _calibrate_budget(model, prepared.sets["validation"])
+    return trainer
+
+
+def _selector_values(recipe: Recipe, prepared: Prepared) -> dict[str, Any]:
+    given = {key: value for key, value in recipe.training.items() if key in _SHARED_KEYS}
+    given["output_dir"] = str(Path(prepared.values["output_dir"], SELECTOR_STAGE))
+    if recipe.model.selector_epochs:
+        given["num_train_epochs"] = recipe.model.selector_epochs
+    metric = prepared.built.model.config.task_class.main_metric
+    return training_values(given, False, metric, len(prepared.sets["train"]))
+
+
+def fit(recipe: Recipe, prepared: Prepared, callbacks: Sequence[Any]) -> Fitted:
+    """Every rank calls it."""
+    model, start = prepared.built.model, prepared.start
+    if recipe.model.reader and not model.config.reader:
+        _train_stage(model, prepared, _selector_values(recipe, prepared), start, callbacks)
+        set_seed(prepared.values["seed"])
+        model, start = add_reader(model, recipe.model.reader), None
+    trainer = _train_stage(model, prepared, prepared.values, start, callbacks)
+    held_out = {}
+    for name in [name for name in prepared.sets if name != "train"]:
+        output = trainer.predict(prepared.sets[name], metric_key_prefix=name)
+        held_out[name] = HeldOut(output.predictions, output.label_ids)
+        if name == "validation":
+            task = model.config.labels
+            model.config.thresholds = task.choose_thresholds(output.predictions, output.label_ids)
+    built = prepared.built
+    return Fitted(model, built.tokenizer, prepared.recipe, held_out, built.facts)

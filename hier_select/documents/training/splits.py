@@ -1,0 +1,113 @@
+"""From a source of examples to the task and its train, validation and test rows."""
+
+import logging
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...config.documents import DataSettings
+from ...errors import InputError, listing
+from ...tasks import Task
+from ...tasks.base import as_list
+from ...tasks.column import read_column
+from ...tasks.folds import group_numbers
+from ..data.corpus import Corpus
+from ..data.folders import warn_of_unused
+from ..data.source import Source
+
+logger = logging.getLogger(__name__)
+
+MAX_VALIDATION_ROWS = 5000
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass
+class Splits:
+    """`train`'s labels are already the task's values. The others' are as they were written."""
+
+    train: Corpus
+    held_out: dict[str, Corpus]  # validation and test, where they exist
+    task_class: type[Task]
+    one_hot: bool = False
+    class_names: tuple[str, ...] = ()
+
+    def task(self) -> Task:
+        """The task whose labels are the training rows'."""
+        task = self.task_class.from_cells(self.train.labels, self.train.ids, self.class_names)
+        task.one_hot = self.one_hot
+        return task
+
+    def cut_validation(self, share: float) -> None:
+        """Holds out a share of the training rows, unless there is a validation split."""
+        if "validation" in self.held_out:
+            return
+        rows = _validation_rows(self.train, share, spare_last=True)
+        if not rows and not self.task_class.has_classes:
+            rows = _validation_rows(self.train, share, spare_last=False)
+        if not rows:
+            raise InputError(
+                "No row can be held out for validation, since no label occurs twice, or in two "
+                "groups. Add rows, check data.label_column, or set data.task to regression."
+            )
+        held = set(rows)
+        self.held_out = {"validation": self.train.take(rows), **self.held_out}
+        self.train = self.train.take([row for row in range(len(self.train)) if row not in held])
+
+
+def _validation_rows(corpus: Corpus, share: float, spare_last: bool) -> list[int]:
+    """Whole groups, in order. With `spare_last`, never a class's last training row."""
+
+    def classes(label: Any) -> set[str]:
+        names = {str(name) for name in as_list(label) if not isinstance(name, float)}
+        return names if spare_last else set()
+
+    members = defaultdict(list)
+    for row, group in enumerate(group_numbers(corpus.groups).tolist()):
+        members[group].append(row)
+    left = Counter(name for label in corpus.labels for name in classes(label))
+    wanted = min(MAX_VALIDATION_ROWS, max(1, round(share * len(corpus))))
+    taken: list[int] = []
+    # A group far larger than the cut is taken only if no other will do.
+    for rows in sorted(members.values(), key=lambda rows: max(len(rows), 2 * wanted)):
+        if len(taken) >= wanted or (taken and len(rows) > 2 * wanted):
+            break
+        needed = Counter(name for row in rows for name in classes(corpus.labels[row]))
+        leaves_some = len(taken) + len(rows) < len(corpus)
+        if leaves_some and all(left[name] > count for name, count in needed.items()):
+            left.subtract(needed)
+            taken += rows
+    return taken
+
+
+def _warn_of_leaks(splits: Splits) -> None:
+    """Held-out rows that training has seen make every figure look better than it is."""
+    groups = set(splits.train.groups) - {None}
+    for name, rows in splits.held_out.items():
+        if shared := sorted(str(group) for group in groups.intersection(rows.groups)):
+            logger.warning("Groups in both train and %s: %s.", name, listing(shared, 5))
+
+
+def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) -> Splits:
+    """The training rows come shuffled. `scratch` is a folder for the rows on disk."""
+    warn_of_unused(source.name, (name for name in source.splits if name not in (*SPLITS, "all")))
+    train = Corpus.store(source.examples("train", labelled=True), scratch / "train.arrow")
+    task_class, train.labels, one_hot = read_column(train.labels, train.ids, data.task)
+    held_out = {}
+    if "validation" in source.splits:
+        rows = source.examples("validation", labelled=True)
+        held_out["validation"] = Corpus.store(rows, scratch / "validation.arrow")
+    if "test" in source.splits:
+        test = Corpus.store(source.examples("test"), scratch / "test.arrow")
+        # A test split without labels is there to be predicted, not scored.
+        labelled = [row for row, label in enumerate(test.labels) if label is not None]
+        if len(labelled) < len(test):
+            logger.warning(
+                "Test rows without a label are not scored: %d.", len(test) - len(labelled)
+            )
+        if labelled:
+            held_out["test"] = test.take(labelled).shuffled(data.max_test_samples, seed)
+    train = train.shuffled(data.max_train_samples, seed)
+    splits = Splits(train, held_out, task_class, one_hot, tuple(source.class_names("train")))
+    _warn_of_leaks(splits)
+    return splits

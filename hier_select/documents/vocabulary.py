@@ -1,0 +1,44 @@
+"""What a word is, for models without a pretrained tokenizer."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import regex
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+from .sentences import visible
+
+PAD, UNK = "[PAD]", "[UNK]"
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_LETTERS = rf"[^\W{_UNSPACED}]+"
+# Contractions part as in GloVe's vocabulary: "do n't", "it 's".
+_TOKEN = rf"[a-z]+(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|{_LETTERS}|\S"
+# What a rationale shows as one word, however many tokens it is.
+WHOLE_WORD = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|[{_UNSPACED}\p{{So}}]")
+
+
+def word_backend(vocabulary: Iterable[str]) -> Tokenizer:
+    """Lower-cased words and single marks. A script without spaces has a token for each sign."""
+    backend = Tokenizer(models.WordLevel({word: i for i, word in enumerate(vocabulary)}, UNK))
+    backend.normalizer = normalizers.Sequence(
+        [normalizers.Lowercase(), normalizers.Replace("’", "'")]
+    )
+    backend.pre_tokenizer = pre_tokenizers.Split(Regex(_TOKEN), "removed", invert=True)
+    return backend
+
+
+def count_words(texts: Iterable[str], backslash_escapes: bool = False) -> Counter[str]:
+    """Token counts, tokenising each distinct run of non-spaces only once."""
+    chunks: Counter[str] = Counter()
+    for text in texts:
+        chunks.update(visible(text, backslash_escapes).split())
+    backend = word_backend([UNK])
+    counts: Counter[str] = Counter()
+    for chunk, count in chunks.items():
+        if chunk.isascii() and chunk.isalpha():
+            counts[chunk.lower()] += count
+            continue
+        normalised = backend.normalizer.normalize_str(chunk)
+        for word, _ in backend.pre_tokenizer.pre_tokenize_str(normalised):
+            counts[word] += count
+    return counts

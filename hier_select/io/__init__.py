@@ -1,0 +1,1 @@
+"""Files: table readers, record writers, escaping and atomic writes."""

@@ -1,0 +1,27 @@
+"""Keeps users' text from acting as anything but text."""
+
+import re
+
+# Control characters drive terminals, overrides reorder what follows, and lone surrogates
+# cannot be encoded.
+_ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """Active characters become their escapes, such as `\\x1b`. Newlines and tabs stay."""
+    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], str(text).replace("\r\n", "\n"))
+
+
+def encodable(text: str) -> str:
+    """At the same length, so offsets hold."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def spreadsheet_cell(value: object) -> object:
+    """An apostrophe stops a spreadsheet from reading text as a formula. Numbers stay numbers."""
+    if value is None or isinstance(value, int | float):
+        return value
+    text = printable(value)
+    is_formula = text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text.startswith(("\t", "\n"))
+    return "'" + text if is_formula else text

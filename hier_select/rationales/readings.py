@@ -1,0 +1,75 @@
+"""The model's outputs for a batch, cut into one reading for each document."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..documents.data.columns import Example
+from ..documents.inference import run
+from ..documents.tokenizer import Encoded
+from ..nn.pooling import pooling_class
+from ..nn.ragged import count_of
+from ..nn.selection import count_or_share
+from ..tasks import Task
+
+SOFT_LISTED = 3  # sentences, and words in each, where the pooling selects none
+
+
+class Reading(NamedTuple):
+    """What the model made of one document. Arrays have a row for each of its S sentences."""
+
+    example: Example
+    encoded: Encoded
+    logits: np.ndarray  # [labels]
+    chosen: np.ndarray  # [S], true for the rationale
+    weights: np.ndarray  # [S]
+    scores: np.ndarray  # [S]
+    votes: np.ndarray  # [S, labels]
+    word_weights: np.ndarray  # [tokens]
+    by_label: dict[int, np.ndarray]  # with per-label selection, each predicted label's weights
+
+    def sentences(self, mask: np.ndarray) -> list[str]:
+        """The masked sentences' texts, as a user would give them back."""
+        return [self.encoded.text[slice(*self.encoded.spans[i])] for i in np.flatnonzero(mask)]
+
+
+def _heaviest(scores: np.ndarray, top_k: float | str | None) -> np.ndarray:
+    """A mask of the sentences to list, for a model that selects none."""
+    count = count_of(count_or_share(top_k or SOFT_LISTED), len(scores))
+    return np.argsort(np.argsort(-scores, kind="stable")) < count
+
+
+def read(
+    model: Any,
+    task: Task,
+    examples: Sequence[Example],
+    encoded: Sequence[Encoded],
+    top_k: float | str | None,
+) -> Iterator[Reading]:
+    config, output = model.config, run(model, encoded, top_k)
+    selects = config.faithful or (top_k is None and pooling_class(config.sentence_pooling).selects)
+    decisions = task.decide(output["logits"])
+    sentence = token = 0
+    for i, (example, document) in enumerate(zip(examples, encoded, strict=True)):
+        rows = slice(sentence, sentence + len(document.spans))  # not an empty text's stand-in
+        logits = output["logits"][i]
+        weights, scores = output["sentence_weights"][rows], output["sentence_scores"][rows]
+        by_label = {}
+        if config.per_label:
+            predicted = np.flatnonzero(decisions[i]).tolist() or [int(logits.argmax())]
+            by_label = {label: weights[:, label] for label in predicted}
+            weights, scores = weights[:, predicted].mean(1), scores[:, predicted].max(1)
+        yield Reading(
+            example,
+            document,
+            logits,
+            chosen=weights > 0 if selects else _heaviest(scores, top_k),
+            weights=weights,
+            scores=scores,
+            votes=output["votes"][rows],
+            word_weights=output["word_weights"][token : token + len(document.ids)],
+            by_label=by_label,
+        )
+        sentence += len(document.lengths)
+        token += len(document.ids)

@@ -1,0 +1,239 @@
+"""What every task has: the user's label values, and the way from logits back to them."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.metrics import precision_recall_fscore_support
+from torch import Tensor
+
+from ..errors import MAX_LABELS, InputError, listing, unknown
+from ..registry import Registry
+from .numbers import as_number, is_number
+
+logger = logging.getLogger(__name__)
+
+TASKS: Registry["Task"] = Registry("task")
+CALIBRATION_BINS = 10
+
+
+def as_list(cell: Any) -> list[Any]:
+    """A row's labels, whether it has one or several."""
+    return cell if isinstance(cell, list) else [cell]
+
+
+def refuse_lookalikes(values: Iterable[Any]) -> None:
+    seen: dict[str, Any] = {}
+    for value in values:
+        twin = seen.setdefault(" ".join(str(value).split()).casefold(), value)
+        if str(twin) != str(value):
+            raise InputError(
+                f"The labels {twin!r} and {value!r} differ only in case or spaces. "
+                "Spell them alike, or rename one."
+            )
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """The expected gap between confidence and accuracy, over bins of equal width."""
+    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+
+
+@dataclass
+class Task:
+    """A *cell* is one row's label as read from a file. A *target* is its encoding for the loss."""
+
+    name: ClassVar[str]
+    problem_type: ClassVar[str]  # its name in transformers
+    main_metric: ClassVar[str]  # what chooses between checkpoints or settings
+    lower_is_better: ClassVar[bool] = False
+    has_classes: ClassVar[bool] = True
+    several_labels: ClassVar[bool] = False
+
+    values: list[Any]  # the user's own, one for each output
+    thresholds: list[float] | None = None
+    always_one_label: bool = False
+    one_hot: bool = False  # the training labels were lists of 0 and 1
+
+    # From cells to targets
+
+    @classmethod
+    def from_cells(
+        cls, cells: Sequence[Any], ids: Sequence[Any], class_names: Sequence[str] = ()
+    ) -> Self:
+        """The task of these training rows. `class_names` are a `ClassLabel` column's, in order."""
+        counts: Counter[Any] = Counter()
+        for row, cell in zip(ids, cells, strict=True):
+            counts.update(as_list(cell))
+            if len(counts) > MAX_LABELS:
+                raise InputError(
+                    f"Row {row} takes the label count past the limit of {MAX_LABELS:,}. "
+                    "Check data.label_column, or set data.task to regression."
+                )
+        values = sorted(counts, key=None if all(map(is_number, counts)) else str)
+        refuse_lookalikes(values)
+        if len(values) < 2:
+            raise InputError(f"Training needs two labels or more, and found: {listing(values)}.")
+        if lonely := [value for value in values if counts[value] == 1]:
+            logger.warning("Labels with a single training row: %s.", listing(lonely, 10))
+        return cls(values)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [str(value) for value in self.values]
+
+    @cached_property
+    def numbering(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    def _own_value(self, label: Any) -> Any:
+        """The model's value that is spelt like `label`, or else that is the same number."""
+        for spelling in (label, as_number(label)):
+            if spelling is not None and str(spelling) in self.numbering:
+                return self.values[self.numbering[str(spelling)]]
+        return label
+
+    def read(self, cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
+        """The cells as this model's own values. A label that it does not know stays as it is."""
+        raise NotImplementedError
+
+    def _warn_of_unseen(self, labels: Iterable[Any]) -> None:
+        found = set(map(str, labels))
+        unseen = sorted(found - self.numbering.keys())
+        if not unseen:
+            return
+        refuse_lookalikes([*self.names, *unseen])
+        detail = f"{listing(unseen, 10)}. The model knows: {listing(self.names, 10)}."
+        if len(unseen) == len(found):
+            raise InputError(f"None of these labels was seen in training: {detail}")
+        logger.warning("Labels unseen in training count as errors: %s", detail)
+
+    def encode(self, cells: Sequence[Any], ids: Sequence[Any]) -> np.ndarray:
+        """Targets: class numbers [rows], values [rows], or marks [rows, labels]."""
+        raise NotImplementedError
+
+    # Training
+
+    def config(self) -> dict[str, Any]:
+        """The keys of a model's config from which this task is made again."""
+        return {
+            "task": self.name,
+            "label_values": self.values,
+            "thresholds": self.thresholds,
+            "always_one_label": self.always_one_label,
+            "one_hot": self.one_hot,
+        }
+
+    def target_scaling(self, targets: np.ndarray) -> tuple[float, float]:
+        """The mean and the scale by which the head's outputs become logits."""
+        return 0.0, 1.0
+
+    def balanced_weights(self, targets: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def class_weights(self, wanted: Any, targets: np.ndarray) -> list[float] | None:
+        """One weight a label, from `model.class_weights`."""
+        if wanted is None:
+            return None
+        if not self.has_classes:
+            raise InputError(f"model.class_weights needs classes, and this task is {self.name}.")
+        if wanted == "balanced":
+            return [float(weight) for weight in self.balanced_weights(targets)]
+        weights = {str(name): weight for name, weight in wanted.items()}
+        for name in weights:
+            if name not in self.numbering:
+                raise unknown("label", name, self.names)
+        return [weights.get(name, 1.0) for name in self.names]
+
+    @staticmethod
+    def to_logits(outputs: Tensor, mean: float, scale: float) -> Tensor:
+        """A linear head's outputs [rows, labels] in the task's units."""
+        return outputs
+
+    @staticmethod
+    def loss(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
+        """One loss for each row."""
+        raise NotImplementedError
+
+    def choose_thresholds(self, logits: np.ndarray, targets: np.ndarray) -> list[float] | None:
+        """Decision thresholds from held-out rows, for a task that has them."""
+        return None
+
+    # From logits to answers
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """[rows, labels]. For regression, the values themselves."""
+        raise NotImplementedError
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        """Predictions, in the form of targets."""
+        raise NotImplementedError
+
+    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
+        """Each row's `label`, `score` and `probabilities`, as records hold them."""
+        raise NotImplementedError
+
+    @property
+    def polarity_scale(self) -> np.ndarray | None:
+        """Each label's place between -1 and 1, where the labels have an order."""
+        return None
+
+    # Scoring
+
+    def metrics(
+        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[Any] = ()
+    ) -> dict[str, float]:
+        """`cells` let the metrics count labels that the model has no output for."""
+        raise NotImplementedError
+
+    def row_scores(self, logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Two numbers for each row. The main metric is the ratio of their sums."""
+        return self.is_right(logits, targets).astype(float), np.ones(len(targets))
+
+    def main_score(self, logits: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+        """The main metric, and its standard error from the sampling of rows."""
+        above, below = self.row_scores(logits, targets)
+        total = max(below.sum(), 1)
+        score = above.sum() / total
+        return float(score), float(np.sqrt(np.square(above - score * below).sum()) / total)
+
+    def marks(self, targets: np.ndarray) -> np.ndarray:
+        """Targets or decisions as a [rows, labels] matrix of 0 and 1."""
+        raise NotImplementedError
+
+    def is_right(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """For each row, whether its whole answer is right."""
+        agrees = self.decide(logits) == targets
+        return np.asarray(agrees.reshape(len(targets), -1).all(1))
+
+    def tables(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+        """The figures that are more than one number: by label, and accuracy against coverage."""
+        columns = precision_recall_fscore_support(
+            self.marks(targets), self.marks(self.decide(logits)), zero_division=0
+        )
+        per_label = {
+            name: {"precision": float(p), "recall": float(r), "f1": float(f), "rows": int(n)}
+            for name, p, r, f, n in zip(self.names, *columns, strict=True)
+        }
+        coverage = [
+            {"min_score": min_score, **self.at_min_score(logits, targets, min_score)}
+            for min_score in (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+        ]
+        return {"per_label": per_label, "accuracy_by_coverage": coverage}
+
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        """Each answer's `score`: how sure the model is of it."""
+        return np.asarray(self.probabilities(logits).max(1))
+
+    def at_min_score(
+        self, logits: np.ndarray, targets: np.ndarray, min_score: float
+    ) -> dict[str, Any]:
+        """The share of rows whose score reaches `min_score`, and the accuracy on those."""
+        answered = self.scores(logits) >= min_score
+        right = self.is_right(logits, targets)[answered]
+        accuracy = float(right.mean()) if answered.any() else None
+        return {"coverage": float(answered.mean()), "answered_accuracy": accuracy}

@@ -1,0 +1,147 @@
+"""Any number of labels a row."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+from sklearn.metrics import f1_score
+from torch import Tensor
+from torch.nn import functional
+
+from ..errors import InputError
+from .base import TASKS, Task, as_list
+from .numbers import as_number
+
+OWN_THRESHOLD_ROWS = 25  # With fewer held-out examples, a label's own threshold is mostly noise.
+
+
+def are_marks(cells: Sequence[Any], expected: bool = False) -> bool:
+    """Whether the cells are one-hot lists such as [1, 0, 1], as opposed to lists of labels.
+
+    `[0, 1]` alone reads as the labels 0 and 1, unless marks are `expected`.
+    """
+    if not cells or not all(isinstance(cell, list) for cell in cells):
+        return False
+    if not {as_number(mark) for cell in cells for mark in cell} <= {-1, 0, 1}:
+        return False
+    if expected:
+        return any(len(cell) > 1 for cell in cells)
+    if any(len(set(cell)) < len(cell) for cell in cells):
+        return True  # No list of labels names one twice.
+    pairs = all(len(cell) == 2 for cell in cells)
+    return pairs and len({tuple(cell) for cell in cells}) > 1
+
+
+def from_marks(cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
+    """[1, 0, 1] -> [0, 2]"""
+    for row, cell in zip(ids, cells, strict=True):
+        if len(cell) != len(cells[0]):
+            raise InputError(
+                f"Row {row} has {len(cell)} marks for its labels, and the first row has "
+                f"{len(cells[0])}. Give every row a 0 or a 1 for every label."
+            )
+    return [[place for place, mark in enumerate(cell) if as_number(mark) == 1] for cell in cells]
+
+
+@TASKS.register("multi_label")
+class MultiLabel(Task):
+    """A sigmoid and a threshold for each label."""
+
+    name = "multi_label"
+    problem_type = "multi_label_classification"
+    main_metric = "micro_f1"
+    several_labels = True
+
+    @classmethod
+    def from_cells(
+        cls, cells: Sequence[Any], ids: Sequence[Any], class_names: Sequence[str] = ()
+    ) -> Self:
+        task = super().from_cells(cells, ids)
+        task.always_one_label = [] not in cells
+        return task
+
+    def read(self, cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
+        if are_marks(cells, expected=self.one_hot):
+            cells = from_marks(cells, ids)
+        return [[self._own_value(label) for label in as_list(cell)] for cell in cells]
+
+    def encode(self, cells: Sequence[Any], ids: Sequence[Any]) -> np.ndarray:
+        lists = self.read(cells, ids)
+        self._warn_of_unseen(label for labels in lists for label in labels)
+        marks = np.zeros((len(lists), len(self.values)), dtype=np.float32)
+        for row, labels in enumerate(lists):
+            known = self.numbering.keys() & set(map(str, labels))
+            marks[row, [self.numbering[name] for name in known]] = 1
+        return marks
+
+    def balanced_weights(self, targets: np.ndarray) -> np.ndarray:
+        positive = targets.sum(0).clip(1)
+        return np.asarray((len(targets) - positive).clip(1) / positive)
+
+    @staticmethod
+    def loss(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
+        losses = functional.binary_cross_entropy_with_logits(
+            logits.float(), targets.float(), pos_weight=weights, reduction="none"
+        )
+        return losses.sum(1)
+
+    def choose_thresholds(self, logits: np.ndarray, targets: np.ndarray) -> list[float]:
+        """One threshold for the best micro F1, then its own for each label with enough rows."""
+        probabilities = self.probabilities(logits)
+        grid = sorted(np.arange(1, 20) / 20, key=lambda threshold: abs(threshold - 0.5))
+        # F1 is twice the hits over the predicted and true rows together. Both are [grid, labels].
+        hits = np.stack([((probabilities >= t) & (targets > 0)).sum(0) for t in grid])
+        sizes = np.stack([(probabilities >= t).sum(0) + targets.sum(0) for t in grid])
+        shared = (hits.sum(1) / np.maximum(sizes.sum(1), 1)).argmax()
+        own = (hits / np.maximum(sizes, 1)).argmax(0)
+        return [float(grid[i]) for i in np.where(targets.sum(0) >= OWN_THRESHOLD_ROWS, own, shared)]
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return np.asarray(expit(logits.astype(np.float64)))
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        marks = self.probabilities(logits) >= np.asarray(self.thresholds or 0.5)
+        if self.always_one_label:
+            empty = np.flatnonzero(~marks.any(1))
+            marks[empty, logits[empty].argmax(1)] = True
+        return marks
+
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        """The least likely predicted label's probability, or how unlikely the likeliest one is."""
+        probabilities, marks = self.probabilities(logits), self.decide(logits)
+        weakest = np.where(marks, probabilities, 1).min(1)
+        return np.where(marks.any(1), weakest, 1 - probabilities.max(1))
+
+    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
+        columns = (self.decide(logits), self.scores(logits).tolist(), self.probabilities(logits))
+        return [
+            {
+                "label": [self.values[i] for i in np.flatnonzero(marks)],
+                "score": score,
+                "probabilities": dict(zip(self.names, probabilities.tolist(), strict=True)),
+            }
+            for marks, score, probabilities in zip(*columns, strict=True)
+        ]
+
+    def row_scores(self, logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        predicted, gold = self.decide(logits), targets > 0
+        return 2.0 * (predicted & gold).sum(1), predicted.sum(1) + gold.sum(1)
+
+    def marks(self, targets: np.ndarray) -> np.ndarray:
+        return targets.astype(np.int8)
+
+    def metrics(
+        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[Any] = ()
+    ) -> dict[str, float]:
+        """`accuracy` is the share of rows that are wholly right."""
+        predicted, gold = self.marks(self.decide(logits)), self.marks(targets)
+        true_names = [set(map(str, labels)) for labels in self.read(cells, range(len(cells)))]
+        if unseen := sorted(set().union(*true_names) - self.numbering.keys()):
+            gold = np.hstack([gold, [[name in names for name in unseen] for names in true_names]])
+            predicted = np.pad(predicted, ((0, 0), (0, len(unseen))))
+        return {
+            "micro_f1": float(f1_score(gold, predicted, average="micro", zero_division=0)),
+            "macro_f1": float(f1_score(gold, predicted, average="macro", zero_division=0)),
+            "accuracy": float((predicted == gold).all(1).mean()),
+        }

@@ -1,1 +1,0 @@
-"""Recipes and the training of document models."""

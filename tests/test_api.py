@@ -1,0 +1,169 @@
+"""Python can do all that the command line can."""
+
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from datasets import Dataset, DatasetDict
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import hier_select
+from examples.generate_reviews import reviews
+from hier_select import DocumentClassifier, InputError, bags
+
+from .bags.test_models import QUICK, easy
+from .models import TEXTS, explainer, recipe_for, rows_for
+
+FRAME = pd.DataFrame(reviews(12, seed=2), index=list("abcdefghijkl"))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TEXTS,
+        np.array(TEXTS),
+        FRAME["text"],
+        FRAME,
+        FRAME.to_dict("records"),
+        Dataset.from_pandas(FRAME),
+        DatasetDict(test=Dataset.from_pandas(FRAME)),
+    ],
+    ids=lambda data: type(data).__name__,
+)
+def test_predict_takes_every_kind_of_data(trained, data):
+    wanted = [record["rationale"] for record in explainer(trained("gru"))(TEXTS)]
+    assert [record["rationale"] for record in hier_select.predict(trained("gru"), data)] == wanted
+
+
+def test_the_pipeline_classifies_a_frames_rows(trained):
+    assert [record["id"] for record in explainer(trained("gru"))(FRAME)] == list(FRAME["id"])
+
+
+def test_to_pandas_keeps_the_index(trained):
+    records = hier_select.predict(hier_select.load(trained("gru")), FRAME, top_k=1)
+    table = records.to_pandas()
+    assert list(table.index) == list(FRAME.index)
+    assert table.loc["c", "rationale"] == records[2]["rationale"][0]["text"]
+    assert table.loc["c", "p(pos)"] == records[2]["probabilities"]["pos"]
+    assert pickle.loads(pickle.dumps(records)) == records
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet", "a.txt", "a.html"])
+def test_save_writes_what_the_command_does(trained, corpus, tmp_path, cli, name):
+    hier_select.predict(trained("gru"), corpus).save(tmp_path / name)
+    cli("predict", trained("gru"), corpus, "--output", tmp_path / "command" / name)
+    assert (tmp_path / name).read_bytes() == (tmp_path / "command" / name).read_bytes()
+
+
+def test_a_wrong_option_is_named(trained):
+    with pytest.raises(InputError, match="Did you mean 'text_column'"):
+        hier_select.predict(trained("gru"), TEXTS, text_colum="body")
+
+
+def test_threads_can_share_a_model(trained):
+    model = hier_select.load(trained("wordpiece"))
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(model, TEXTS * 4))
+    assert found == [model(text) for text in TEXTS * 4]
+
+
+def test_a_frame_trains_and_evaluates_as_its_file_does(tmp_path):
+    frame = pd.DataFrame(reviews(60, 0))
+    frame.to_csv(tmp_path / "a.csv")
+    results = [
+        hier_select.train(recipe_for("gru", tmp_path / name, max_steps=5), data)
+        for name, data in (("a", frame), ("b", tmp_path / "a.csv"))
+    ]
+    assert results[0]["validation_calibration_error"] == results[1]["validation_calibration_error"]
+    assert hier_select.evaluate(tmp_path / "a", frame) == hier_select.evaluate(
+        tmp_path / "b", tmp_path / "a.csv"
+    )
+
+
+@pytest.mark.parametrize(("kind", "metric"), [("gru", "accuracy"), ("per_label", "micro_f1")])
+def test_cross_validate(kind, metric):
+    recipe = recipe_for(
+        kind, "never-written", folds=2, num_train_epochs=10, eval_strategy="no", save_strategy="no"
+    )
+    result = hier_select.cross_validate(recipe, rows_for(kind, 200, 0))
+    assert result[metric] > 0.85 > result[f"majority_{metric}"]
+    assert (result["rows"], result["folds"]) == (200, 2)
+
+
+def test_bags_from_python(tmp_path):
+    given = easy()
+    dataset = bags.load_bags(given.instances, given.labels)
+    recipe = {"model": {"hidden_sizes": [12]}, "training": {**QUICK, "output_dir": tmp_path / "m"}}
+    assert bags.cross_validate(recipe, dataset)["accuracy"] > 0.9
+    bags.train(recipe, dataset)
+    model = hier_select.load(tmp_path / "m")
+    records = hier_select.predict(model, dataset)
+    assert records == model.predict(dataset) == model.predict(given.instances)
+    for name, read in (("a.csv", pd.read_csv), ("a.parquet", pd.read_parquet)):
+        records.save(tmp_path / name)
+        assert list(read(tmp_path / name)["key_instance"]) == list(
+            records.to_pandas()["key_instance"]
+        )
+
+
+def test_the_estimator_in_scikit_learn():
+    frame = pd.DataFrame(reviews(160, 0))
+    quick = recipe_for("gru", "", num_train_epochs=12, eval_strategy="no", save_strategy="no")
+    estimator = DocumentClassifier(quick)
+    assert (
+        cross_val_score(estimator, frame["text"], frame["label"], cv=2, scoring="roc_auc").min()
+        > 0.85
+    )
+    search = GridSearchCV(estimator, {"learning_rate": [1e-9, 0.03]}, cv=2, refit=False)
+    assert search.fit(frame, frame["label"]).best_params_ == {"learning_rate": 0.03}
+    pipeline = make_pipeline(
+        make_column_transformer(("passthrough", ["text"])), clone(estimator).set_params(k=2)
+    )
+    copy = pickle.loads(pickle.dumps(pipeline.fit(frame, frame["label"])))
+    assert copy.score(FRAME, FRAME["label"]) > 0.8
+    records = copy[-1].explain(TEXTS)
+    assert [record["label"] for record in records] == list(pipeline.predict(FRAME))
+    assert [record["probabilities"]["pos"] for record in records] == pytest.approx(
+        pipeline.predict_proba(FRAME)[:, 1]
+    )
+    assert {len(record["rationale"]) for record in records} == {2}
+
+
+def test_the_terminal_is_quiet(corpus, tmp_path, cli):
+    cli(
+        "train", "--data.path", corpus, "--training.output_dir", tmp_path, "--training.max_steps", 2
+    )
+    noise = cli.stderr
+    cli("predict", tmp_path, corpus)
+    assert "it/s" not in noise + cli.stderr
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import hier_select, transformers",
+        "import transformers, hier_select",
+        "import hier_select.documents.modeling, transformers",
+    ],
+)
+def test_importing_registers_in_any_order_and_under_any_name(imports, trained, tmp_path):
+    script = tmp_path / "hier-select.py"
+    script.write_text(f"""{imports}
+config = transformers.AutoConfig.from_pretrained({str(trained("gru"))!r})
+print(config.label_values, hier_select.__version__)""")
+    assert subprocess.check_output([sys.executable, script], text=True).startswith(
+        "['neg', 'pos'] 0."
+    )
+
+
+def test_every_public_name_has_a_docstring_with_an_example():
+    for package in (hier_select, bags, hier_select.nn):
+        names = [name for name in package.__all__ if "xample" not in getattr(package, name).__doc__]
+        assert names == []

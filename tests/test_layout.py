@@ -1,0 +1,63 @@
+"""Imports point down and never in a circle, and only tasks know the tasks' names."""
+
+import ast
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
+
+from .models import ROOT
+
+# Lowest first. Names on one level do not import each other.
+LEVELS = [
+    {"errors", "registration"},
+    {"options", "registry"},
+    {"nn"},
+    {"tasks"},
+    {"io", "config"},
+    {"hub"},
+    {"documents", "bags"},
+    {"rationales"},
+    {"api", "auto"},
+    {"estimator", "cli"},
+    {"__init__", "__main__"},
+]
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+    for path in ROOT.glob("hier_select/**/*.py")
+}
+
+
+def imports_of(module):
+    """Our own modules that it imports anywhere, inside functions too."""
+    for node in ast.walk(ast.parse(FILES[module].read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            assert not any(alias.name.startswith("hier_select") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            for alias in node.names:
+                places = [f"{base}.{alias.name}", f"{base}.{alias.name}.__init__", base]
+                yield from [name for name in [*places, f"{base}.__init__"] if name in FILES][:1]
+
+
+def test_no_import_circle():
+    graph = {module: set(imports_of(module)) for module in FILES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(FILES)
+
+
+def test_no_upward_import():
+    level = {name: number for number, names in enumerate(LEVELS) for name in names}
+    pairs = {(m.split(".")[1], other.split(".")[1]) for m in FILES for other in imports_of(m)}
+    assert len(pairs) > 20
+    assert [(a, b) for a, b in pairs if a != b and level[a] <= level[b]] == []
+
+
+def test_only_tasks_compare_task_names():
+    names = {"classification", "rating", "multi_label", "regression"}
+    comparing = {
+        module
+        for module, path in FILES.items()
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Compare) and ".tasks." not in module
+        for part in ast.walk(node)
+        if isinstance(part, ast.Constant) and part.value in names
+    }
+    assert comparing == set()
