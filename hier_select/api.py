@@ -11,7 +11,7 @@ from .bags.modeling import BagModel
 from .documents import inference
 from .documents.data.source import Source
 from .errors import InputError, memory_errors
-from .hub.model import model_type
+from .hub.model import saved_config
 from .io.atomic import refuse_same_file
 from .io.predictions import Predictions
 from .io.writers import FilePath
@@ -38,7 +38,7 @@ def load(model: Any, device: Any = None) -> Any:
     if not isinstance(model, str | os.PathLike):
         raise InputError("A model is a folder, a Hub id, or what hier_select.load returned.")
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-    if model_type(os.fspath(model)) == BagModel.config_class.model_type:
+    if saved_config(os.fspath(model)).get("model_type") == BagModel.config_class.model_type:
         return BagModel.load(os.fspath(model)).to(device)
     classifier, tokenizer = inference.load(os.fspath(model))
     return RationalePipeline(classifier, tokenizer, device=device, task="rationale-classification")

@@ -14,6 +14,7 @@ from .config.training import Recipe, build_arguments, training_values
 from .documents.data.columns import Columns, as_names
 from .documents.data.source import Source
 from .documents.inference import example_batches
+from .documents.training.factory import with_encoder
 from .documents.training.run import fit, splits_of
 from .errors import InputError
 from .rationales.pipeline import RationalePipeline
@@ -22,6 +23,8 @@ from .tasks.targets import numbered_labels
 _KEYS = {
     "encoder": "model.encoder",
     "vectors": "model.vectors",
+    "sentence_embeddings": "model.sentence_embeddings",
+    "strict": "model.strict",
     "k": "model.sentence_pooling.k",
     "class_weights": "model.class_weights",
     "text_column": "data.text_column",
@@ -41,7 +44,8 @@ class DocumentClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         recipe: A YAML file or a dict, for any key that has no parameter here.
-        encoder, vectors, class_weights: The recipe's `model` keys. None keeps the recipe's value.
+        encoder, vectors, sentence_embeddings, strict, class_weights: The recipe's `model` keys.
+            None keeps the recipe's value.
         k: How many sentences to select, or what share of them.
         text_column, language: The recipe's `data` keys.
         learning_rate, num_train_epochs, seed: The recipe's `training` keys.
@@ -56,6 +60,8 @@ class DocumentClassifier(ClassifierMixin, BaseEstimator):
         recipe: RecipeSource = None,
         encoder: str | None = None,
         vectors: str | None = None,
+        sentence_embeddings: str | None = None,
+        strict: bool | None = None,
         k: float | None = None,
         class_weights: str | dict[Any, float] | None = None,
         text_column: str | list[str] | None = None,
@@ -67,6 +73,8 @@ class DocumentClassifier(ClassifierMixin, BaseEstimator):
         self.recipe = recipe
         self.encoder = encoder
         self.vectors = vectors
+        self.sentence_embeddings = sentence_embeddings
+        self.strict = strict
         self.k = k
         self.class_weights = class_weights
         self.text_column = text_column
@@ -88,7 +96,7 @@ class DocumentClassifier(ClassifierMixin, BaseEstimator):
         flags = {key: value for key, value in flags.items() if value is not None}
         flags |= {"training.output_dir": folder, "training.disable_tqdm": True}
         flags |= {"data.label_column": "label", "data.label_separator": None, "data.task": task}
-        recipe = Recipe.parse(read_sections(self.recipe, flags))
+        recipe = with_encoder(Recipe.parse(read_sections(self.recipe, flags)))
         if isinstance(weights := recipe.model.class_weights, dict):  # Training sees numbers.
             numbers = {str(label): number for number, label in enumerate(self.classes_.tolist())}
             recipe.model.class_weights = {numbers.get(str(n), n): w for n, w in weights.items()}

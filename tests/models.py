@@ -36,6 +36,20 @@ KINDS = {
         "sentence_pooling": "attention",
     },
 }
+KINDS |= {
+    "strict": {"strict": True},
+    "strict_labels": {"strict": True, "sentence_pooling": {**DMIS, "k": 2}},
+}
+NGRAM_KINDS = {
+    "ngrams": {},
+    "ngrams_strict": {"strict": True},
+    "ngrams_share": {"sentence_pooling": {"k": 0.3}},
+    "ngrams_adaptive": {"sentence_pooling": {"name": "adaptive", "budget": 1.5}},
+    "ngrams_labels": {},
+    "ngrams_regression": {},
+    "ngrams_embeddings": {"sentence_embeddings": "wordpiece"},
+}
+KINDS |= NGRAM_KINDS
 FAITHFUL = [kind for kind in KINDS if kind not in ("han", "paper", "milnet")]
 TEXTS = [row["text"] for row in reviews(12, seed=2)]
 
@@ -101,9 +115,9 @@ def tiny_encoder(kind, folder):
 def rows_for(kind, count, seed):
     rows, rng = reviews(count, seed), random.Random(seed)
     for row in rows:
-        if kind == "regression":
+        if kind.endswith("regression"):
             row["label"] = 100.5 if row["label"] == "pos" else 80.5
-        elif kind == "per_label":
+        elif kind.endswith(("label", "labels")):
             row["label"] = rng.choice([["neg"], ["pos"], ["neg", "pos"]])
             parts = [sentence(rng, label) for label in [*row["label"], None, None, None]]
             row["text"] = " ".join(rng.sample(parts, len(parts)))
@@ -116,7 +130,9 @@ def is_opinion(text, label=None):
 
 def recipe_for(kind, folder, root=None, **training):
     model = {**SMALL, "sentence_pooling": DMIS, "dropout": 0.1, **KINDS[kind]}
-    for key in ("encoder", "reader"):
+    if kind in NGRAM_KINDS:
+        model = dict(KINDS[kind])
+    for key in ("encoder", "reader", "sentence_embeddings"):
         if model.get(key) not in (None, "cnn"):
             model[key] = tiny_encoder(model[key], root / f"encoder-{model[key]}")
     defaults = {
@@ -125,6 +141,8 @@ def recipe_for(kind, folder, root=None, **training):
         "head_learning_rate": 0.03,
         "disable_tqdm": True,
     }
+    if kind in NGRAM_KINDS:
+        defaults = {}
     return {"model": model, "training": {"output_dir": str(folder), **defaults, **training}}
 
 

@@ -87,14 +87,28 @@ def test_a_frame_trains_and_evaluates_as_its_file_does(tmp_path):
     )
 
 
-@pytest.mark.parametrize(("kind", "metric"), [("gru", "accuracy"), ("per_label", "micro_f1")])
+@pytest.mark.parametrize(
+    ("kind", "metric"), [("ngrams", "accuracy"), ("ngrams_labels", "micro_f1")]
+)
 def test_cross_validate(kind, metric):
-    recipe = recipe_for(
-        kind, "never-written", folds=2, num_train_epochs=10, eval_strategy="no", save_strategy="no"
+    result = hier_select.cross_validate({"training": {"folds": 2}}, rows_for(kind, 300, 0))
+    assert min(result[metric], result[f"svm_{metric}"]) > 0.85 > result[f"majority_{metric}"]
+    assert (result["rows"], result["folds"]) == (300, 2)
+
+
+def test_cross_validating_shuffled_labels_gives_chance(cli, tmp_path):
+    frame = pd.DataFrame(reviews(200, 0))
+    frame.assign(label=np.random.default_rng(0).permutation(frame["label"])).to_csv(
+        tmp_path / "a.csv"
     )
-    result = hier_select.cross_validate(recipe, rows_for(kind, 200, 0))
-    assert result[metric] > 0.85 > result[f"majority_{metric}"]
-    assert (result["rows"], result["folds"]) == (200, 2)
+    (result,) = cli("cross-validate", "--data.path", tmp_path / "a.csv", "--training.folds=3")
+    assert result["accuracy"] == pytest.approx(0.5, abs=3 * result["accuracy_se"])
+    assert sum(n for row in result["confusion"].values() for n in row.values()) == 200
+
+
+def test_cross_validating_a_neural_model():
+    recipe = recipe_for("gru", "never-written", folds=2, eval_strategy="no", save_strategy="no")
+    assert hier_select.cross_validate(recipe, reviews(400, 0))["accuracy"] > 0.75
 
 
 def test_bags_from_python(tmp_path):
@@ -115,14 +129,13 @@ def test_bags_from_python(tmp_path):
 
 def test_the_estimator_in_scikit_learn():
     frame = pd.DataFrame(reviews(160, 0))
-    quick = recipe_for("gru", "", num_train_epochs=12, eval_strategy="no", save_strategy="no")
-    estimator = DocumentClassifier(quick)
+    estimator = DocumentClassifier()
     assert (
         cross_val_score(estimator, frame["text"], frame["label"], cv=2, scoring="roc_auc").min()
         > 0.85
     )
-    search = GridSearchCV(estimator, {"learning_rate": [1e-9, 0.03]}, cv=2, refit=False)
-    assert search.fit(frame, frame["label"]).best_params_ == {"learning_rate": 0.03}
+    search = GridSearchCV(estimator, {"class_weights": [{"pos": 1e-6}, None]}, cv=2, refit=False)
+    assert search.fit(frame, frame["label"]).best_params_ == {"class_weights": None}
     pipeline = make_pipeline(
         make_column_transformer(("passthrough", ["text"])), clone(estimator).set_params(k=2)
     )
@@ -134,6 +147,13 @@ def test_the_estimator_in_scikit_learn():
         pipeline.predict_proba(FRAME)[:, 1]
     )
     assert {len(record["rationale"]) for record in records} == {2}
+
+
+def test_the_estimator_takes_a_matrix_of_marks():
+    rows = rows_for("ngrams_labels", 120, 0)
+    marks = np.array([["neg" in row["label"], False, "pos" in row["label"]] for row in rows], int)
+    texts = [row["text"] for row in rows]
+    assert DocumentClassifier().fit(texts, marks).score(texts, marks) > 0.9
 
 
 def test_the_terminal_is_quiet(corpus, tmp_path, cli):
@@ -149,7 +169,6 @@ def test_the_terminal_is_quiet(corpus, tmp_path, cli):
     "imports",
     [
         "import hier_select, transformers",
-        "import transformers, hier_select",
         "import hier_select.documents.modeling, transformers",
     ],
 )

@@ -11,7 +11,7 @@ LEVELS = [
     {"errors", "registration"},
     {"options", "registry"},
     {"nn"},
-    {"tasks"},
+    {"tasks", "ngrams"},
     {"io", "config"},
     {"hub"},
     {"documents", "bags"},

@@ -17,6 +17,7 @@ from hier_select.config import bags as bag_settings
 from hier_select.config import documents as settings
 from hier_select.config.recipe import read_sections
 from hier_select.config.training import Recipe
+from hier_select.documents.training.factory import encoder_kind, with_encoder
 
 from .bags.test_models import ARCHITECTURES
 from .models import KINDS, ROOT, explainer
@@ -52,7 +53,8 @@ def test_a_stored_model_gives_its_stored_answers(folder):
         predict = AutoModelForSequenceClassification.from_pretrained(folder).predict
     else:
         predict = explainer(folder)
-        assert Recipe.parse(read_sections(folder / "recipe.yaml")).model.hidden_size == 6
+        model = with_encoder(Recipe.parse(read_sections(folder / "recipe.yaml"))).model
+        assert encoder_kind(model.encoder) == predict.model.config.encoder
     assert_holds(predict(expected["inputs"]), expected["records"])
 
 

@@ -21,6 +21,7 @@ class DataSettings(Options):
     label_column: Columns = "label"
     label_separator: str | None = None
     rationale_column: str = "rationales"
+    corrections: str | None = None
     group_column: str | None = None
     task: str | None = None
     encoding: str = "utf-8"
@@ -55,7 +56,9 @@ class DataSettings(Options):
 
 
 class ModelSettings(Options):
-    encoder: str = "gru"
+    encoder: str = "auto"
+    sentence_embeddings: str | None = None
+    strict: bool = False
     vectors: str | None = None
     embedding_size: PositiveInt = 100
     hidden_size: PositiveInt = 50

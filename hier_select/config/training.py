@@ -59,6 +59,8 @@ class Recipe:
     def resolved(self, config: Any, training: dict[str, Any]) -> dict[str, Any]:
         """A recipe that trains the same model again. `config` is that model's."""
         model = self.model.given() if self.model.init_from else self.model.model_dump()
+        if "per_label" in model:
+            model["per_label"] = config.per_label
         for key in model.keys() & {"word_pooling", "sentence_pooling"}:
             model[key] = getattr(config, key)  # with every option spelt out
         if config.sentence_pooler and "word_pooling" not in self.model.model_fields_set:

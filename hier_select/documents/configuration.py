@@ -23,6 +23,8 @@ class HierSelectConfig(Config):
     encoder: str = "gru"
     vocab_size: int = 2
     unknown_id: int = 1
+    num_ngrams: int = 0
+    strict: bool = _MODEL.strict
     embedding_size: int = _MODEL.embedding_size
     hidden_size: int = _MODEL.hidden_size
     word_pooling: Any = _MODEL.word_pooling
@@ -85,6 +87,18 @@ class HierSelectConfig(Config):
         if self.per_label and not selects_by_label:
             raise InputError(
                 "model.per_label needs multi-label data and faithful dmis or adaptive."
+            )
+        if self.strict and not self.faithful:
+            raise InputError("model.strict needs a faithful model, with a pooling that selects.")
+        if self.strict and isinstance(self.sentence_pooling.get("k"), float):
+            raise InputError(
+                "A strict model needs a count of sentences, since deleting one changes a share. "
+                "Set model.sentence_pooling.k to a whole number."
+            )
+        if self.strict and self.per_label and self.sentence_pooling["name"] == "adaptive":
+            raise InputError(
+                "With adaptive K, a label's count would depend on sentences outside the "
+                "rationale. A strict multi-label model needs model.sentence_pooling dmis."
             )
         if self.reader and (self.per_label or self.head != "linear" or not self.faithful):
             raise InputError("model.reader needs a faithful linear model without model.per_label.")

@@ -10,13 +10,14 @@ from transformers.utils import ModelOutput
 
 from ..errors import InputError
 from ..hub.model import Model
-from ..nn import Pooled, Ragged, build_pooling
+from ..nn import Ragged, build_pooling
 from ..nn.dropout import Dropout
 from ..nn.gru import BiGRU
-from ..nn.selection import count_or_share
+from ..nn.selection import is_all
 from .cascade import Cascade
 from .configuration import HierSelectConfig
 from .encoders import ENCODERS
+from .selection import ngram_scores, top, within_rationale
 
 
 @dataclass
@@ -28,7 +29,7 @@ class HierSelectOutput(ModelOutput):
     sentence_weights: Tensor | None = None  # [S], or [S, labels] with per-label selection
     sentence_scores: Tensor | None = None  # likewise
     votes: Tensor | None = None  # [S, labels]
-    word_weights: Tensor | None = None  # [N]
+    word_weights: Tensor | None = None  # [N]; an n-gram model has none
 
 
 def _regroup(ids: Tensor, mask: Tensor | None, numbers: Tensor | None) -> tuple[Tensor, ...]:
@@ -49,7 +50,8 @@ class HierSelectForSequenceClassification(Model):
     """Words -> sentence vectors -> pooling -> logits.
 
     A BiGRU over the sentence vectors gives the pooling its keys. In a faithful model it does
-    nothing else: what is pooled are the sentences' own votes.
+    nothing else: what is pooled are the sentences' own votes. A strict model has no such context,
+    and an n-gram encoder gives the votes and their ranking by itself.
     """
 
     config_class = HierSelectConfig
@@ -59,17 +61,25 @@ class HierSelectForSequenceClassification(Model):
 
     def __init__(self, config: HierSelectConfig) -> None:
         super().__init__(config)
-        self.encoder = ENCODERS[config.encoder](config)
-        self.dropout = Dropout(0.1 if self.encoder.pretrained else config.dropout)
-        self.context = BiGRU(self.encoder.width, config.hidden_size, config.triton)
-        keys = 2 * config.hidden_size
-        self.pooling = build_pooling(config.sentence_pooling, keys)
+        self.encoder: Any = ENCODERS[config.encoder](config)
         self.pools_votes = config.faithful or config.head == "mixture"
-        self.head = nn.Linear(self.encoder.width if self.pools_votes else keys, config.num_labels)
-        self.label_scorer = nn.Linear(keys, config.num_labels) if config.per_label else None
+        if self.encoder.votes_itself:
+            self.pooling: Any = build_pooling(config.sentence_pooling, 1)
+        else:
+            self._add_neural_layers(config)
         self.reader = Cascade(config) if config.reader else None
         self.post_init()
         self.apply_freezing()
+
+    def _add_neural_layers(self, config: HierSelectConfig) -> None:
+        width = self.encoder.width
+        self.dropout = Dropout(0.1 if self.encoder.pretrained else config.dropout)
+        self.context = None if config.strict else BiGRU(width, config.hidden_size, config.triton)
+        keys = width if config.strict else 2 * config.hidden_size
+        self.pooling = build_pooling(config.sentence_pooling, keys)
+        self.head = nn.Linear(width if self.pools_votes else keys, config.num_labels)
+        if config.per_label and not config.strict:
+            self.label_scorer = nn.Linear(keys, config.num_labels)
 
     def get_input_embeddings(self) -> nn.Module:
         """With its setter, this lets `resize_token_embeddings` follow `add_tokens`."""
@@ -80,6 +90,8 @@ class HierSelectForSequenceClassification(Model):
 
     def apply_freezing(self) -> None:
         self.encoder.apply_freezing(self.config)
+        if self.encoder.votes_itself:
+            self.pooling.requires_grad_(False)
         if self.reader:
             self.requires_grad_(False)
             self.reader.requires_grad_(True)
@@ -103,22 +115,15 @@ class HierSelectForSequenceClassification(Model):
         config = self.config
         return config.task_class.to_logits(outputs.float(), config.target_mean, config.target_scale)
 
-    def _pool(self, values: Tensor, documents: Ragged, keys: Tensor) -> Pooled:
-        if self.label_scorer is None:
-            return self.pooling.forward(values, documents, keys)
+    def _select(self, votes: Tensor, scores: Tensor, documents: Ragged) -> Tensor:
+        """The pooling's weights for given scores: [S], or [S, labels] with per-label selection."""
+        if scores.dim() == 1:
+            return self.pooling.select(votes, documents, scores).weights
         # Each label is a bag of its own, of one-number instances: the votes for that label.
-        pooling: Any = self.pooling
-        labels = values.shape[1]
-        scores = pooling.scorer(keys).unsqueeze(1) + self.label_scorer(keys) + values
-        pooled = pooling.select(
-            values.T.reshape(-1, 1), documents.repeat(labels), scores.T.flatten()
-        )
-        return Pooled(*(part.view(labels, -1).T for part in pooled))
-
-    def _top(self, scores: Tensor, documents: Ragged, top_k: float | str) -> Tensor:
-        columns = scores.view(len(scores), -1).T
-        chosen = documents.repeat(len(columns)).top(columns.flatten(), count_or_share(top_k))
-        return chosen.view(columns.shape).T.reshape(scores.shape)
+        labels = votes.shape[1]
+        bags = documents.repeat(labels)
+        weights = self.pooling.select(votes.T.reshape(-1, 1), bags, scores.T.flatten()).weights
+        return weights.view(labels, -1).T
 
     def _mix(self, votes: Tensor, weights: Tensor, documents: Ragged) -> Tensor:
         weights = weights.view(len(votes), -1)
@@ -126,25 +131,53 @@ class HierSelectForSequenceClassification(Model):
             return documents.sum(votes.softmax(1) * weights).clamp(min=1e-12).log()
         return documents.sum(votes * weights)
 
+    def _neural_votes(self, vectors: Tensor, documents: Ragged) -> tuple[Tensor, Tensor, Tensor]:
+        """Votes, scores and weights. Each sentence votes by itself; the context only ranks it."""
+        keys = vectors if self.context is None else self.context(vectors, documents)
+        votes = self._logits(self.head(vectors))
+        if not self.config.per_label:
+            _, weights, scores = self.pooling(votes, documents, keys)
+            return votes, scores, weights
+        scores = votes
+        if not self.config.strict:
+            scores = self.pooling.scorer(keys).unsqueeze(1) + self.label_scorer(keys) + votes
+        return votes, scores.float(), self._select(votes, scores, documents)
+
+    def _ngram_votes(
+        self, ids: Tensor, sentences: Ragged, documents: Ragged
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Votes, scores and weights."""
+        config, encoder = self.config, self.encoder
+        in_context = not (config.strict or config.per_label)
+        evidence = encoder.evidence(ids, sentences, documents if in_context else None)
+        votes = evidence.sentences + encoder.bias
+        if config.per_label:
+            scores = votes.detach()
+        else:
+            scores = ngram_scores(config, evidence, encoder.verdict_bias, documents)
+        return votes, scores, self._select(votes, scores, documents)
+
     def _pool_votes(
         self,
-        vectors: Tensor,
+        voted: tuple[Tensor, Tensor, Tensor],
         documents: Ragged,
         top_k: float | str | None,
         selection: Tensor | None,
     ) -> HierSelectOutput:
-        """Each sentence votes by itself, and the context only weighs the votes."""
-        keys = self.context(vectors, documents)
-        votes = self._logits(self.head(vectors))
-        _, weights, scores = self._pool(votes, documents, keys)
-        if top_k is not None:
-            selection = self._top(scores, documents, top_k)
+        votes, scores, weights = voted
+        strict_by_label = self.config.strict and self.config.per_label
+        # There, giving a rationale back means that each label chooses among its sentences again.
+        if top_k is not None and not (strict_by_label and is_all(top_k)):
+            weights = documents.share(top(scores, documents, top_k))
         if selection is not None:
             weights = documents.share(selection)
+        elif strict_by_label and not self.training:
+            weights = within_rationale(self.config, votes, weights, documents)
         return HierSelectOutput(None, self._mix(votes, weights, documents), weights, scores, votes)
 
     def _pool_states(self, vectors: Tensor, documents: Ragged) -> HierSelectOutput:
         """As in HAN: states that have seen the whole document are pooled, then classified."""
+        assert self.context is not None
         states = self.context(vectors, documents)
         votes = self._logits(self.head(states))
         pooled, weights, scores = self.pooling(states, documents)
@@ -184,13 +217,18 @@ class HierSelectForSequenceClassification(Model):
         sentences = Ragged(sentence_lengths, len(input_ids))
         documents = Ragged(document_lengths, len(sentence_lengths))
 
-        vectors, word_weights = self.encoder(input_ids, sentences)
-        vectors = self.dropout(vectors)
         output: Any
-        if self.pools_votes:
-            output = self._pool_votes(vectors, documents, top_k, selection)
+        if self.encoder.votes_itself:
+            voted = self._ngram_votes(input_ids, sentences, documents)
+            output, word_weights = self._pool_votes(voted, documents, top_k, selection), None
         else:
-            output = self._pool_states(vectors, documents)
+            vectors, word_weights = self.encoder(input_ids, sentences)
+            vectors = self.dropout(vectors)
+            if self.pools_votes:
+                voted = self._neural_votes(vectors, documents)
+                output = self._pool_votes(voted, documents, top_k, selection)
+            else:
+                output = self._pool_states(vectors, documents)
 
         logits, loss = output.logits, None
         if self.reader:

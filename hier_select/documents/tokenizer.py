@@ -38,8 +38,11 @@ class HierSelectTokenizer(TokenizersBackend):
     model_input_names = ["input_ids", "token_type_ids", "attention_mask"]  # noqa: RUF012
 
     @classmethod
-    def from_words(cls, words: Iterable[str], **options: Any) -> "HierSelectTokenizer":
-        return cls.over(word_backend([PAD, UNK, *words]), PAD, UNK, MAX_SENTENCE_WORDS, **options)
+    def from_words(
+        cls, words: Iterable[str], every_script: bool = False, **options: Any
+    ) -> "HierSelectTokenizer":
+        backend = word_backend([PAD, UNK, *words], every_script)
+        return cls.over(backend, PAD, UNK, MAX_SENTENCE_WORDS, **options)
 
     @classmethod
     def over(
@@ -69,6 +72,10 @@ class HierSelectTokenizer(TokenizersBackend):
         vocabulary = self._tokenizer.get_vocab(with_added_tokens=False)
         in_order = "\0".join(sorted(vocabulary, key=vocabulary.__getitem__))
         return hashlib.sha256(in_order.encode()).hexdigest()[:16]
+
+    def set_options(self, **options: Any) -> None:
+        """Changes the options that `over` took."""
+        self.init_kwargs.update(options)
 
     def _add_tokens(self, *args: Any, **kwargs: Any) -> int:
         for stale in ("_caches", "_splits_at_spaces", "_is_mark"):

@@ -10,29 +10,36 @@ from .sentences import visible
 
 PAD, UNK = "[PAD]", "[UNK]"
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_MORE_UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTERS = rf"[^\W{_UNSPACED}]+"
-# Contractions part as in GloVe's vocabulary: "do n't", "it 's".
-_TOKEN = rf"[a-z]+(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|{_LETTERS}|\S"
 # What a rationale shows as one word, however many tokens it is.
 WHOLE_WORD = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|[{_UNSPACED}\p{{So}}]")
 
 
-def word_backend(vocabulary: Iterable[str]) -> Tokenizer:
-    """Lower-cased words and single marks. A script without spaces has a token for each sign."""
+def word_backend(vocabulary: Iterable[str], every_script: bool = False) -> Tokenizer:
+    """Lower-cased words and single marks. Chinese and Japanese have a token for each sign.
+
+    With `every_script`, so do the other scripts that are written without spaces.
+    """
+    letters = rf"[^\W{_UNSPACED}{_MORE_UNSPACED}]+" if every_script else _LETTERS
+    # Contractions part as in GloVe's vocabulary: "do n't", "it 's".
+    token = rf"[a-z]+(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|{letters}|\S"
     backend = Tokenizer(models.WordLevel({word: i for i, word in enumerate(vocabulary)}, UNK))
     backend.normalizer = normalizers.Sequence(
         [normalizers.Lowercase(), normalizers.Replace("’", "'")]
     )
-    backend.pre_tokenizer = pre_tokenizers.Split(Regex(_TOKEN), "removed", invert=True)
+    backend.pre_tokenizer = pre_tokenizers.Split(Regex(token), "removed", invert=True)
     return backend
 
 
-def count_words(texts: Iterable[str], backslash_escapes: bool = False) -> Counter[str]:
+def count_words(
+    texts: Iterable[str], backslash_escapes: bool = False, every_script: bool = False
+) -> Counter[str]:
     """Token counts, tokenising each distinct run of non-spaces only once."""
     chunks: Counter[str] = Counter()
     for text in texts:
         chunks.update(visible(text, backslash_escapes).split())
-    backend = word_backend([UNK])
+    backend = word_backend([UNK], every_script)
     counts: Counter[str] = Counter()
     for chunk, count in chunks.items():
         if chunk.isascii() and chunk.isalpha():

@@ -11,6 +11,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 PACKAGES = ("hier_select", "torch", "transformers", "datasets", "accelerate")
 _LOCATION_KEYS = ("path", "vectors", "encoder", "reader", "init_from", "sentence_embeddings")
+_LOCATION_KEYS += ("corrections",)
 _SCORED_SPLITS = ("validation", "test")
 
 

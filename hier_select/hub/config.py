@@ -8,7 +8,7 @@ from transformers import PreTrainedConfig
 from ..errors import InputError, unknown
 from ..tasks import TASKS, Task
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Config(PreTrainedConfig):
@@ -29,6 +29,8 @@ class Config(PreTrainedConfig):
                 f"This model has format {self.format_version}, and this hier_select reads up to "
                 f"format {FORMAT_VERSION}. Upgrade hier_select."
             )
+        # Each format only adds keys, whose defaults give what the older formats did.
+        self.format_version = FORMAT_VERSION
         # transformers keeps any keyword. A saved file may hold some of its own; a caller may not.
         if self.transformers_version is None:
             names = [field.name for field in dataclasses.fields(self)]

@@ -37,8 +37,8 @@ def _folder_faults(name: str | Path) -> Iterator[None]:
         raise InputError(f"The model {name} is damaged or out of reach: {error}") from None
 
 
-def model_type(name: str | Path) -> str | None:
-    """The `model_type` of a model folder or a Hub id."""
+def saved_config(name: str | Path) -> dict[str, Any]:
+    """The config of a model folder or a Hub id, as plain data."""
     folder = Path(name)
     if folder.is_dir() and not (folder / "config.json").is_file():
         saved = listing(sorted(folder.glob("checkpoint-*")))
@@ -47,8 +47,7 @@ def model_type(name: str | Path) -> str | None:
     if not folder.is_dir() and (str(name).count("/") != 1 or folder.parent.is_dir()):
         raise missing_file(folder)
     with _folder_faults(name):
-        kind: str | None = PreTrainedConfig.get_config_dict(str(name))[0].get("model_type")
-    return kind
+        return {**PreTrainedConfig.get_config_dict(str(name))[0]}
 
 
 class Model(PreTrainedModel):
@@ -98,7 +97,7 @@ class Model(PreTrainedModel):
     @classmethod
     def load(cls, name: str | Path) -> Self:
         """`from_pretrained`, with every fault of the folder as an `InputError`."""
-        kind = model_type(name)
+        kind = saved_config(name).get("model_type")
         if kind != cls.config_class.model_type:
             raise InputError(
                 f"{name} holds a model of type {kind!r}. `predict` and `evaluate` take "

@@ -40,7 +40,8 @@ class Parquet(Writer):
         by_label = pa.struct([(name, number) for name in self.task.names])
         span = [("start", whole), ("end", whole), ("text", text), ("weight", number)]
         vote = [("score", number), ("logits", by_label), ("polarity", number)]
-        words = ("words", pa.list_(pa.struct(span)))
+        has_word_votes = getattr(self.model.config, "num_ngrams", 0) > 0
+        words = ("words", pa.list_(pa.struct(span + [("vote", number)] * has_word_votes)))
         sentences = pa.list_(pa.struct([("index", whole), *span, *vote, words]))
         label = self._label_type()
         types = {

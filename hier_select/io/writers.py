@@ -19,7 +19,7 @@ FilePath = str | os.PathLike[str]
 
 
 class Writer:
-    """An output format. Subclass it, write to `self.file`, and use `register_format`.
+    """An output format. A subclass writes to `self.file`; `register_format` has an example.
 
     Attributes:
         suffixes: The file endings that choose this format.

@@ -26,6 +26,11 @@ def count_or_share(k: object) -> float:
     raise InputError(f"K is a count such as 3, a share such as 0.3, or all. It cannot be {k!r}.")
 
 
+def is_all(k: object) -> bool:
+    """The share 1.0 is everything, and the count 1 is not."""
+    return k == "all" or (isinstance(k, float) and k == 1)
+
+
 def gumbel_like(scores: Tensor) -> Tensor:
     """Always float32: in half precision a uniform draw rounds to 0 or 1, giving infinities."""
     uniform = torch.rand(scores.shape, device=scores.device, dtype=torch.float32)

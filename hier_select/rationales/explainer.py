@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -14,13 +13,21 @@ from ..documents.modeling import HierSelectForSequenceClassification as Classifi
 from ..documents.tokenizer import Encoded, HierSelectTokenizer
 from ..errors import InputError
 from ..nn.pooling import pooling_class
-from ..nn.selection import count_or_share
+from ..nn.selection import count_or_share, is_all
 from .readings import SOFT_LISTED, Reading, read
 from .records import Record, Records
-from .words import heaviest_words
+from .words import heaviest, shares_of_votes, whole_words
 
 Entry = dict[str, Any]  # one sentence of a record
 MOSTLY = 0.5
+
+
+class Place(NamedTuple):
+    """A sentence whose words are wanted, and the label whose vote they should explain."""
+
+    reading: Reading
+    entry: Entry
+    label: int
 
 
 @dataclass
@@ -55,6 +62,12 @@ class Explainer:
     ) -> list[Reading]:
         encoded = encoded or self.encode(examples)
         return list(read(self.model, self.task, examples, encoded, self.top_k))
+
+    @property
+    def give_back_k(self) -> float | str | None:
+        """The `top_k` under which a rationale, given back, gives its answer again."""
+        chooses_again = self.config.strict and self.config.per_label
+        return self.top_k if chooses_again and isinstance(self.top_k, int) else "all"
 
     def logits_given(self, documents: list[list[str]], top_k: float | str | None) -> np.ndarray:
         """The logits of documents that are lists of sentences."""
@@ -98,33 +111,67 @@ class Explainer:
             grouped[number].append(entry)
         return grouped
 
-    def _add_words(self, readings: Sequence[Reading], grouped: list[list[Entry]]) -> None:
+    def _token_values(self, places: Sequence[Place]) -> list[np.ndarray]:
+        """For each sentence, its tokens' pooling weights, or their parts of its n-gram vote."""
+        values = []
+        for reading, entry, _ in places:
+            first = sum(reading.encoded.lengths[: entry["index"]])
+            tokens = slice(first, first + reading.encoded.lengths[entry["index"]])
+            weights = reading.word_weights
+            values.append(reading.encoded.ids[tokens] if weights is None else weights[tokens])
+        if self.model.encoder.votes_itself:
+            lengths = np.array([len(ids) for ids in values])
+            labels = np.array([label for _, _, label in places])
+            parts = self.model.encoder.token_votes(np.concatenate(values), lengths, labels)
+            values = np.split(parts, lengths.cumsum()[:-1])
         before, after = map(len, self.tokenizer.wrapping)
-        texts, weights = [], []
-        for reading, entries in zip(readings, grouped, strict=True):
-            ends = [0, *accumulate(reading.encoded.lengths)]
-            for entry in entries:
-                texts.append(reading.encoded.visible[entry["start"] : entry["end"]])
-                first, last = ends[entry["index"]] + before, ends[entry["index"] + 1] - after
-                weights.append(reading.word_weights[first:last])
-        flat = list(chain(*grouped))
+        return [tokens[before : len(tokens) - after] for tokens in values]
+
+    def _add_words(self, places: Sequence[Place]) -> None:
+        if not places:
+            return
+        texts = [r.encoded.visible[entry["start"] : entry["end"]] for r, entry, _ in places]
+        words = whole_words(self.tokenizer, texts, self._token_values(places))
+        are_votes = self.model.encoder.votes_itself
+        weights = words.values
+        if are_votes:
+            weights = shares_of_votes(words, either_sign=not self.task.has_classes)
         most = None if pooling_class(self.config.word_pooling).selects else SOFT_LISTED
-        for sentence, start, end, weight in heaviest_words(self.tokenizer, texts, weights, most):
-            entry = flat[sentence]
+        kept = heaviest(words.sentences, weights, most)
+        columns = (column[kept].tolist() for column in (*words, weights))
+        for sentence, start, end, value, weight in zip(*columns, strict=True):
+            entry = places[sentence].entry
             at, text = entry["start"], entry["text"][start:end]
             word = {"start": at + start, "end": at + end, "text": text, "weight": weight}
-            entry["words"].append(word)
+            entry["words"].append({**word, "vote": value} if are_votes else word)
 
-    def _by_label(self, reading: Reading, rationale: list[Entry]) -> dict[str, list[Entry]]:
-        """Each predicted label's own sentences, with their weights for that label."""
-        return {
-            self.task.names[label]: [
-                {**entry, "weight": float(weights[entry["index"]])}
-                for entry in rationale
-                if weights[entry["index"]]
-            ]
-            for label, weights in reading.by_label.items()
-        }
+    def _rationales(self, readings: Sequence[Reading]) -> list[dict[str, Any]]:
+        """Each reading's `rationale` and, with per-label selection, its `label_rationales`."""
+        found, places = [], []
+        for reading, rationale in zip(
+            readings, self._entries(readings, selected=True), strict=True
+        ):
+            answer = int(reading.logits.argmax())
+            by_label: dict[str, list[Entry]] = {}
+            for entry in rationale:
+                served = [n for n, weights in reading.by_label.items() if weights[entry["index"]]]
+                votes = reading.votes[entry["index"]]
+                places.append(
+                    Place(reading, entry, max(served, key=votes.__getitem__, default=answer))
+                )
+            for label, weights in reading.by_label.items():
+                own = [
+                    {**entry, "weight": float(weights[entry["index"]]), "words": []}
+                    for entry in rationale
+                    if weights[entry["index"]]
+                ]
+                by_label[self.task.names[label]] = own
+                places += [Place(reading, entry, label) for entry in own]
+            found.append(
+                {"rationale": rationale} | ({"label_rationales": by_label} if by_label else {})
+            )
+        self._add_words(places)
+        return found
 
     def _warnings(self, readings: Sequence[Reading]) -> list[str | None]:
         warnings: list[str | None] = []
@@ -138,20 +185,18 @@ class Explainer:
         faithful = bool(config.faithful)
         about_the_model = {
             "faithful": faithful,
+            # A share of the sentences would change if one were deleted.
+            "strict": config.strict and (not isinstance(self.top_k, float) or is_all(self.top_k)),
             "additive": faithful and config.head == "linear" and not config.reader,
             # An overlong sentence is split and an overlong document refused, so none is cut.
             "truncated": False,
         }
         answers = self.task.answers(np.stack([reading.logits for reading in readings]))
-        rationales = self._entries(readings, selected=True)
-        self._add_words(readings, rationales)
         records = []
-        columns = (readings, answers, rationales, self._warnings(readings))
-        for reading, answer, rationale, warning in zip(*columns, strict=True):
-            record = Record(id=reading.example.id, **answer, **about_the_model, rationale=rationale)
+        columns = (readings, answers, self._rationales(readings), self._warnings(readings))
+        for reading, answer, rationales, warning in zip(*columns, strict=True):
+            record = Record(id=reading.example.id, **answer, **about_the_model, **rationales)
             record.text, record.example = reading.encoded.visible, reading.example
-            if reading.by_label:
-                record["label_rationales"] = self._by_label(reading, rationale)
             if self.min_score is not None:
                 record["abstained"] = record["score"] < self.min_score
             record["warning"] = warning

@@ -76,7 +76,7 @@ class Eraser(Writer):
     def write(self, records: Sequence[Record]) -> None:
         if not records:
             return
-        alone = self._probabilities(records, "rationale", "all")
+        alone = self._probabilities(records, "rationale", self.model.give_back_k)
         without = self._probabilities(records, "unselected", self.model.top_k)
         for record, sufficiency, comprehensiveness in zip(records, alone, without, strict=True):
             row = {

@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     weights: np.ndarray  # [S]
     scores: np.ndarray  # [S]
     votes: np.ndarray  # [S, labels]
-    word_weights: np.ndarray  # [tokens]
+    word_weights: np.ndarray | None  # [tokens]; an n-gram model has none
     by_label: dict[int, np.ndarray]  # with per-label selection, each predicted label's weights
 
     def sentences(self, mask: np.ndarray) -> list[str]:
@@ -60,6 +60,7 @@ def read(
             predicted = np.flatnonzero(decisions[i]).tolist() or [int(logits.argmax())]
             by_label = {label: weights[:, label] for label in predicted}
             weights, scores = weights[:, predicted].mean(1), scores[:, predicted].max(1)
+        words = output.get("word_weights")
         yield Reading(
             example,
             document,
@@ -68,7 +69,7 @@ def read(
             weights=weights,
             scores=scores,
             votes=output["votes"][rows],
-            word_weights=output["word_weights"][token : token + len(document.ids)],
+            word_weights=None if words is None else words[token : token + len(document.ids)],
             by_label=by_label,
         )
         sentence += len(document.lengths)

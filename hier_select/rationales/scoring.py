@@ -66,7 +66,8 @@ class Scoreboard:
         whole = np.stack([case.reading.logits for case in cases])
         alone = whole
         if way != "all":
-            alone = logits_given([case.reading.sentences(case.mask) for case in cases], "all")
+            rationales = [case.reading.sentences(case.mask) for case in cases]
+            alone = logits_given(rationales, self.explainer.give_back_k)
         others = [case.reading.sentences(~case.mask) for case in cases]
         without = logits_given(others, self.explainer.top_k)
         full, kept, rest = map(task.probabilities, (whole, alone, without))

@@ -54,7 +54,7 @@ def check(pipe, text):
             assert again["probabilities"][label] == pytest.approx(
                 record["probabilities"][label], abs=1e-4
             )
-    elif record["faithful"]:
+    if record["strict"] or (record["faithful"] and "label_rationales" not in record):
         (again,) = pipe([[entry["text"] for entry in record["rationale"]]], all_sentences=True)
         assert numbers(again) == pytest.approx(numbers(record), abs=1e-4)
     return record
@@ -75,7 +75,18 @@ texts = st.lists(
 
 
 @pytest.mark.parametrize(
-    "kind", ["gru", "adaptive", "per_label", "wordpiece", "bytes", "unigram", "cascade"]
+    "kind",
+    [
+        "gru",
+        "adaptive",
+        "per_label",
+        "wordpiece",
+        "bytes",
+        "unigram",
+        "cascade",
+        "ngrams",
+        "ngrams_labels",
+    ],
 )
 @given(text=texts)
 @example(text="<br<br />>. A<p\x00>b")
@@ -135,7 +146,7 @@ def test_a_count_of_sentences_needs_no_flag_to_be_given_back(trained):
     assert_close(list(map(numbers, again)), list(map(numbers, records)), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in FAITHFUL if kind != "per_label"])
+@pytest.mark.parametrize("kind", [kind for kind in FAITHFUL if "label" not in kind])
 def test_with_the_selection_held_other_text_changes_no_logit(trained, kind):
     pipe, selection = explainer(trained(kind)), torch.tensor([False, True, False, True])
     kept = ["The soup was awful.", "What lovely fish they have!"]
@@ -149,7 +160,9 @@ def test_with_the_selection_held_other_text_changes_no_logit(trained, kind):
     assert_close(*logits)
 
 
-@pytest.mark.parametrize("kind", ["gru", "share", "adaptive", "wordpiece"])
+@pytest.mark.parametrize(
+    "kind", ["gru", "share", "adaptive", "wordpiece", "ngrams", "ngrams_embeddings"]
+)
 def test_the_logits_are_the_mean_of_the_votes(trained, kind):
     for record in explainer(trained(kind))(TEXTS):
         votes = torch.tensor([list(entry["logits"].values()) for entry in record["rationale"]])
@@ -205,7 +218,7 @@ print(json.dumps([pipe(texts) for pipe in pipes]))"""
         )
 
 
-@pytest.mark.parametrize("kind", ["gru", "bytes", "cascade"])
+@pytest.mark.parametrize("kind", ["gru", "bytes", "cascade", "ngrams"])
 def test_the_stock_pipeline(trained, kind):
     found = transformers.pipeline("text-classification", model=str(trained(kind)))(
         TEXTS, batch_size=5
@@ -217,16 +230,17 @@ def test_the_stock_pipeline(trained, kind):
         }
 
 
-def test_the_stock_trainer(trained, tmp_path):
-    model = AutoModelForSequenceClassification.from_pretrained(trained("gru"))
-    tokenizer = AutoTokenizer.from_pretrained(trained("gru"))
+@pytest.mark.parametrize(("kind", "rate"), [("gru", 0.03), ("ngrams", 0.5)])
+def test_the_stock_trainer(trained, tmp_path, kind, rate):
+    model = AutoModelForSequenceClassification.from_pretrained(trained(kind))
+    tokenizer = AutoTokenizer.from_pretrained(trained(kind))
     # Labels are flipped, so only real training brings the loss down.
     rows = [
         {**tokenizer(row["text"]), "label": int(row["label"] == "neg")}
         for row in models.rows_for("gru", 64, 5)
     ]
     arguments = transformers.TrainingArguments(
-        tmp_path, learning_rate=0.03, report_to="none", dataloader_pin_memory=False
+        tmp_path, learning_rate=rate, report_to="none", dataloader_pin_memory=False
     )
     trainer = transformers.Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer)
     before = trainer.evaluate(rows)["eval_loss"]

@@ -21,7 +21,7 @@ from ..models import TEXTS, explainer
 HOSTILE = ["<script>document.title='x'</script>", "=cmd()", "\x1b[2J\x9b1m\u202e"]
 
 
-@pytest.mark.parametrize("kind", ["gru", "per_label", "regression", "cascade"])
+@pytest.mark.parametrize("kind", ["gru", "per_label", "regression", "cascade", "ngrams_labels"])
 def test_parquet_holds_the_same_records(trained, corpus, tmp_path, cli, kind):
     records = cli("predict", trained(kind), corpus, "--unselected")
     cli(

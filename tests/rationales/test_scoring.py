@@ -53,7 +53,7 @@ def test_gold_that_covers_no_token_is_not_scored():
 def test_sufficiency_is_zero_for_faithful_models(trained, kind):
     result = hier_select.evaluate(trained(kind), dataset_for(kind), rationales=True)
     assert result["sufficiency"] == pytest.approx(0, abs=1e-4)
-    if kind != "regression":  # A number has no answer to change.
+    if not kind.endswith("regression"):  # A number has no answer to change.
         assert result["answers_changed"] == 0
     assert list(result["baselines"]) == ["first", "last", "random", "all"]
 

@@ -21,6 +21,8 @@ mixture = recipe_for("milnet", folder / "mixture", max_steps=3, use_cpu=True)
 mixture["model"]["sentence_pooling"] = "mean"
 hier_select.train(mixture, dataset_for("gru", 64))
 
+hier_select.train(recipe_for("ngrams", folder / "ngrams"), dataset_for("gru", 64))
+
 seen = {"prepared": 0, "noise": [], "sentences": []}
 read_splits, training_step, fit = run.read_splits, DocumentTrainer.training_step, neural.fit
 

@@ -51,3 +51,4 @@ def test_two_processes(tmp_path, corpus, cli):
     )
     assert json.loads(done.stdout)["rows"] == 41
     assert (tmp_path / "mixture/config.json").exists()  # Its context GRU gets no gradient.
+    assert hier_select.evaluate(tmp_path / "ngrams", dataset_for("gru"))["accuracy"] > 0.7

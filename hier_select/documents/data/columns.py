@@ -19,6 +19,7 @@ class Example(NamedTuple):
     gold: list[Span] | None = None  # people's rationale
     doc_id: str | None = None  # where the document has a name apart from the row's
     group: str | None = None
+    has_id: bool = True  # If not, `id` is the row's number.
 
 
 def as_names(columns: str | Sequence[str]) -> list[str]:
@@ -71,8 +72,8 @@ class Columns:
         """`ambiguous` collects the gold quotations that stand in several places."""
         cells = [_text(row[key], where) for key in map(column_key, self.text) if key in row]
         document = Document(cells)
-        name = _name(row.get("id"))
-        name = number if name is None else name
+        own_id = _name(row.get("id"))
+        name = number if own_id is None else own_id
         document.check_length(f"{name} ({where})")
         gold = None
         if self.rationale:
@@ -86,4 +87,5 @@ class Columns:
             gold,
             doc_id=None if doc_id is None else str(doc_id),
             group=None if group is None else str(group),
+            has_id=own_id is not None,
         )

@@ -1,6 +1,7 @@
 """People's rationales, as spans of a document's text."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from ...errors import InputError
@@ -20,6 +21,12 @@ def _places(quotation: str, text: str) -> list[Span]:
     return whole_words or found
 
 
+def _flat(items: Any) -> Iterator[Any]:
+    """Evidence by label, [{"label": ..., "spans": [...]}], counts as one pool."""
+    for item in items:
+        yield from item["spans"] if isinstance(item, dict) and "spans" in item else [item]
+
+
 def read_spans(cell: Any, text: str, where: str, ambiguous: list[str]) -> list[Span] | None:
     """From [start, end] pairs, {start, end} mappings, or quotations of the text.
 
@@ -31,7 +38,7 @@ def read_spans(cell: Any, text: str, where: str, ambiguous: list[str]) -> list[S
         return None
     spans: list[Span] = []
     try:
-        for item in parse_collection(items) if isinstance(items, str) else items:
+        for item in _flat(parse_collection(items) if isinstance(items, str) else items):
             if isinstance(item, str):
                 places = _places(item, text)
                 start, end = next((place for place in places if place not in spans), places[0])

@@ -113,5 +113,5 @@ def class_names_of(part: Any) -> dict[str, list[str]]:
     """The names of each `ClassLabel` column of a `Dataset` or a Parquet file."""
     if isinstance(part, Path):
         return parquet_class_names(part) if part.suffix.lower() == ".parquet" else {}
-    features = None if hasattr(part, "iloc") else getattr(part, "features", None)
-    return class_names(features.to_dict()) if features else {}
+    features: Any = None if hasattr(part, "iloc") else getattr(part, "features", None)
+    return class_names(features.to_dict()) if isinstance(features, Mapping) else {}

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -119,11 +119,16 @@ class Source:
         return object_rows(part, self.columns, request)
 
     def examples(
-        self, split: str, labelled: bool = False, quiet: bool = False
+        self,
+        split: str,
+        labelled: bool = False,
+        quiet: bool = False,
+        amend: Callable[[Example], Example] | None = None,
     ) -> Iterator[Example]:
         """With `labelled`, the label column must exist, and rows without a label are left out.
 
-        At the end it logs what was read and skipped, unless `quiet`.
+        `amend` may change each row first. At the end it logs what was read and skipped, unless
+        `quiet`.
         """
         required = [*self.columns.text, *(self.columns.labels if labelled else [])]
         request = Request([*required, *filter(None, [self.columns.group])], self.encoding)
@@ -132,6 +137,8 @@ class Source:
         kept = without_text = with_gold = 0
         for number, (where, row) in enumerate(self._rows(self.part(split), request)):
             example = self.columns.example(row, number, where, ambiguous)
+            if amend:
+                example = amend(example)
             if labelled and example.label is None:
                 unlabelled.append(where)
                 continue

@@ -31,6 +31,7 @@ class Encoder(nn.Module):
     """
 
     pretrained: ClassVar[bool] = False
+    votes_itself: ClassVar[bool] = False  # It gives votes, and needs no head and no context.
     width: int
 
     def __init__(self, config: Any) -> None:

@@ -6,13 +6,16 @@ import re
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 from transformers.utils import cached_file
 
 from ...errors import listing
 from ...nn import Ragged
+from ...nn.chunks import in_chunks
 from ...nn.soft import Max
+from .backbone import Backbone
 
 logger = logging.getLogger(__name__)
 
@@ -67,3 +70,30 @@ def pool_sentences(
         weights = sentences.share(counted[pooler["mode"]])
         vectors = sentences.weighted_sum(states, weights)
     return functional.normalize(vectors, dim=1) if pooler["normalize"] else vectors, weights
+
+
+class SentenceEmbedder(Backbone):
+    """A frozen transformer that gives one vector for each sentence."""
+
+    def __init__(self, settings: dict[str, Any], pooler: dict[str, Any]) -> None:
+        super().__init__(settings, frozen=True)
+        self.pooler = pooler
+
+    def _pooled(self, ids: Tensor, sentences: Ragged) -> tuple[Tensor]:
+        return (pool_sentences(self(ids, sentences), sentences, self.pooler)[0],)
+
+    @torch.no_grad()
+    def vectors(self, ids: Tensor, sentences: Ragged) -> Tensor:
+        """[S, width]. Sentences with the same tokens are encoded once."""
+        rows = ids.cpu().split(sentences.lengths.tolist())
+        numbers: dict[bytes, int] = {}
+        distinct, places = [], []
+        for row in rows:
+            places.append(numbers.setdefault(row.numpy().tobytes(), len(distinct)))
+            if places[-1] == len(distinct):
+                distinct.append(row)
+        device = self.model.get_input_embeddings().weight.device
+        lengths = torch.tensor([len(row) for row in distinct], device=device)
+        tokens = torch.cat(distinct).long().to(device)
+        (vectors,) = in_chunks(self._pooled, tokens, Ragged(lengths), self.chunk_tokens(tokens))
+        return vectors[places]

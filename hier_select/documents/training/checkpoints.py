@@ -36,6 +36,11 @@ def checkpoints(folder: Path) -> list[Path]:
     return sorted((p for p in steps if steps[p].isdigit()), key=lambda path: int(steps[path]))
 
 
+def remove_checkpoints(folder: Path) -> None:
+    for path in [*checkpoints(folder), *folder.glob(SELECTOR_STAGE)]:
+        remove_folder(path)
+
+
 def remove_old(folder: Path, protected: set[str], limit: int | None) -> None:
     """Keeps the `protected` names, and the newest others up to `limit` checkpoints in all."""
     saved = checkpoints(folder)

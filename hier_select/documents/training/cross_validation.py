@@ -16,6 +16,7 @@ from ...config.training import Recipe, build_arguments, training_values
 from ...errors import InputError, memory_errors
 from ...tasks import Task
 from ...tasks.folds import assign_folds, repeat_seed
+from .factory import with_encoder
 from .report import Comparison, HeldOut
 from .run import MEMORY_ADVICE, fit, splits_of
 from .splits import Splits
@@ -65,7 +66,7 @@ def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str
         result = hier_select.cross_validate({"data": {"group_column": "author"}}, frame)
         print(result["accuracy"], result["accuracy_se"], result["svm_accuracy"])
     """
-    parsed = Recipe.parse(read_sections(recipe))
+    parsed = with_encoder(Recipe.parse(read_sections(recipe)))
     arguments = build_arguments(training_values(parsed.training))
     if arguments.world_size > 1:
         raise InputError("Cross-validation runs in one process. Start it without a launcher.")

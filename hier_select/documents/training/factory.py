@@ -1,12 +1,14 @@
 """Builds the tokenizer and the untrained model that a recipe describes."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ...config.encoder_choice import check_ngram_keys, choose_encoder
 from ...config.training import Recipe
 from ...errors import InputError, listing
 from ...hub.card import is_hub_id
+from ...hub.model import saved_config
 from ...nn.pooling import resolve_pooling
 from ...tasks import TASKS, Task
 from ..cascade import Cascade
@@ -26,6 +28,7 @@ logger = logging.getLogger(__name__)
 CHANGEABLE = (
     *("word_pooling", "sentence_pooling", "faithful", "head", "per_label", "dropout", "triton"),
     *("word_dropout", "freeze_embeddings", "freeze_encoder", "soft_loss", "rationale_loss"),
+    "strict",
 )
 FIXED = ("embedding_size", "hidden_size")
 _HEADS = ("head.", "label_scorer.", "reader.head.")
@@ -61,6 +64,25 @@ def encoder_kind(name: str) -> str:
     return name if name in ENCODERS else "pretrained"
 
 
+def with_encoder(recipe: Recipe, has_callbacks: bool = False) -> Recipe:
+    """The recipe with `model.encoder` settled: what `auto` stands for, or `init_from`'s own."""
+    model, encoder = recipe.model, recipe.model.encoder
+    if model.init_from:
+        saved = saved_config(model.init_from).get("encoder")
+        if encoder != "auto" and encoder_kind(encoder) != saved:
+            raise InputError(f"model.init_from has encoder {saved}. Remove model.encoder.")
+        if encoder not in ("auto", saved):
+            logger.warning("Not used, since model.init_from brings its own: model.encoder.")
+        encoder = str(saved)
+    elif encoder == "auto":
+        encoder = choose_encoder(model, recipe.training, has_callbacks)
+    if encoder == "ngrams":
+        check_ngram_keys(model, recipe.training, has_callbacks)
+    elif model.sentence_embeddings:
+        raise InputError("model.sentence_embeddings needs model.encoder ngrams.")
+    return replace(recipe, model=model.model_copy(update={"encoder": encoder}))
+
+
 def _merged_pooling(saved: dict[str, Any], given: str | dict[str, Any]) -> dict[str, Any]:
     """The given options over the saved ones, as far as the new pooling has them."""
     options = {"name": given} if isinstance(given, str) else given
@@ -69,30 +91,26 @@ def _merged_pooling(saved: dict[str, Any], given: str | dict[str, Any]) -> dict[
     return {**{key: value for key, value in saved.items() if key in known}, **options, "name": name}
 
 
-def _refuse_what_cannot_change(recipe: Recipe, old: Classifier, tokenizer: Any) -> None:
+def _refuse_what_cannot_change(recipe: Recipe, old: Classifier) -> None:
     given = recipe.model.given()
     if given.get("reader") and not old.config.reader:
         raise InputError("model.reader cannot be added to model.init_from, whose tokens differ.")
-    given["encoder"] = encoder_kind(given.get("encoder", old.config.encoder))
-    for key in ("encoder", *FIXED):
+    for key in FIXED:
         if key in given and given[key] != getattr(old.config, key):
             raise InputError(
                 f"model.init_from has {key} {getattr(old.config, key)}. Remove model.{key}."
             )
-    named = recipe.model.model_fields_set
     ignored = [f"model.{key}" for key in ("vectors", "max_vocab_size", "reader") if given.get(key)]
-    ignored += ["model.encoder"] if old.config.backbone and "encoder" in named else []
     if ignored:
         logger.warning("Not used, since model.init_from brings its own: %s.", listing(ignored))
-    for key in recipe.data.model_fields_set & recipe.data.splitting.keys():
-        tokenizer.init_kwargs[key] = recipe.data.splitting[key]
-        setattr(tokenizer, key, recipe.data.splitting[key])  # Saving prefers the attribute.
 
 
 def _continued(recipe: Recipe, from_data: dict[str, Any]) -> Built:
     """The saved model under the keys that this recipe gives. New labels get a new head."""
     old, tokenizer = load(str(recipe.model.init_from))
-    _refuse_what_cannot_change(recipe, old, tokenizer)
+    _refuse_what_cannot_change(recipe, old)
+    splitting = recipe.data.splitting
+    tokenizer.set_options(**{key: splitting[key] for key in splitting.keys() & recipe.data.given()})
     saved = old.config.to_dict()
     del saved["id2label"], saved["label2id"]
     changes = {key: value for key, value in recipe.model.given().items() if key in CHANGEABLE}
@@ -133,6 +151,8 @@ def _copy_weights(old: Classifier, new: Classifier) -> None:
 def _fresh(recipe: Recipe, rows: Corpus, from_data: dict[str, Any]) -> Built:
     settings, kind = recipe.model, encoder_kind(recipe.model.encoder)
     keys = {key: getattr(settings, key) for key in (*CHANGEABLE, *FIXED)} | from_data
+    if settings.strict and "per_label" not in settings.model_fields_set:
+        keys["per_label"] = TASKS[from_data["task"]].several_labels and not settings.reader
     if settings.reader and not ENCODERS[kind].pretrained:
         # Refuse a bad cascade before its selector trains.
         HierSelectConfig(reader={"model_type": "any"}, **keys)
@@ -149,9 +169,12 @@ def build_model(recipe: Recipe, task: Task, rows: Corpus) -> Built:
     """For a cascade this is its selector, over the reader's tokens; `add_reader` completes it."""
     from_data = data_config(recipe, task, rows)
     if recipe.model.init_from:
-        built = _continued(recipe, from_data)
-    else:
-        built = _fresh(recipe, rows, from_data)
+        return finished(_continued(recipe, from_data))
+    return finished(_fresh(recipe, rows, from_data))
+
+
+def finished(built: Built) -> Built:
+    """Ties the model to its tokenizer."""
     built.model.config.pad_token_id = built.tokenizer.pad_token_id
     built.model.config.tokenizer_fingerprint = built.tokenizer.fingerprint
     return built

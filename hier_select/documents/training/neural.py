@@ -13,12 +13,12 @@ from transformers import set_seed
 
 from ...config.training import Arguments, Recipe, build_arguments, training_values
 from ...errors import InputError
-from ...io.atomic import STAGING, remove_folder
+from ...io.atomic import STAGING
 from ...nn.selection import Adaptive
 from ..encoders.backbone import Backbone
 from ..inference import load
 from ..modeling import HierSelectForSequenceClassification as Classifier
-from .checkpoints import SELECTOR_STAGE, check_resumable, checkpoints
+from .checkpoints import SELECTOR_STAGE, check_resumable, remove_checkpoints
 from .factory import Built, add_reader, build_model
 from .ranks import on_main_rank, on_several_machines
 from .report import Fitted, HeldOut
@@ -57,6 +57,7 @@ def prepare(
             f"model.rationale_loss needs gold spans in the column {recipe.data.rationale_column!r}."
         )
     task = splits.task()
+    splits.log_sizes()
     set_seed(arguments.seed)
     built = build_model(recipe, task, splits.train)
     pretrained = built.model.config.has_pretrained_layers or bool(recipe.model.reader)
@@ -73,9 +74,7 @@ def prepare(
         if on_several_machines():
             sets[name] = Dataset(sets[name].data.table).with_format("numpy")  # sent whole
     if not start:  # Only now is it sure that a new run will take their place.
-        folder = Path(str(arguments.output_dir))
-        for path in [*checkpoints(folder), *folder.glob(SELECTOR_STAGE)]:
-            remove_folder(path)
+        remove_checkpoints(Path(str(arguments.output_dir)))
     return Prepared(built, sets, values, resolved, start)
 
 
@@ -134,6 +133,9 @@ def fit(recipe: Recipe, prepared: Prepared, callbacks: Sequence[Any]) -> Fitted:
         set_seed(prepared.values["seed"])
         model, start = add_reader(model, recipe.model.reader), None
     trainer = _train_stage(model, prepared, prepared.values, start, callbacks)
+    if model.config.strict and model.config.per_label:
+        # With every label given, each has its own best sentences, whatever the thresholds become.
+        model.config.thresholds = [0.0] * model.config.num_labels
     held_out = {}
     for name in [name for name in prepared.sets if name != "train"]:
         output = trainer.predict(prepared.sets[name], metric_key_prefix=name)

@@ -1,11 +1,11 @@
 """`train`: from a recipe to a finished model folder."""
 
-import logging
 import shutil
 import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +13,16 @@ from huggingface_hub import create_repo, upload_folder
 
 from ...config.recipe import RecipeSource, read_sections
 from ...config.training import Arguments, Recipe, build_arguments, training_values
-from ...errors import InputError, listing, memory_errors
+from ...errors import InputError, memory_errors
 from ...hub.folders import locked, save_model
 from ...io.atomic import remove_folder
 from ..data.source import Source
-from . import neural
-from .checkpoints import SELECTOR_STAGE, starting_point
-from .factory import build_model
+from . import linear, neural
+from .checkpoints import SELECTOR_STAGE, remove_checkpoints, starting_point
+from .factory import build_model, with_encoder
 from .ranks import on_main_rank
 from .report import Fitted, report
 from .splits import Splits, read_splits
-
-logger = logging.getLogger(__name__)
 
 SCRATCH = ".rows"  # in the output folder, so that the next run clears what a killed one left
 MEMORY_ADVICE = "Lower training.per_device_train_batch_size, or data.max_train_samples."
@@ -43,15 +41,19 @@ def fit(
     start: Path | None = None,
     callbacks: Sequence[Any] = (),
 ) -> Fitted:
-    """Every rank calls it, and only the main rank has the `splits`."""
+    """Every rank calls it. Only the main rank has the `splits`, and only its result counts."""
+    if recipe.model.encoder != "ngrams":
+        prepare = partial(neural.prepare, recipe, splits, arguments, start, scratch)
+        return neural.fit(recipe, on_main_rank(arguments, prepare), callbacks)
+    if start:
+        raise InputError(f"{start} is a neural model's checkpoint, and this run is of n-grams.")
 
-    def prepare() -> neural.Prepared:
-        prepared = neural.prepare(recipe, splits, arguments, start, scratch)
-        sizes = listing(f"{len(rows):,} {name}" for name, rows in prepared.sets.items())
-        logger.info("Task: %s. Rows: %s.", splits.task_class.name, sizes)
-        return prepared
+    def solve() -> Fitted:
+        fitted = linear.fit(recipe, splits, arguments)
+        remove_checkpoints(Path(str(arguments.output_dir)))  # of a run that this one replaces
+        return fitted
 
-    return neural.fit(recipe, on_main_rank(arguments, prepare), callbacks)
+    return on_main_rank(arguments, solve)
 
 
 def _push(arguments: Arguments, folder: Path, files: list[str]) -> None:
@@ -95,7 +97,7 @@ def train(
         metrics = hier_select.train({"training": {"output_dir": "out/reviews"}}, frame)
     """
     began = time.perf_counter()
-    parsed = Recipe.parse(read_sections(recipe))
+    parsed = with_encoder(Recipe.parse(read_sections(recipe)), bool(callbacks))
     # Building arguments joins the ranks; the defaults that depend on the data come after it.
     arguments = build_arguments(training_values(parsed.training))
     folder = Path(str(arguments.output_dir))
@@ -125,7 +127,7 @@ def new_model(recipe: RecipeSource = None, dataset: Any = None) -> tuple[Any, An
     random state, which `Trainer` seeds before it calls `model_init`.
 
     Args:
-        recipe: As for `train`. Its `training` section is not used.
+        recipe: As for `train`. Its `training` section only helps `auto` to choose.
         dataset: As for `train`.
 
     Example:
@@ -133,10 +135,11 @@ def new_model(recipe: RecipeSource = None, dataset: Any = None) -> tuple[Any, An
         _, tokenizer = hier_select.new_model(recipe, frame)
         trainer = Trainer(model_init=lambda: hier_select.new_model(recipe, frame)[0], ...)
     """
-    parsed = Recipe.parse(read_sections(recipe))
+    parsed = with_encoder(Recipe.parse(read_sections(recipe)))
     if parsed.model.reader:
         raise InputError("A cascade trains in two stages, so use hier_select.train for it.")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         splits = splits_of(parsed, dataset, 0, Path(scratch))
-        built = build_model(parsed, splits.task(), splits.train)
+        build = linear.untrained if parsed.model.encoder == "ngrams" else build_model
+        built = build(parsed, splits.task(), splits.train)
     return built.model, built.tokenizer

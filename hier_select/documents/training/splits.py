@@ -3,8 +3,11 @@
 import logging
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ...config.documents import DataSettings
 from ...errors import InputError, listing
@@ -13,6 +16,7 @@ from ...tasks.base import as_list
 from ...tasks.column import read_column
 from ...tasks.folds import group_numbers
 from ..data.corpus import Corpus
+from ..data.corrections import Corrections
 from ..data.folders import warn_of_unused
 from ..data.source import Source
 
@@ -37,6 +41,12 @@ class Splits:
         task = self.task_class.from_cells(self.train.labels, self.train.ids, self.class_names)
         task.one_hot = self.one_hot
         return task
+
+    def log_sizes(self) -> None:
+        sizes = (
+            f"{len(rows):,} {name}" for name, rows in {"train": self.train, **self.held_out}.items()
+        )
+        logger.info("Task: %s. Rows: %s.", self.task_class.name, listing(sizes))
 
     def cut_validation(self, share: float) -> None:
         """Holds out a share of the training rows, unless there is a validation split."""
@@ -88,17 +98,17 @@ def _warn_of_leaks(splits: Splits) -> None:
             logger.warning("Groups in both train and %s: %s.", name, listing(shared, 5))
 
 
-def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) -> Splits:
-    """The training rows come shuffled. `scratch` is a folder for the rows on disk."""
-    warn_of_unused(source.name, (name for name in source.splits if name not in (*SPLITS, "all")))
-    train = Corpus.store(source.examples("train", labelled=True), scratch / "train.arrow")
-    task_class, train.labels, one_hot = read_column(train.labels, train.ids, data.task)
-    held_out = {}
+def _held_out(
+    source: Source, corrections: Corrections, data: DataSettings, seed: int, scratch: Path
+) -> dict[str, Corpus]:
+    splits = {}
     if "validation" in source.splits:
-        rows = source.examples("validation", labelled=True)
-        held_out["validation"] = Corpus.store(rows, scratch / "validation.arrow")
+        rows = source.examples("validation", labelled=True, amend=corrections.amend)
+        splits["validation"] = Corpus.store(rows, scratch / "validation.arrow")
     if "test" in source.splits:
-        test = Corpus.store(source.examples("test"), scratch / "test.arrow")
+        test = Corpus.store(
+            source.examples("test", amend=corrections.amend), scratch / "test.arrow"
+        )
         # A test split without labels is there to be predicted, not scored.
         labelled = [row for row, label in enumerate(test.labels) if label is not None]
         if len(labelled) < len(test):
@@ -106,8 +116,35 @@ def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) ->
                 "Test rows without a label are not scored: %d.", len(test) - len(labelled)
             )
         if labelled:
-            held_out["test"] = test.take(labelled).shuffled(data.max_test_samples, seed)
-    train = train.shuffled(data.max_train_samples, seed)
+            splits["test"] = test.take(labelled).shuffled(data.max_test_samples, seed)
+    if corrections.used:
+        logger.warning(
+            "Corrections to validation or test rows: %d. Those rows stay held out, and teach "
+            "nothing.",
+            len(corrections.used),
+        )
+    return splits
+
+
+def _shuffled(train: Corpus, corrections: Corrections, size: int | None, seed: int) -> Corpus:
+    """Corrected rows go last, so that neither a subset nor the validation cut drops them."""
+    if not corrections.by_key:
+        return train.shuffled(size, seed)
+    train = train.shuffled(None, seed)
+    corrected = np.array([corrections.holds(row) for row in train])
+    return train.take([*np.flatnonzero(~corrected)[:size], *np.flatnonzero(corrected)])
+
+
+def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) -> Splits:
+    """The training rows come shuffled. `scratch` is a folder for the rows on disk."""
+    warn_of_unused(source.name, (name for name in source.splits if name not in (*SPLITS, "all")))
+    source.part("train")  # If it is missing, say so before reading the others.
+    corrections = Corrections(data.corrections, with_gold=source.columns.rationale is not None)
+    held_out = _held_out(source, corrections, data, seed, scratch)
+    rows = source.examples("train", labelled=True, amend=corrections.amend)
+    train = Corpus.store(chain(rows, corrections.others()), scratch / "train.arrow")
+    task_class, train.labels, one_hot = read_column(train.labels, train.ids, data.task)
+    train = _shuffled(train, corrections, data.max_train_samples, seed)
     splits = Splits(train, held_out, task_class, one_hot, tuple(source.class_names("train")))
     _warn_of_leaks(splits)
     return splits

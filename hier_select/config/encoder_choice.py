@@ -1,0 +1,68 @@
+"""`model.encoder: auto`, and the keys that n-gram models have no use for."""
+
+import logging
+from typing import Any
+
+from ..errors import InputError, listing
+from .documents import ModelSettings
+
+logger = logging.getLogger(__name__)
+
+NGRAM_MODEL_KEYS = {"encoder", "strict", "sentence_embeddings", "class_weights", "init_from"}
+_NGRAM_POOLING_OPTIONS = {"dmis": {"k"}, "adaptive": {"budget", "max_k"}}
+# Training keys that start like this mean the same without gradient descent.
+_NGRAM_TRAINING_KEYS = (
+    *("output_dir", "overwrite_output_dir", "seed", "folds", "repeats", "disable_tqdm"),
+    *("use_cpu", "ddp_", "hub_", "push_to_hub", "log_level"),
+)
+# At these values a key asks for what an n-gram model does anyway.
+_SAME_AS_NGRAMS = {"faithful": True, "head": "linear", "per_label": True, "rationale_loss": 0}
+# An n-gram model would be another model than these ask for. The other keys only tune training.
+_CONFLICTING = ("vectors", "reader", "faithful", "head", "per_label", "rationale_loss")
+
+
+def _pooling_keys(spec: str | dict[str, Any]) -> list[str]:
+    options = {"name": spec} if isinstance(spec, str) else dict(spec)
+    usable = _NGRAM_POOLING_OPTIONS.get(options.pop("name", "dmis"))
+    if usable is None:
+        return ["model.sentence_pooling"]
+    return [f"model.sentence_pooling.{option}" for option in options if option not in usable]
+
+
+def neural_keys(model: ModelSettings, training: dict[str, Any]) -> list[str]:
+    """The keys that a recipe sets, and that only a neural encoder uses."""
+    keys = []
+    for key, value in model.given().items():
+        if key == "sentence_pooling":
+            keys += _pooling_keys(value)
+        elif key not in NGRAM_MODEL_KEYS and _SAME_AS_NGRAMS.get(key, ...) != value:
+            keys.append(f"model.{key}")
+    for key, value in training.items():
+        reports_nowhere = key == "report_to" and value in ("none", [])
+        if not key.startswith(_NGRAM_TRAINING_KEYS) and not reports_nowhere:
+            keys.append(f"training.{key}")
+    return keys
+
+
+def choose_encoder(model: ModelSettings, training: dict[str, Any], has_callbacks: bool) -> str:
+    """What `auto` stands for. Recipes that were written for the GRU still get it."""
+    if model.sentence_embeddings:
+        return "ngrams"
+    keys = neural_keys(model, training) + ["callbacks"] * has_callbacks
+    if keys:
+        logger.info("Encoder: gru, since only a neural encoder uses %s.", listing(keys, 3))
+        return "gru"
+    logger.info("Encoder: ngrams.")
+    return "ngrams"
+
+
+def check_ngram_keys(model: ModelSettings, training: dict[str, Any], has_callbacks: bool) -> None:
+    keys = neural_keys(model, training) + ["callbacks"] * has_callbacks
+    conflicts = {f"model.{key}" for key in _CONFLICTING if getattr(model, key) is not None}
+    for key in keys:
+        if key in conflicts or key == "model.sentence_pooling":
+            raise InputError(
+                f"An n-gram model cannot take this {key}. Remove it, or use model.encoder gru."
+            )
+    if keys:
+        logger.warning("Not used by an n-gram model, which a solver fits: %s.", listing(keys))

@@ -1,0 +1,155 @@
+"""Linear votes over each sentence's n-grams."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ...config.documents import DataSettings, ModelSettings
+from ...ngrams import features
+from ...ngrams.model import NgramModel
+from ...nn import Ragged
+from ..tokenizer import HierSelectTokenizer
+from ..vocabulary import count_words
+from .base import Blueprint, Encoder, register_encoder
+from .loading import load_backbone, load_tokenizer
+from .sentence_pooler import SentenceEmbedder, read_sentence_pooler
+
+MAX_WORDS = 500_000
+FEW_WORDS = 20_000  # tokens; in less text than this, a word seen once is too precious to drop
+
+
+class Evidence(NamedTuple):
+    """What the n-grams say, before any bias."""
+
+    sentences: Tensor  # [S, labels]
+    documents: Tensor | None  # [B, labels], if the scores may depend on the whole document
+
+
+@register_encoder("ngrams")
+class NgramEncoder(Encoder):
+    """vote = bias + (the weights of the sentence's distinct 1-, 2- and 3-grams) / its length
+
+    With `model.sentence_embeddings`, a linear function of a frozen encoder's vector is added. The
+    n-grams are then of that encoder's tokens, since a model has one tokenizer.
+    """
+
+    votes_itself = True
+    keys: Tensor
+    scales: Tensor
+    softening: Tensor
+    repeat_weight: Tensor
+    dense_centre: Tensor
+    verdict_bias: Tensor
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.width = config.num_labels
+        self.wrapping = config.wrapping
+        self.unknown_id = config.unknown_id
+        self.words = None
+        if config.backbone:
+            self.words = SentenceEmbedder(config.backbone, config.sentence_pooler)
+        dense_width = self.words.width if self.words else 0
+        self.weights = nn.Parameter(torch.zeros(config.num_ngrams, self.width))
+        self.dense_weights = nn.Parameter(torch.zeros(dense_width, self.width))
+        self.bias = nn.Parameter(torch.zeros(self.width))
+        self.register_buffer("keys", torch.arange(config.num_ngrams))
+        self.register_buffer("scales", torch.ones(config.num_ngrams))
+        self.register_buffer("softening", torch.ones(()))
+        self.register_buffer("repeat_weight", torch.ones(()))
+        self.register_buffer("dense_centre", torch.zeros(dense_width))
+        self.register_buffer("verdict_bias", torch.zeros(self.width))
+
+    @classmethod
+    def blueprint(cls, model: ModelSettings, data: DataSettings, texts: Iterable[str]) -> Blueprint:
+        if name := model.sentence_embeddings:
+            backbone, weights = load_backbone(name)
+            pooler, prefix = read_sentence_pooler(name)
+            tokenizer = load_tokenizer(name, backbone, prefix=prefix, **data.splitting)
+            config = {
+                "backbone": backbone,
+                "sentence_pooler": {"mode": (pooler or {}).get("mode", "mean"), "normalize": True},
+                "wrapping": [len(part) for part in tokenizer.wrapping],
+                "unknown_id": tokenizer.unk_token_id,
+            }
+            return Blueprint(tokenizer, config, lambda e: e.words.model.load_state_dict(weights))
+        tokenizer = HierSelectTokenizer.from_words(
+            cls.words_of(texts, data), True, **data.splitting
+        )
+        return Blueprint(tokenizer, {"vocab_size": len(tokenizer)})
+
+    @staticmethod
+    def words_of(texts: Iterable[str], data: DataSettings) -> list[str]:
+        """The vocabulary for these training texts, commonest first."""
+        counts = count_words(texts, data.backslash_escapes, every_script=True)
+        fewest = 1 if counts.total() < FEW_WORDS else 2
+        return [word for word, count in counts.most_common(MAX_WORDS) if count >= fewest]
+
+    def apply_freezing(self, config: Any) -> None:
+        if self.words:
+            self.words.requires_grad_(False)
+
+    @torch.no_grad()
+    def take(self, fitted: NgramModel) -> None:
+        """Takes a fitted model's arrays, whose shapes this encoder was built for."""
+        for name, tensor in [
+            *self.named_parameters(recurse=False),
+            *self.named_buffers(recurse=False),
+        ]:
+            tensor.copy_(torch.as_tensor(getattr(fitted, name)))
+
+    def word_ids(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Token ids as `features` takes them. A subword tokenizer's special tokens are unknown."""
+        if self.words is None:
+            return ids
+        starts, (before, after) = features.starts_of(lengths), self.wrapping
+        shifted = np.where(ids == self.unknown_id, features.UNKNOWN_ID, ids + 2)
+        for place in range(before):
+            shifted[starts[:-1] + place] = features.UNKNOWN_ID
+        for place in range(after):
+            shifted[starts[1:] - 1 - place] = features.UNKNOWN_ID
+        return shifted
+
+    def _weighted(self, matrix: Any, scales: np.ndarray) -> Tensor:
+        """The normalised rows of a sparse [rows, n-grams] matrix, times the weights."""
+        rows = features.normalise(matrix, scales, float(self.softening))
+        device = self.weights.device
+        columns, starts = (
+            torch.from_numpy(a).long().to(device) for a in (rows.indices, rows.indptr)
+        )
+        values = torch.from_numpy(rows.data).to(self.weights)
+        return functional.embedding_bag(
+            columns, self.weights, starts[:-1], mode="sum", per_sample_weights=values
+        )
+
+    def evidence(self, ids: Tensor, sentences: Ragged, documents: Ragged | None) -> Evidence:
+        """With `documents`, the same weights are also applied to each document as a whole."""
+        lengths, scales = sentences.lengths.cpu().numpy(), self.scales.float().cpu().numpy()
+        word_ids = self.word_ids(ids.cpu().numpy(), lengths)
+        matrix = features.sentence_matrix(word_ids, lengths, self.keys.cpu().numpy())
+        of_sentences, of_documents = self._weighted(matrix, scales), None
+        if documents is not None:
+            counts = features.document_matrix(matrix, documents.lengths.cpu().numpy())
+            whole = features.damp_repeats(counts, float(self.repeat_weight))
+            of_documents = self._weighted(whole, scales)
+        if self.words:
+            vectors = self.words.vectors(ids, sentences) - self.dense_centre
+            of_sentences = of_sentences + vectors @ self.dense_weights
+            if documents is not None:
+                summed = functional.normalize(documents.sum(vectors), dim=1, eps=1e-6)
+                of_documents = of_documents + summed @ self.dense_weights
+        return Evidence(of_sentences.float(), of_documents)
+
+    @torch.no_grad()
+    def token_votes(self, ids: np.ndarray, lengths: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each token's exact part of its sentence's n-gram vote, for one label a sentence."""
+        tensors = (self.keys, self.scales.float(), self.weights.float())
+        keys, scales, weights = (tensor.detach().cpu().numpy() for tensor in tensors)
+        word_ids = self.word_ids(ids, lengths)
+        return features.token_parts(
+            word_ids, lengths, labels, keys, scales, weights, float(self.softening)
+        )
