@@ -12,7 +12,7 @@ install: .venv/installed
 
 quickstart: install
 	$(BIN)/python examples/generate_reviews.py out/generated-reviews
-	$(BIN)/hier-select train --data.path out/generated-reviews --training.num_train_epochs 5 \
+	$(BIN)/hier-select train --data.path out/generated-reviews \
 		--training.output_dir out/quickstart --training.overwrite_output_dir true
 	$(BIN)/hier-select predict out/quickstart out/generated-reviews \
 		--output out/quickstart.jsonl --html out/quickstart.html

@@ -1,7 +1,4 @@
-"""`hier-select train` as a script, for `accelerate launch` and `torchrun`.
-
-To train with a pooling of your own, copy this file and import its module at the top.
-"""
+"""`hier-select train` as a script, for `accelerate launch` and `torchrun`."""
 
 import sys
 

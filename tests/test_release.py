@@ -108,7 +108,7 @@ def test_help_does_not_import_torch(command):
     assert "torch" not in done.stderr
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "poolings.md", "bags.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "poolings.md", "extending.md", "bags.md"])
 def test_the_docs_examples_run(page, tmp_path, monkeypatch, own_registrations):
     """`python` and `bash` blocks run in order. Commands that need real data are in `sh` blocks."""
     monkeypatch.chdir(tmp_path)
@@ -128,6 +128,16 @@ def test_the_docs_examples_run(page, tmp_path, monkeypatch, own_registrations):
         for line in code.replace("\\\n", "").splitlines():
             program, *words = shlex.split(line, comments=True)
             assert (program, main(words)) == ("hier-select", 0)
+
+
+def test_the_notebook_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    for cell in json.loads((ROOT / "docs/tutorial.ipynb").read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), scope)
+    assert [record["label"] for record in scope["records"]] == list(scope["new"]["label"])
+    assert (tmp_path / "out/notebook.html").exists()
 
 
 @pytest.mark.parametrize(
@@ -156,4 +166,6 @@ def test_links_in_the_docs_lead_somewhere():
     for target, heading in links:
         assert target.exists()
         if heading:
-            assert f"# {heading.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
+            assert f"# {heading.replace('-', ' ')}\n" in target.read_text("utf-8").lower().replace(
+                "-", " "
+            )

@@ -56,13 +56,16 @@ def choose_encoder(model: ModelSettings, training: dict[str, Any], has_callbacks
     return "ngrams"
 
 
-def check_ngram_keys(model: ModelSettings, training: dict[str, Any], has_callbacks: bool) -> None:
-    keys = neural_keys(model, training) + ["callbacks"] * has_callbacks
+def conflicting_keys(model: ModelSettings) -> list[str]:
+    """The keys that ask for a model which n-grams cannot be."""
     conflicts = {f"model.{key}" for key in _CONFLICTING if getattr(model, key) is not None}
-    for key in keys:
-        if key in conflicts or key == "model.sentence_pooling":
-            raise InputError(
-                f"An n-gram model cannot take this {key}. Remove it, or use model.encoder gru."
-            )
-    if keys:
+    return [key for key in neural_keys(model, {}) if key in {*conflicts, "model.sentence_pooling"}]
+
+
+def check_ngram_keys(model: ModelSettings, training: dict[str, Any], has_callbacks: bool) -> None:
+    if conflicts := conflicting_keys(model):
+        raise InputError(
+            f"An n-gram model cannot take this {conflicts[0]}. Remove it, or use model.encoder gru."
+        )
+    if keys := neural_keys(model, training) + ["callbacks"] * has_callbacks:
         logger.warning("Not used by an n-gram model, which a solver fits: %s.", listing(keys))

@@ -174,6 +174,13 @@ def test_init_from_keeps_what_the_saved_model_knew(trained, tmp_path):
     assert [record["label"] for record in explainer(tmp_path)(texts)] == ["no", "no", "yes", "yes"]
 
 
+def test_init_from_with_a_neural_key_says_that_it_starts_afresh(trained, caplog):
+    model = {"init_from": trained("ngrams"), "sentence_pooling": "attention"}
+    settled = with_encoder(Recipe.parse(read_sections({"model": model}))).model
+    assert (settled.encoder, settled.init_from) == ("gru", None)
+    assert "Nothing of it is kept" in caplog.text
+
+
 def test_adaptive_k_keeps_to_its_budget(trained):
     records = explainer(trained("ngrams_adaptive"))([row["text"] for row in reviews(200, 7)])
     assert np.mean([len(record["rationale"]) for record in records]) == pytest.approx(1.5, abs=0.25)

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...config.encoder_choice import check_ngram_keys, choose_encoder
+from ...config.encoder_choice import check_ngram_keys, choose_encoder, conflicting_keys
 from ...config.training import Recipe
 from ...errors import InputError, listing
 from ...hub.card import is_hub_id
@@ -73,6 +73,16 @@ def with_encoder(recipe: Recipe, has_callbacks: bool = False) -> Recipe:
             raise InputError(f"model.init_from has encoder {saved}. Remove model.encoder.")
         if encoder not in ("auto", saved):
             logger.warning("Not used, since model.init_from brings its own: model.encoder.")
+        if encoder == "auto" and saved == "ngrams" and (conflicts := conflicting_keys(model)):
+            # A script that trains the default and goes on with such a key must still finish.
+            logger.warning(
+                "model.init_from is an n-gram model, which cannot take %s. Nothing of it is kept, "
+                "and a new GRU trains. To keep it, train the first model with model.encoder gru.",
+                listing(conflicts),
+            )
+            return replace(
+                recipe, model=model.model_copy(update={"encoder": "gru", "init_from": None})
+            )
         encoder = str(saved)
     elif encoder == "auto":
         encoder = choose_encoder(model, recipe.training, has_callbacks)
