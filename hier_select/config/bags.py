@@ -30,7 +30,7 @@ class DataSettings(Options):
 class ModelSettings(Options):
     architecture: str = "mi_net"
     pooling: str | dict[str, Any] = "dmis"
-    hidden_sizes: Annotated[list[PositiveInt], Field(min_length=1)] = Field([256, 128, 64])
+    hidden_sizes: Annotated[list[PositiveInt], Field(min_length=1)] = Field(default=[256, 128, 64])
     scaling: Literal["standard", "global", "none"] = "standard"
     clip: PositiveFloat | None = None
     dropout: Share = 0.5

@@ -10,8 +10,15 @@ import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 PACKAGES = ("hier_select", "torch", "transformers", "datasets", "accelerate")
-_LOCATION_KEYS = ("path", "vectors", "encoder", "reader", "init_from", "sentence_embeddings")
-_LOCATION_KEYS += ("corrections",)
+_LOCATION_KEYS = (
+    "path",
+    "vectors",
+    "encoder",
+    "reader",
+    "init_from",
+    "sentence_embeddings",
+    "corrections",
+)
 _SCORED_SPLITS = ("validation", "test")
 
 

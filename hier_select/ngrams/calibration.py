@@ -12,7 +12,11 @@ _USUAL_GAIN = 3.0
 _LOG_GAIN_DEVIATION = 1.0
 _SHIFT_DEVIATION = 0.1
 _COMMON_SHIFT_DEVIATION = 0.3
+
 _FEW_POSITIVES = 30
+_F1_TOLERANCE = 0.005
+_THRESHOLD_RANGE = (0.05, 0.5)
+_RARE_CLASS_BOOST = 0.5  # 0 aims at accuracy, and 1 at the mean of the classes' recalls
 
 # From logits to their summed loss and its gradient.
 _Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -63,6 +67,17 @@ def calibrate_classes(
     return _calibrate(margins, cross_entropy)
 
 
+def fair_shift(verdicts: np.ndarray, targets: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
+    """Corrects the verdicts' bias: a solver that fits every row slights rare classes on new ones.
+
+    Leaning a little further their way finds many more of them, at almost no cost in accuracy.
+    """
+    counts = targets.sum(axis=0).clip(min=1)
+    boosts = counts**-_RARE_CLASS_BOOST
+    boosts /= np.average(boosts, weights=counts)
+    return calibrate_classes(verdicts, targets, class_weights * boosts).shift
+
+
 def calibrate_labels(
     margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
 ) -> Calibration:
@@ -86,15 +101,13 @@ def calibrate_values(margins: np.ndarray, targets: np.ndarray) -> Calibration:
 
 
 def best_threshold(logits: np.ndarray, targets: np.ndarray) -> float:
-    """The probability from which giving a label yields the best micro F1.
-
-    For calibrated probabilities that is half of the best F1 (Lipton et al., 2014), which is far
-    steadier than the threshold at which these rows happen to peak.
-    """
+    """The probability from which giving a label yields the best micro F1."""
     if targets.sum() < _FEW_POSITIVES:
         return 0.5
     order = np.argsort(-logits, axis=None)
     true_positives = np.cumsum(targets.ravel()[order])
     given = np.arange(1, len(order) + 1)
-    best_f1 = (2 * true_positives / (given + targets.sum())).max()
-    return float(best_f1 / 2)
+    f1 = 2 * true_positives / (given + targets.sum())
+    # The middle of the plateau is steadier than the place where these rows happen to peak.
+    plateau = logits.ravel()[order][f1 >= f1.max() - _F1_TOLERANCE]
+    return float(np.clip(expit(np.median(plateau)), *_THRESHOLD_RANGE))

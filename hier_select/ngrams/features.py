@@ -9,6 +9,7 @@ UNKNOWN_ID = 1  # 0 is padding. Neither is ever part of an n-gram.
 MAX_ORDER = 3
 ID_BITS = 21  # three ids fill an int64
 NO_KEY = -1
+PADDING_KEY = 0  # matches nothing, but heads every vocabulary so that none is empty
 
 MAX_NGRAMS = 1_000_000
 MAX_WEIGHTS = 20_000_000
@@ -80,15 +81,13 @@ def build_vocabulary(ids: np.ndarray, sentence_lengths: np.ndarray, labels: int)
     priority = np.where(is_word(keys), 10 * counts, counts)
     room = min(MAX_NGRAMS, MAX_WEIGHTS // labels)
     kept = np.argsort(-priority, kind="stable")[:room]
-    return np.sort(keys[kept])
+    return np.sort(np.append(keys[kept], PADDING_KEY))
 
 
 def sentence_matrix(
     ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: np.ndarray
 ) -> sparse.csr_array:
     """[sentences, n-grams] of booleans: whether the sentence holds the n-gram."""
-    if len(vocabulary) == 0:
-        return sparse.csr_array((len(sentence_lengths), 0), dtype=bool)
     blocks = []
     for chunk_ids, lengths in _chunks(ids, sentence_lengths):
         keys = ngram_keys(chunk_ids, lengths).ravel()
@@ -147,8 +146,6 @@ def token_parts(
     An n-gram's part is shared equally among its places in the sentence, and then its tokens.
     """
     parts = np.zeros(len(ids))
-    if len(vocabulary) == 0:
-        return parts
     keys = ngram_keys(ids, sentence_lengths)
     columns = np.searchsorted(vocabulary, keys).clip(max=len(vocabulary) - 1)
     extra_tokens, first_tokens = np.nonzero(vocabulary[columns] == keys)

@@ -22,11 +22,19 @@ DEFAULT_K = 3
 # Topics show in rare words; opinions show in common phrases that fall mostly on one side.
 WORDS = Weighting("words", phrase_scale=0, rarity_power=1, contrast_power=0, cost=1)
 MIXED = Weighting("mixed", phrase_scale=0.5, rarity_power=1, contrast_power=0.5, cost=1)
+# Held-out rows often share a source with training rows, which flatters rare words such as names.
+# This weighting leans on them least, so it wins when the others are only just ahead.
 PHRASES = Weighting(
-    "phrases", phrase_scale=1, rarity_power=0, contrast_power=1, cost=0.5, repeat_weight=0
+    "phrases",
+    phrase_scale=1,
+    rarity_power=0,
+    contrast_power=1,
+    cost=0.5,
+    repeat_weight=0,
+    head_start=0.015,
 )
-# A label rests on a few sentences, and strong contrast finds them among hundreds.
-CUES = Weighting("cues", phrase_scale=0.5, rarity_power=1, contrast_power=1, cost=0.5)
+# A low cost spreads a label's weight over all of its cues, which finds better sentences.
+CUES = Weighting("cues", phrase_scale=0.3, rarity_power=1, contrast_power=0.5, cost=0.3)
 _DENSE_SCALES = (0.4, 1.0)
 
 
@@ -71,7 +79,7 @@ def fit_classes(
     problem = Problem("classes", strict, k, keys, class_weights, seed, prior)
     one_hot = targets[:, None] == np.arange(classes)
     weightings = _candidates([MIXED, WORDS, PHRASES], dense)
-    return search(problem, weightings, [k], corpus, one_hot, masks)
+    return search(problem, weightings, corpus, one_hot, masks)
 
 
 def fit_values(
@@ -95,7 +103,7 @@ def fit_values(
     mean, deviation = float(targets.mean()), float(targets.std()) or 1.0
     standardised = (targets[:, None] - mean) / deviation
     weightings = _candidates([MIXED, WORDS, PHRASES], dense)
-    fitted = search(problem, weightings, [k], corpus, standardised, masks)
+    fitted = search(problem, weightings, corpus, standardised, masks)
     return replace(
         fitted,
         model=rescale(fitted.model, deviation, mean),
@@ -109,7 +117,7 @@ def fit_labels(
     document_lengths: np.ndarray,
     targets: np.ndarray,
     *,
-    k: float | None = None,
+    k: float = DEFAULT_K,
     seed: int = 0,
     dense: np.ndarray | None = None,
     class_weights: np.ndarray | None = None,
@@ -118,7 +126,7 @@ def fit_labels(
 ) -> Fitted:
     """Any number of labels a document, always strict. `targets` is [documents, labels] of 0 or 1.
 
-    Without `k`, it is chosen among 1, 2 and 3. A class weight multiplies a label's positives.
+    A class weight multiplies a label's positives.
     """
     targets = targets.astype(bool)
     labels = targets.shape[1]
@@ -127,9 +135,8 @@ def fit_labels(
     masks = list(held_out_masks(_rarest_labels(targets), groups, seed))
     keys, prior = _keys(ids, sentence_lengths, labels, prior)
     corpus = Corpus.of(ids, sentence_lengths, document_lengths, keys, dense)
-    problem = Problem("labels", True, k or DEFAULT_K, keys, class_weights, seed, prior)
-    ks = [k] if k else range(1, DEFAULT_K + 1)
-    return search(problem, _candidates([CUES, WORDS], dense), ks, corpus, targets, masks)
+    problem = Problem("labels", True, k, keys, class_weights, seed, prior)
+    return search(problem, _candidates([CUES], dense), corpus, targets, masks)
 
 
 def _rarest_labels(targets: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ from .features import damp_repeats, is_word, normalise, with_values
 from .model import Kind, NgramModel, document_vectors, top_k_averager
 from .prior import Prior
 
-_SOFTENING = 0.5  # as a share of the median sentence's squared length
 _CONTRAST_SMOOTHING = 4.0
 _FEW_ROWS = 50  # below this, an n-gram of one document is too precious to drop
 
@@ -30,6 +29,7 @@ class Weighting:
     cost: float  # the solver's C
     repeat_weight: float = 1.0  # 0 counts an n-gram once however often a document repeats it
     dense_scale: float = 1.0  # of sentence embeddings, against 1 for all n-grams together
+    head_start: float = 0.0  # taken off its held-out loss a row when weightings are compared
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,9 @@ def _scales(corpus: Corpus, keys: np.ndarray, weighting: Weighting) -> np.ndarra
 
 
 def _softening(corpus: Corpus, scales: np.ndarray) -> float:
+    """The median sentence's squared length."""
     squared_lengths = corpus.sentences @ scales**2
-    return max(_SOFTENING * float(np.median(squared_lengths)), 1.0)
+    return max(float(np.median(squared_lengths)), 1.0)
 
 
 def _contrast(corpus: Corpus, positive: np.ndarray) -> np.ndarray:
@@ -178,7 +179,7 @@ def fit_linear(
 
     def fit_label(label: int) -> _Line:
         target = targets[:, label]
-        if (target == target[0]).all() or len(scales) + len(centre) == 0:
+        if (target == target[0]).all():
             constant = target[0] if problem.kind == "values" else 2.0 * target[0] - 1
             return _Line(np.zeros_like(scales), np.zeros_like(documents.dense[0]), float(constant))
         emphasis = scales * _contrast(corpus, target > 0) ** weighting.contrast_power

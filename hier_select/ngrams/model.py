@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ..nn.ragged import count_of
 from .corpus import Corpus
-from .features import damp_repeats, normalise, owners_of, starts_of
+from .features import PADDING_KEY, damp_repeats, normalise, owners_of, starts_of
 
 Kind = Literal["classes", "values", "labels"]
 _FEW_SENTENCES = 8
@@ -58,7 +58,7 @@ class NgramModel:
         return mean_of_top(self.votes(corpus), self.scores(corpus), corpus.lengths, self.k)
 
     def without_unused_ngrams(self) -> "NgramModel":
-        used = self.scales > 0
+        used = (self.scales > 0) | (self.keys == PADDING_KEY)
         return replace(
             self, keys=self.keys[used], scales=self.scales[used], weights=self.weights[used]
         )

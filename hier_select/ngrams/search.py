@@ -12,6 +12,7 @@ from .calibration import (
     calibrate_classes,
     calibrate_labels,
     calibrate_values,
+    fair_shift,
 )
 from .corpus import Corpus
 from .linear import Problem, Weighting, fit_linear
@@ -40,7 +41,6 @@ class _HeldOut(NamedTuple):
 
 class _Trial(NamedTuple):
     weighting: Weighting
-    k: float
     verdict_shift: np.ndarray
     calibration: Calibration
     rows: np.ndarray
@@ -70,9 +70,7 @@ def _join(folds: Sequence[_HeldOut]) -> _HeldOut:
     return _HeldOut(*[np.concatenate(field) for field in zip(*folds, strict=True)])
 
 
-def _try(
-    problem: Problem, weighting: Weighting, k: float, held: _HeldOut, targets: np.ndarray
-) -> _Trial:
+def _try(problem: Problem, weighting: Weighting, held: _HeldOut, targets: np.ndarray) -> _Trial:
     """Selects sentences as the finished model would, and calibrates their mean vote."""
     verdict_shift = np.zeros(targets.shape[1])
     if problem.kind == "labels":
@@ -81,10 +79,10 @@ def _try(
         scores = strict_scores(problem.kind, held.evidence)
     else:
         if problem.kind == "classes":
-            verdict_shift = _verdict_shift(held.verdicts, targets, problem.class_weights)
+            verdict_shift = fair_shift(held.verdicts, targets, problem.class_weights)
         verdicts = held.verdicts + verdict_shift
         scores = context_scores(problem.kind, held.evidence, verdicts, held.lengths)
-    margins = mean_of_top(held.evidence, scores, held.lengths, k) + held.biases
+    margins = mean_of_top(held.evidence, scores, held.lengths, problem.k) + held.biases
 
     if problem.kind == "classes":
         calibration = calibrate_classes(margins, targets, problem.class_weights)
@@ -92,21 +90,12 @@ def _try(
         calibration = calibrate_labels(margins, targets, problem.class_weights)
     else:
         calibration = calibrate_values(margins, targets)
-    return _Trial(weighting, k, verdict_shift, calibration, held.rows, calibration.apply(margins))
+    return _Trial(weighting, verdict_shift, calibration, held.rows, calibration.apply(margins))
 
 
-POWER = 0.25
-
-
-def _verdict_shift(
-    verdicts: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
-) -> np.ndarray:
-    if POWER is None:
-        return np.zeros(targets.shape[1])
-    counts = targets.sum(axis=0).clip(min=1)
-    boosts = counts ** -float(POWER)
-    boosts *= counts.sum() / (counts @ boosts)
-    return calibrate_classes(verdicts, targets, class_weights * boosts).shift
+def _handicapped_loss(trial: _Trial) -> float:
+    # The loss tells weightings apart on far fewer rows than accuracy does.
+    return trial.calibration.loss / len(trial.rows) - trial.weighting.head_start
 
 
 def rescale(model: NgramModel, gain: float, offset: np.ndarray | float) -> NgramModel:
@@ -123,22 +112,20 @@ def rescale(model: NgramModel, gain: float, offset: np.ndarray | float) -> Ngram
 def search(
     problem: Problem,
     weightings: Sequence[Weighting],
-    ks: Sequence[float],
     corpus: Corpus,
     targets: np.ndarray,
     masks: Sequence[np.ndarray],
 ) -> Fitted:
-    """The best of every weighting with every k. `masks` mark the rows that each fold holds out."""
+    """Fits with the best of `weightings`. `masks` mark the rows that each fold holds out."""
     folds = [_predict_fold(problem, weightings, corpus, targets, mask) for mask in masks]
     trials = []
     for number, weighting in enumerate(weightings):
         held = _join([fold[number] for fold in folds])
-        trials += [_try(problem, weighting, k, held, targets[held.rows]) for k in ks]
-    # The loss tells settings apart on far fewer rows than accuracy does.
-    best = min(trials, key=lambda trial: trial.calibration.loss)
+        trials.append(_try(problem, weighting, held, targets[held.rows]))
+    best = min(trials, key=_handicapped_loss)
 
     model = fit_linear(problem, best.weighting, corpus, targets).without_unused_ngrams()
-    model = replace(model, k=best.k, verdict_bias=model.verdict_bias + best.verdict_shift)
+    model = replace(model, verdict_bias=model.verdict_bias + best.verdict_shift)
     gain, shift, _ = best.calibration
     model = rescale(model, gain, gain * shift)
     if problem.kind == "labels":

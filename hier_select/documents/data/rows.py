@@ -114,4 +114,4 @@ def class_names_of(part: Any) -> dict[str, list[str]]:
     if isinstance(part, Path):
         return parquet_class_names(part) if part.suffix.lower() == ".parquet" else {}
     features: Any = None if hasattr(part, "iloc") else getattr(part, "features", None)
-    return class_names(features.to_dict()) if isinstance(features, Mapping) else {}
+    return class_names(features.to_dict()) if hasattr(features, "to_dict") else {}

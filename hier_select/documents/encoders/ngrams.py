@@ -139,7 +139,7 @@ class NgramEncoder(Encoder):
         if self.words:
             vectors = self.words.vectors(ids, sentences) - self.dense_centre
             of_sentences = of_sentences + vectors @ self.dense_weights
-            if documents is not None:
+            if documents is not None and of_documents is not None:
                 summed = functional.normalize(documents.sum(vectors), dim=1, eps=1e-6)
                 of_documents = of_documents + summed @ self.dense_weights
         return Evidence(of_sentences.float(), of_documents)

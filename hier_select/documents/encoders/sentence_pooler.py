@@ -87,7 +87,8 @@ class SentenceEmbedder(Backbone):
         """[S, width]. Sentences with the same tokens are encoded once."""
         rows = ids.cpu().split(sentences.lengths.tolist())
         numbers: dict[bytes, int] = {}
-        distinct, places = [], []
+        distinct: list[Tensor] = []
+        places = []
         for row in rows:
             places.append(numbers.setdefault(row.numpy().tobytes(), len(distinct)))
             if places[-1] == len(distinct):

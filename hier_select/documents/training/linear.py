@@ -182,15 +182,10 @@ def _solve(
         return solvers.fit_classes(
             *data, classes=len(task.values), strict=keys["strict"], **options
         )
-    chosen = _given_pooling(recipe, start.model if recipe.model.init_from else None)
-    if chosen == {"name": "dmis"}:
-        options["k"] = None  # The search chooses it.
     return solvers.fit_labels(*data, **options)
 
 
 def _with_weights(start: Built, keys: dict[str, Any], fitted: NgramModel, rows: Corpus) -> Built:
-    if "k" in keys["sentence_pooling"]:
-        keys["sentence_pooling"]["k"] = fitted.k
     if keys["per_label"]:
         keys["thresholds"] = [fitted.threshold] * len(fitted.bias)
     built = _model_like(start, keys, len(fitted.keys))
@@ -215,7 +210,7 @@ def fit(recipe: Recipe, splits: Splits, arguments: Arguments) -> Fitted:
         logger.warning("model.init_from has seen these rows, so the held-out figures flatter.")
     solved = _solve(recipe, task, rows, start, keys, tokens, arguments)
     built = _with_weights(start, keys, solved.model, rows)
-    logger.info("Chosen by cross-validation: the weighting %r.", solved.weighting.name)
+    logger.info("The n-grams' weighting is %r.", solved.weighting.name)
     held_out = {}
     if "validation" not in splits.held_out:
         targets = task.encode(rows.labels, rows.ids)[solved.folds >= 0]
