@@ -22,8 +22,8 @@ DEFAULT_K = 3
 # Topics show in rare words; opinions show in common phrases that fall mostly on one side.
 WORDS = Weighting("words", phrase_scale=0, rarity_power=1, contrast_power=0, cost=1)
 MIXED = Weighting("mixed", phrase_scale=0.5, rarity_power=1, contrast_power=0.5, cost=1)
-# Held-out rows often share a source with training rows, which flatters rare words such as names.
-# This weighting leans on them least, so it wins when the others are only just ahead.
+# In a large corpus, held-out rows often share a source with training rows, which flatters rare
+# words such as names. This weighting leans on them least, so there it wins a close contest.
 PHRASES = Weighting(
     "phrases",
     phrase_scale=1,

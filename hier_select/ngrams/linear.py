@@ -29,7 +29,7 @@ class Weighting:
     cost: float  # the solver's C
     repeat_weight: float = 1.0  # 0 counts an n-gram once however often a document repeats it
     dense_scale: float = 1.0  # of sentence embeddings, against 1 for all n-grams together
-    head_start: float = 0.0  # taken off its held-out loss a row when weightings are compared
+    head_start: float = 0.0  # taken off its held-out loss a row, in a large corpus
 
 
 @dataclass(frozen=True)

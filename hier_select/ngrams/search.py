@@ -14,7 +14,7 @@ from .calibration import (
     calibrate_values,
     fair_shift,
 )
-from .corpus import Corpus
+from .corpus import ENOUGH_HELD_OUT_ROWS, Corpus
 from .linear import Problem, Weighting, fit_linear
 from .model import NgramModel, context_scores, mean_of_top, strict_scores
 
@@ -24,9 +24,7 @@ class Fitted:
     model: NgramModel
     weighting: Weighting
     folds: np.ndarray  # the fold that held out each row; -1 for some, where there are thousands
-    held_out_logits: (
-        np.ndarray
-    )  # for the held-out rows, each from a model that was fitted without it
+    held_out_logits: np.ndarray  # each row's, from a model that was fitted without it
 
 
 class _HeldOut(NamedTuple):
@@ -95,7 +93,10 @@ def _try(problem: Problem, weighting: Weighting, held: _HeldOut, targets: np.nda
 
 def _handicapped_loss(trial: _Trial) -> float:
     # The loss tells weightings apart on far fewer rows than accuracy does.
-    return trial.calibration.loss / len(trial.rows) - trial.weighting.head_start
+    loss = trial.calibration.loss / len(trial.rows)
+    if len(trial.rows) < ENOUGH_HELD_OUT_ROWS:
+        return loss
+    return loss - trial.weighting.head_start
 
 
 def rescale(model: NgramModel, gain: float, offset: np.ndarray | float) -> NgramModel:
