@@ -1,0 +1,103 @@
+"""Each label's strongest phrases: the bold words of the evidence that was for that label."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import median
+from typing import Any
+
+from ...io.escaping import printable
+from ..words import standing_out
+from .cards import Card, Entry, Record
+from .labels import Labels
+
+TOP_PHRASES = 12
+LONGEST_PHRASE = 3  # words
+# A phrase gives way to a longer one that holds it in this share of its rows.
+NEARLY_ALWAYS = 0.8
+
+Strengths = dict[int, float]  # a phrase's strength in each row that has it
+
+
+def _phrases(text: str, entry: Entry) -> Iterator[tuple[str, float]]:
+    """Each bold word and each run of them, with its strength."""
+    words = [word for word in standing_out(entry["words"]) if word.get("vote", 1) > 0]
+    words.sort(key=lambda word: word["start"])
+    for first, opening in enumerate(words):
+        strength, end = 0.0, opening["start"]
+        for word in words[first : first + LONGEST_PHRASE]:
+            if text[end : word["start"]].strip():
+                break
+            strength, end = strength + word.get("vote", word["weight"]), word["end"]
+            yield " ".join(text[opening["start"] : end].lower().split()), strength
+
+
+def _without_parts(ranked: list[str], found: dict[str, Strengths]) -> list[str]:
+    """Keeps "jane doe", and drops the "jane" that is seldom seen apart from it."""
+
+    def is_part(phrase: str, longer: str) -> bool:
+        inside = phrase != longer and f" {phrase} " in f" {longer} "
+        return inside and len(found[longer]) >= NEARLY_ALWAYS * len(found[phrase])
+
+    return [phrase for phrase in ranked if not any(is_part(phrase, other) for other in ranked)]
+
+
+class Phrases:
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+        self.by_label: dict[int, dict[str, Strengths]] = defaultdict(lambda: defaultdict(dict))
+        self.answers: list[list[Any]] = []  # for each row
+
+    def add(self, record: Record, card: Card) -> None:
+        row = len(self.answers)
+        self.answers.append(card.answer)
+        entries = {entry["index"]: entry for entry in record["rationale"]}
+        for group in card.groups:
+            if group.label is not None:
+                own = record["label_rationales"].get(self.labels.names[group.label], [])
+                entries = {entry["index"]: entry for entry in own}
+            for sentence in group.selected:
+                if self.labels.numeric:
+                    credited = [0]
+                elif sentence.vote is None:  # The sentences were read together.
+                    credited = card.answer
+                else:
+                    is_for = sentence.vote.stance == "for" and sentence.vote.label in card.answer
+                    credited = [sentence.vote.label] if is_for else []
+                for phrase, strength in _phrases(record.text, entries[sentence.index]):
+                    for label in credited:
+                        rows = self.by_label[label][phrase]
+                        rows[row] = max(strength, rows.get(row, 0.0))
+
+    def _sections(self) -> dict[str, dict[str, Strengths]]:
+        """The phrases under each heading. Numbers have no labels, so they are cut in two."""
+        if not self.labels.numeric:
+            return {self.labels.names[label]: self.by_label[label] for label in sorted(self.by_label)}
+        if not self.answers:
+            return {}
+        middle = median(answer[0] for answer in self.answers)
+        high: dict[str, Strengths] = defaultdict(dict)
+        low: dict[str, Strengths] = defaultdict(dict)
+        for phrase, rows in self.by_label[0].items():
+            for row, strength in rows.items():
+                half = high if self.answers[row][0] > middle else low
+                half[phrase][row] = strength
+        return {"Higher answers": high, "Lower answers": low}
+
+    def strongest(self) -> list[dict[str, Any]]:
+        sections = self._sections()
+        everywhere: Counter[str] = Counter()
+        for found in sections.values():
+            everywhere.update({phrase: len(rows) for phrase, rows in found.items()})
+        listed = []
+        for heading, found in sections.items():
+            # A phrase that serves every label alike, such as "the", says little about this one.
+            worth = {
+                phrase: sum(rows.values()) * (len(rows) / everywhere[phrase]) ** 2
+                for phrase, rows in found.items()
+            }
+            ranked = sorted(worth, key=worth.__getitem__, reverse=True)
+            kept = _without_parts(ranked[: 6 * TOP_PHRASES], found)[:TOP_PHRASES]
+            phrases = [{"text": phrase, "rows": list(found[phrase])} for phrase in kept]
+            if phrases:
+                listed.append({"heading": printable(heading), "phrases": phrases})
+        return listed

@@ -1,0 +1,45 @@
+"""The two ways by which users' text enters HTML: through a template, or as JSON."""
+
+import json
+import re
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ...io.escaping import printable
+
+# "<" could end the script element. The rest are those that `printable` escapes and JSON does not.
+_UNSAFE_IN_SCRIPT = re.compile(r"[<\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def script_json(data: Any) -> Markup:
+    """JSON that is safe inside a script element. A dataclass becomes an object."""
+    text = json.dumps(data, default=vars, ensure_ascii=False, separators=(",", ":"))
+    return Markup(_UNSAFE_IN_SCRIPT.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def _source(name: str) -> Markup:
+    """One of our scripts or style sheets, as it is: they are not templates."""
+    return Markup((files("hier_select.rationales") / "templates" / name).read_text("utf-8"))
+
+
+@cache
+def _templates() -> Environment:
+    def finalize(value: Any) -> Any:
+        return printable(value) if type(value) is str else value
+
+    return Environment(
+        loader=PackageLoader("hier_select.rationales"),
+        autoescape=True,
+        finalize=finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=StrictUndefined,
+    )
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(source=_source, **values)

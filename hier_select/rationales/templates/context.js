@@ -1,0 +1,140 @@
+// A card's context: the document in order, with long stretches folded, and the map of a long one.
+//
+// While it is open, `row.context` is { label, unfolded }: whose evidence the ticks change, and the
+// numbers of the sentences that are shown.
+
+const LONG_DOCUMENT = 30; // sentences
+const NEIGHBOURS = 2; // on each side of the evidence
+const UNFOLD_STEP = 10;
+
+function unfold(row, first, last) {
+  const end = Math.min(last, row.text.spans.length - 1);
+  for (let index = Math.max(first, 0); index <= end; index++) row.context.unfolded.add(index);
+}
+
+/** The sentences of a group that the card lists, by their numbers. */
+function listedSentences(row, label) {
+  const group = row.groups.find((candidate) => candidate.label === label);
+  const asides = group ? group.asides.map(([, sentence]) => sentence) : [];
+  const listed = [...asides, ...(group?.selected ?? [])];
+  return new Map(listed.map((sentence) => [sentence.index, sentence]));
+}
+
+function setContext(row, label, target) {
+  row.context = { label, unfolded: new Set() };
+  const count = row.text.spans.length;
+  if (count <= LONG_DOCUMENT) unfold(row, 0, count);
+  const centres = [target, ...evidenceOf(row, label), ...listedSentences(row, label).keys()];
+  for (const index of [...centres, ...matchingSentences(row)]) {
+    unfold(row, index - NEIGHBOURS, index + NEIGHBOURS);
+  }
+}
+
+function openContext(row, label, target = evidenceOf(row, label)[0] ?? 0) {
+  setContext(row, label, target);
+  drawCard(row);
+  focusSentence(row, target);
+}
+
+function closeContext(row) {
+  row.context = null;
+  drawCard(row);
+  row.article.querySelector(".context-toggle").focus();
+}
+
+function focusSentence(row, index) {
+  const box = row.article.querySelector(".context");
+  const line = box.querySelector(`[data-index="${index}"]`);
+  box.scrollTop = line.offsetTop - box.clientHeight / 3;
+  line.querySelector("input").focus();
+}
+
+/** The buttons that stand for the folded sentences from `first` to `last`. */
+function foldLine(row, first, last) {
+  const show = (text, from, to, target) => {
+    const onclick = () => {
+      unfold(row, from, to);
+      drawCard(row);
+      focusSentence(row, target);
+    };
+    return button({ class: "link", onclick }, text);
+  };
+  const count = last - first + 1;
+  const isLong = count > UNFOLD_STEP;
+  const hasTextAfter = last < row.text.spans.length - 1;
+  return element(
+    "div",
+    { class: "fold" },
+    isLong && first > 0 && show(`↓ Next ${UNFOLD_STEP}`, first, first + UNFOLD_STEP - 1, first),
+    show(`Show ${counted(count, "hidden sentence")}`, first, last, first),
+    isLong && hasTextAfter && show(`↑ Previous ${UNFOLD_STEP}`, last - UNFOLD_STEP + 1, last, last),
+  );
+}
+
+/** What stands before a sentence and belongs to none, such as a rule of dashes. */
+function textBefore(text, index) {
+  const between = text.slice(text.spans[index - 1]?.[1] ?? 0, text.spans[index]?.[0]).trim();
+  return between ? element("p", { class: "between", dir: "auto" }, printable(between)) : null;
+}
+
+function contextLines(row) {
+  const { label, unfolded } = row.context;
+  const listed = listedSentences(row, label);
+  const selected = modelEvidence(row, label);
+  const count = row.text.spans.length;
+  const lines = [];
+  let next = 0;
+  for (const index of ascending(unfolded)) {
+    if (index > next) lines.push(foldLine(row, next, index - 1));
+    const sentence = listed.get(index) ?? plainSentence(row, index);
+    const kind = selected.includes(index) ? "selected" : "rest";
+    lines.push(textBefore(row.text, index), sentenceLine(row, label, sentence, kind));
+    next = index + 1;
+  }
+  lines.push(next < count ? foldLine(row, next, count - 1) : textBefore(row.text, count));
+  return lines;
+}
+
+function contextLabelChooser(row) {
+  const select = element("select", { "aria-label": "Evidence for" }, labelOptions());
+  select.value = row.context.label;
+  select.addEventListener("change", () => {
+    const label = Number(select.value);
+    setContext(row, label, evidenceOf(row, label)[0] ?? 0);
+    fill(row.article.querySelector(".context"), contextLines(row));
+  });
+  return element("label", { class: "context-label" }, "Evidence for ", select);
+}
+
+function contextElement(row) {
+  const box = element("div", { class: "context", role: "group", "aria-label": "Context" });
+  fill(box, contextLines(row));
+  return [PER_LABEL && contextLabelChooser(row), box];
+}
+
+function mapMark(row, label, index, kind) {
+  const share = row.text.spans[index][0] / row.text.points.length;
+  const what = kind === "selected" ? "Evidence" : "Not selected";
+  const whose = label === null ? "" : `${LABELS[label]}. `;
+  const title = `${whose}${what}: sentence ${index + 1}, ${Math.round(100 * share)}% of the way in`;
+  // Tab passes these by, since the context reaches the same sentences.
+  const attributes = { class: kind, title, "aria-label": title, tabindex: -1 };
+  const mark = button({ ...attributes, onclick: () => openContext(row, label, index) });
+  mark.style.left = `${100 * share}%`;
+  return mark;
+}
+
+function mapElement(row) {
+  const count = row.text.spans.length;
+  if (count <= LONG_DOCUMENT) return null;
+  const marks = groupsInView(row).map(({ label, selected, asides }) => [
+    label === null && asides.map(([, { index }]) => mapMark(row, label, index, "aside")),
+    selected.map(({ index }) => mapMark(row, label, index, "selected")),
+  ]);
+  return element(
+    "div",
+    { class: "map", role: "group", "aria-label": "Map of the evidence" },
+    element("span", {}, `Where the evidence lies in ${counted(count, "sentence")}`),
+    element("div", { class: "track" }, marks),
+  );
+}

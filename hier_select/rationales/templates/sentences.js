@@ -1,0 +1,85 @@
+// One sentence as a line of a card: its tick, its text and its vote.
+
+const STANCES = { for: "▲ for", other: "▼ favours", against: "▼ against", none: "vote on" };
+
+/** Text in which the searched words and the chosen phrase are marked. */
+function withMatches(text) {
+  const phrase = view.phrase ? phraseOf(view.phrase).text : "";
+  const pattern = patternOf(view.search, "g") ?? patternOf(phrase, "g");
+  const matches = pattern ? [...text.matchAll(pattern)] : [];
+  const ranges = matches.map((match) => [match.index, match.index + match[0].length]);
+
+  // It gives any part of the text, since a match may begin or end within a bold word.
+  return (start, end) => {
+    const parts = [];
+    let at = start;
+    for (const [from, to] of ranges) {
+      if (to <= start || from >= end) continue;
+      const [first, last] = [Math.max(from, start), Math.min(to, end)];
+      parts.push(printable(text.slice(at, first)));
+      parts.push(element("mark", { class: "match" }, printable(text.slice(first, last))));
+      at = last;
+    }
+    return [...parts, printable(text.slice(at, end))];
+  };
+}
+
+function sentenceText(text, { index, words }) {
+  const whole = text.sentence(index);
+  const part = withMatches(whole);
+  const unitsBefore = (offset) => text.slice(text.spans[index][0], offset).length;
+  const parts = [];
+  let at = 0;
+  for (const [start, end, vote] of words) {
+    const title = vote !== undefined && `This word's part of the vote: ${formatSigned(vote, 2)}`;
+    parts.push(part(at, unitsBefore(start)));
+    at = unitsBefore(end);
+    parts.push(element("strong", { title }, part(unitsBefore(start), at)));
+  }
+  return element("p", { dir: "auto" }, parts, part(at, whole.length));
+}
+
+function voteElement([stance, label, value]) {
+  const wording = DATA.numeric ? "alone says" : [STANCES[stance], " “", isolated(LABELS[label]), "”"];
+  const amount = DATA.numeric ? formatAmount(value) : formatSigned(value, 1);
+  const title = DATA.numeric
+    ? "What the model would answer from this sentence alone"
+    : `This sentence's own vote for “${LABELS[label]}”. 0 is no opinion, and 3 is strong.`;
+  const parts = [element("span", {}, wording), " ", element("b", {}, amount)];
+  return element("span", { class: `vote ${stance}`, title }, parts);
+}
+
+/** A sentence that the card's data does not list, with its vote if that was kept. */
+function plainSentence(row, index) {
+  return { index, words: [], vote: row.votes[index] ?? null };
+}
+
+/** `label` is the one whose evidence the tick changes, or null for the whole answer's. */
+function sentenceLine(row, label, sentence, kind) {
+  const { index, vote } = sentence;
+  const purpose = label === null ? "" : ` for ${LABELS[label]}`;
+  const tick = element("input", {
+    type: "checkbox",
+    "aria-label": `Sentence ${index + 1} is evidence${purpose}`,
+    onchange: () => setEvidence(row, label, index, tick.checked),
+  });
+  const line = element(
+    "div",
+    { class: `sentence ${kind} ${vote?.[0] ?? ""}`, "data-index": index, "data-label": label },
+    element("label", { class: "tick", title: `Sentence ${index + 1}: tick it as evidence` }, tick),
+    sentenceText(row.text, sentence),
+    vote && voteElement(vote),
+  );
+  showTick(row, line);
+  return line;
+}
+
+function showTick(row, line) {
+  const label = "label" in line.dataset ? Number(line.dataset.label) : null;
+  const index = Number(line.dataset.index);
+  const isEvidence = evidenceOf(row, label).includes(index);
+  const wasEvidence = modelEvidence(row, label).includes(index);
+  line.querySelector("input").checked = isEvidence;
+  line.classList.toggle("added", isEvidence && !wasEvidence);
+  line.classList.toggle("removed", wasEvidence && !isEvidence);
+}
