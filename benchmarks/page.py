@@ -143,7 +143,7 @@ def chromium() -> Iterator[Browser]:
 
 
 def time_page(browser: Browser, path: Path) -> tuple[float, list[float]]:
-    """Seconds until the first cards are painted, and for each change of a filter and its undoing."""
+    """Seconds until the first cards are painted, and for each filter set and unset."""
     tab = browser.new_page(viewport={"width": 1440, "height": 900})
     tab.goto(path.resolve().as_uri())
     opening = tab.evaluate(TIME_SINCE_OPENING)
@@ -166,7 +166,9 @@ def main(words: Sequence[str] | None = None) -> None:
         ("5,000 reviews", "reviews.html", made_up_reviews, 5000),
         ("100 contracts, 37 labels", "contracts.html", made_up_contracts, 100),
     ]
-    print("| Page | Size | Usable after | A filter, median | Slowest filter |\n|---|---|---|---|---|")
+    print(
+        "| Page | Size | Usable after | A filter, median | Slowest filter |\n|---|---|---|---|---|"
+    )
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
         for name, file, make, count in cases:
             path = (options.output or Path(scratch)) / file

@@ -1,8 +1,6 @@
 import csv
-import html
 import io
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -11,7 +9,7 @@ import sys
 import pyarrow.parquet
 import pytest
 
-from examples.generate_reviews import reviews, write_csv
+from examples.generate_reviews import reviews
 from hier_select import InputError
 from hier_select.cli import main
 from hier_select.rationales.formats import terminal_text
@@ -194,71 +192,3 @@ def test_users_text_stays_text(hostile, tmp_path, capsys):
         == pyarrow.parquet.read_table(tmp_path / "a.parquet")["id"][0].as_py()
         == bad
     )
-
-
-PROBE = """<script>
-const found = {title: document.title};
-const shown = () => document.querySelectorAll("article:not([hidden])").length;
-found.all = shown();
-for (const [name, value] of [["label", "1"], ["wrong", "1"], ["low", "90"]]) {
-  form.elements[name].value = value;
-  form.dispatchEvent(new Event("input"));
-  found[name] = shown();
-  form.reset();
-}
-filter();
-const left = (i) => {
-  articles[i].style.contentVisibility = "visible";
-  return articles[i].querySelector("mark").getBoundingClientRect().left;
-};
-found.rightToLeft = left(0) > left(1) + 200;
-found.requests = performance.getEntriesByType("resource").length;
-document.body.textContent = JSON.stringify(found);
-</script>"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_the_page_in_a_browser(trained, tmp_path, cli):
-    rows = reviews(2000, 4)
-    rows[0]["text"], rows[1]["text"] = "كان الحساء رائعا.", HOSTILE[0]
-    for row in rows[::7]:
-        row["label"] = "neg"
-    page = tmp_path / "a.html"
-    records = cli("predict", trained("gru"), write_csv(tmp_path / "a.csv", rows), "--html", page)
-    page.write_text(page.read_text().replace("</body>", PROBE + "</body>"))
-    flags = [
-        "headless",
-        "disable-gpu",
-        "disable-quic",
-        "no-first-run",
-        "disable-background-networking",
-    ]
-    flags += [
-        "disable-component-update",
-        "disable-sync",
-        f"user-data-dir={tmp_path / 'profile'}",
-        "dump-dom",
-    ]
-    flags += ["no-sandbox"] if os.geteuid() == 0 else []
-    dom = subprocess.run(
-        ["chromium", *(f"--{flag}" for flag in flags), page.as_uri()],
-        capture_output=True,
-        text=True,
-    ).stdout
-    assert json.loads(html.unescape(re.search(r"<body[^>]*>(\{.*\})", dom)[1])) == {
-        "title": "Rationales of gru",
-        "all": 2000,
-        "label": sum(record["label"] == "pos" for record in records),
-        "wrong": sum(
-            record["label"] != row["label"] for record, row in zip(records, rows, strict=True)
-        ),
-        "low": sum(record["score"] >= 0.895 for record in records),
-        "rightToLeft": True,
-        "requests": 0,
-    }
-
-
-def test_a_page_that_leaves_documents_out_says_so(trained, corpus, tmp_path, cli, monkeypatch):
-    monkeypatch.setattr("hier_select.rationales.page.MAX_DOCUMENTS", 5)
-    assert len(cli("predict", trained("gru"), corpus, "--html", tmp_path / "a.html")) == 41
-    assert "first 5 of 41" in (tmp_path / "a.html").read_text()

@@ -15,7 +15,7 @@ from ...io.writers import Writer, register_format
 from .cards import Card, Record, make_card
 from .labels import Labels
 from .phrases import Phrases
-from .rendering import render, script_json
+from .rendering import embedded_json, render
 from .texts import Texts, sentence_spans
 
 __all__ = ["Page", "inline_html"]
@@ -73,7 +73,7 @@ class Page(Writer):
     def close(self) -> None:
         config = self.model.config
         title = Path(config.name_or_path).resolve().name
-        data = script_json(
+        data = embedded_json(
             {
                 "labels": [printable(name) for name in self.labels.names],
                 "label_json": [json.dumps(value) for value in self.task.values],

@@ -12,6 +12,8 @@ from .labels import Labels, Vote
 Record = Any  # records.py shows its records through this package, so it cannot be imported here.
 Entry = dict[str, Any]  # one sentence of a record
 
+MOST_IN_HEADLINE = 3  # labels
+
 
 @dataclass
 class Sentence:
@@ -29,6 +31,7 @@ class Group:
     asides: list[tuple[str, Sentence]]
     label: int | None = None
     caption: str = ""
+    wrong: bool = False  # the label is missed or extra
 
 
 @dataclass
@@ -73,6 +76,14 @@ def _listed(numbers: list[int], labels: Labels) -> str:
     return ", ".join(labels.names[number] for number in numbers) or "no label"
 
 
+def _headline(record: Record, card: Card, labels: Labels) -> str:
+    if labels.numeric:
+        return _number(card.answer[0])
+    if "label_rationales" in record and len(card.answer) > MOST_IN_HEADLINE:
+        return f"{len(card.answer)} labels"  # Each is named below, over its evidence.
+    return _listed(card.answer, labels)
+
+
 def _verdict(card: Card, labels: Labels) -> str:
     if card.truth is None:
         return f"? Unknown label: {', '.join(card.unknown)}" if card.unknown else ""
@@ -83,10 +94,10 @@ def _verdict(card: Card, labels: Labels) -> str:
         return "✓ Right"
     if not labels.several:
         return f"✗ Wrong: labelled {_listed(card.truth, labels)}"
-    missed = [label for label in card.truth if label not in card.answer]
+    missed = _missed(card, labels)
     extra = [label for label in card.answer if label not in card.truth]
     parts = [f"missed {_listed(missed, labels)}"] if missed else []
-    parts += [f"not labelled {_listed(extra, labels)}"] if extra else []
+    parts += [f"extra {_listed(extra, labels)}"] if extra else []
     return f"✗ Wrong: {'; '.join(parts)}"
 
 
@@ -158,7 +169,7 @@ def _caption(record: Record, card: Card, labels: Labels, label: int) -> str:
     elif label not in card.answer:
         parts.append("the nearest label, but not given")
     elif card.truth is not None:
-        parts.append("✓ right" if label in card.truth else "✗ not labelled so")
+        parts.append("✓ right" if label in card.truth else "✗ extra")
     return " · ".join(parts)
 
 
@@ -175,7 +186,8 @@ def _groups_by_label(record: Record, card: Card, labels: Labels) -> list[Group]:
             asides = _strongest_against(others, labels, [label], card)
         else:
             asides = _strongest_for(entries, labels, label)
-        groups.append(Group(selected, asides, label, _caption(record, card, labels, label)))
+        wrong = card.truth is not None and (label in card.truth) != (label in card.answer)
+        groups.append(Group(selected, asides, label, _caption(record, card, labels, label), wrong))
     return groups
 
 
@@ -211,7 +223,7 @@ def make_card(record: Record, labels: Labels) -> Card:
         abstained=bool(record.get("abstained")),
         warning=record.get("warning"),
     )
-    card.headline = printable(_number(answer[0]) if labels.numeric else _listed(answer, labels))
+    card.headline = printable(_headline(record, card, labels))
     card.confidence = "" if card.score is None else f"{percent(card.score)} confident"
     card.verdict = printable(_verdict(card, labels))
     card.notes = [printable(note) for note in _notes(record, card)]

@@ -20,14 +20,14 @@ Strengths = dict[int, float]  # a phrase's strength in each row that has it
 
 def _phrases(text: str, entry: Entry) -> Iterator[tuple[str, float]]:
     """Each bold word and each run of them, with its strength."""
-    words = [word for word in standing_out(entry["words"]) if word.get("vote", 1) > 0]
-    words.sort(key=lambda word: word["start"])
+    words = standing_out(entry["words"])
     for first, opening in enumerate(words):
         strength, end = 0.0, opening["start"]
         for word in words[first : first + LONGEST_PHRASE]:
             if text[end : word["start"]].strip():
                 break
-            strength, end = strength + word.get("vote", word["weight"]), word["end"]
+            strength += abs(word.get("vote", word["weight"]))  # In regression a word may lower it.
+            end = word["end"]
             yield " ".join(text[opening["start"] : end].lower().split()), strength
 
 
@@ -71,7 +71,9 @@ class Phrases:
     def _sections(self) -> dict[str, dict[str, Strengths]]:
         """The phrases under each heading. Numbers have no labels, so they are cut in two."""
         if not self.labels.numeric:
-            return {self.labels.names[label]: self.by_label[label] for label in sorted(self.by_label)}
+            return {
+                self.labels.names[label]: self.by_label[label] for label in sorted(self.by_label)
+            }
         if not self.answers:
             return {}
         middle = median(answer[0] for answer in self.answers)

@@ -11,14 +11,14 @@ from markupsafe import Markup
 
 from ...io.escaping import printable
 
-# "<" could end the script element. The rest are those that `printable` escapes and JSON does not.
-_UNSAFE_IN_SCRIPT = re.compile(r"[<\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Markup, and the characters that `printable` escapes but JSON does not.
+_UNSAFE_IN_HTML = re.compile(r"[<&\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def script_json(data: Any) -> Markup:
-    """JSON that is safe inside a script element. A dataclass becomes an object."""
+def embedded_json(data: Any) -> Markup:
+    """JSON that stays plain text inside an element. A dataclass becomes an object."""
     text = json.dumps(data, default=vars, ensure_ascii=False, separators=(",", ":"))
-    return Markup(_UNSAFE_IN_SCRIPT.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+    return Markup(_UNSAFE_IN_HTML.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
 def _source(name: str) -> Markup:

@@ -1,12 +1,7 @@
-// The cards, and the list that shows the first of them. inline.html.j2 draws the same elements.
+// One card. inline.html.j2 draws the same elements for notebooks.
 
-const PAGE_SIZE = 50;
-const PAGE_LINES = 250; // Cards with many labels are tall, so fewer are drawn at a time.
 const MOST_OPEN_GROUPS = 3;
 const MOST_MATCHES = 3;
-
-let listedRows = [];
-let drawnRows = [];
 
 function cardHeader(row) {
   const outcome = { true: "wrong", false: "right" }[row.wrong] ?? "";
@@ -14,7 +9,7 @@ function cardHeader(row) {
   return element(
     "header",
     {},
-    element("bdi", { class: "answer", title: "The model's answer" }, row.headline),
+    element("span", { class: "answer" }, "Answer ", isolated(row.headline)),
     row.confidence ? element("span", { class: "confidence", title: meaning }, row.confidence) : null,
     row.verdict ? element("span", { class: `verdict ${outcome}` }, row.verdict) : null,
     element("span", { class: "id" }, "id ", isolated(row.id)),
@@ -71,7 +66,7 @@ function groupElement(row, group, open) {
     {},
     isolated(LABELS[group.label]),
     " ",
-    element("span", { class: "caption" }, group.caption),
+    element("span", { class: group.wrong ? "caption wrong" : "caption" }, group.caption),
     best && !open && element("span", { class: "preview", dir: "auto" }, preview),
   );
   const details = element("details", { class: "group", open }, summary);
@@ -135,33 +130,4 @@ function drawCard(row) {
   row.article.tabIndex = -1;
   row.article.setAttribute("aria-label", `Document ${row.id}`);
   showCorrection(row);
-}
-
-function drawMoreCards() {
-  let lines = 0;
-  for (const row of listedRows.slice(drawnRows.length, drawnRows.length + PAGE_SIZE)) {
-    drawCard(row);
-    row.article.hidden = false;
-    byId("cards").append(row.article);
-    drawnRows.push(row);
-    lines += row.article.querySelectorAll(".sentence, .group").length;
-    if (lines >= PAGE_LINES) break;
-  }
-  const left = listedRows.length - drawnRows.length;
-  byId("more").hidden = left === 0;
-  byId("more").textContent = `Show more (${formatCount(left)} left)`;
-}
-
-function drawList() {
-  for (const row of drawnRows) {
-    row.article.hidden = true;
-    row.article.replaceChildren();
-    row.context = null;
-  }
-  listedRows = rowsInView();
-  drawnRows = [];
-  drawMoreCards();
-  const noun = QUESTIONS.length > 0 ? "answer" : "document";
-  byId("count").textContent = `${formatCount(listedRows.length)} of ${counted(ROWS.length, noun)}`;
-  byId("nothing").hidden = listedRows.length > 0;
 }

@@ -1,6 +1,6 @@
 // The page's data, which the Python in rationales/page wrote. A row is a `Card` of cards.py.
 
-const DATA = JSON.parse(byId("data").textContent);
+const DATA = JSON.parse(byId("data").content.textContent);
 const LABELS = DATA.labels;
 
 /** One document's text. Offsets count code points as Python does, not UTF-16 units. */

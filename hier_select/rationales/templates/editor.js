@@ -1,6 +1,7 @@
 // The controls by which a card's label is corrected. Each kind of task has its own.
 
 const MOST_LABEL_BUTTONS = 6;
+const MOST_EAGER_OPTIONS = 50;
 
 function labelOptions() {
   return LABELS.map((name, number) => element("option", { value: number }, name));
@@ -34,10 +35,10 @@ function selectEditor(row) {
   const prompt = element("option", { value: "" }, "Choose…");
   const select = element("select", { "aria-label": "Correct label" }, prompt);
   const addOptions = () => select.length === 1 && fill(select, prompt, labelOptions());
-  if (LABELS.length <= 50) addOptions();
+  if (LABELS.length <= MOST_EAGER_OPTIONS) addOptions();
   else onFirstUse(select, ["focus", "pointerdown"], addOptions);
   select.addEventListener("change", () => {
-    if (select.value === "") saveCorrection(row, null);
+    if (select.value === "") clearLabel(row);
     else setLabel(row, [Number(select.value)]);
   });
   const show = () => {

@@ -71,7 +71,7 @@ function headline() {
       figure(formatCount(JUDGED.length - right), "wrong"),
     ];
     about = DATA.several
-      ? "F1 is 100% when no label is missed and none is extra. It pools all labels."
+      ? "F1 pools all labels. It is 100% when none is missed and none is extra."
       : "Accuracy is the share of answers that match your label.";
   }
   if (JUDGED.length > 0) figures.push(figure(formatCount(JUDGED.length), "labelled"));
@@ -93,7 +93,7 @@ function confusionTable() {
     return [rowHeading(LABELS[truth]), cells];
   });
   const about = "True labels run down, and predicted ones across. Click a count to list its rows.";
-  return table("What is taken for what", about, ["True", ...LABELS], lines, "confusion");
+  return table("Confusion table", about, ["True ↓", ...LABELS], lines, "confusion");
 }
 
 function perLabelTable() {
@@ -108,8 +108,7 @@ function perLabelTable() {
     ];
     return [[rowHeading(name), cells.map((content) => cell(content))]];
   });
-  const about =
-    "Missed: in your data but not predicted. Extra: the reverse. F1 is 100% with neither.";
+  const about = "Missed: in your data but not predicted. Extra: the reverse. F1 falls with both.";
   return table("By label", about, ["Label", "Found", "Missed", "Extra", "F1"], lines);
 }
 

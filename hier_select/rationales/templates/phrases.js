@@ -11,7 +11,7 @@ function phraseButton(heading, { text, rows }, place) {
     { "aria-label": name, title: name },
     isolated(printable(text)),
     " ",
-    element("small", {}, formatCount(rows.length)),
+    element("small", {}, `×${formatCount(rows.length)}`),
   );
 }
 
@@ -21,7 +21,7 @@ function phraseSection({ heading, phrases }, section) {
   const summary = element(
     "summary",
     {},
-    isolated(heading),
+    DATA.numeric ? heading : ["For “", isolated(heading), "”"],
     !open && [" ", element("span", { class: "caption" }, isolated(preview.join(", ")))],
   );
   const details = element("details", { class: "phrases", open }, summary);

@@ -31,7 +31,7 @@ function sentenceText(text, { index, words }) {
   const parts = [];
   let at = 0;
   for (const [start, end, vote] of words) {
-    const title = vote !== undefined && `This word's part of the vote: ${formatSigned(vote, 2)}`;
+    const title = vote !== undefined && `This word adds ${formatSigned(vote, 2)} for the answer`;
     parts.push(part(at, unitsBefore(start)));
     at = unitsBefore(end);
     parts.push(element("strong", { title }, part(unitsBefore(start), at)));
@@ -44,7 +44,7 @@ function voteElement([stance, label, value]) {
   const amount = DATA.numeric ? formatAmount(value) : formatSigned(value, 1);
   const title = DATA.numeric
     ? "What the model would answer from this sentence alone"
-    : `This sentence's own vote for “${LABELS[label]}”. 0 is no opinion, and 3 is strong.`;
+    : `This sentence's own vote for “${LABELS[label]}”. The higher, the more it is for it.`;
   const parts = [element("span", {}, wording), " ", element("b", {}, amount)];
   return element("span", { class: `vote ${stance}`, title }, parts);
 }

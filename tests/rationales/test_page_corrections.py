@@ -1,0 +1,166 @@
+"""Corrections made on the review page, in a real browser, and the file that they download as."""
+
+import hier_select
+from benchmarks.page import MadeUpModel
+
+from ..models import dataset_for, recipe_for
+from .browser import browser, review  # noqa: F401  (fixtures)
+
+# Each test names the fixture `review` again.
+# ruff: noqa: F811
+
+TWO = MadeUpModel(["neg", "pos"])
+SENTENCES = ["Good.", "We sat.", "Great.", "Fine.", "Cold soup."]
+VOTES = [[-2, 2], [0, 0], [-3, 3], [-1, 1], [0.5, -0.5]]
+TEXT = "\n".join(SENTENCES)
+
+
+def two_reviews(model=TWO, sentences=SENTENCES):
+    return [model.record(name, sentences, VOTES) for name in ("a", "b")]
+
+
+def press(card, name):
+    card.get_by_role("button", name=name, exact=True).click()
+
+
+def tick(card, name):
+    return card.get_by_role("checkbox", name=name, exact=True)
+
+
+def test_a_label_and_evidence_by_mouse(review):
+    page = review(two_reviews(), TWO)
+    assert page.button("Download corrections (0)").is_disabled()
+    press(page.card("b"), "neg")
+    assert page.download() == [{"id": "b", "text": TEXT, "label": "neg"}]
+    tick(page.card("b"), "Sentence 1 is evidence").uncheck()
+    press(page.card("b"), "Show context")
+    tick(page.card("b"), "Sentence 2 is evidence").check()
+
+    page.tab.reload()
+    assert "Added by you" in page.card("b").inner_text()
+    (row,) = page.download()
+    assert [TEXT[start:end] for start, end in row["rationales"]] == ["We sat.", "Great.", "Fine."]
+    page.choose("Show", "Corrected")
+    assert page.ids() == ["b"]
+    press(page.card("b"), "Undo")
+    assert page.button("Download corrections (0)").is_disabled()
+    assert tick(page.card("b"), "Sentence 1 is evidence").is_checked()
+
+
+def test_a_label_and_evidence_by_keyboard(review):
+    page = review(two_reviews(), TWO)
+    for key in ["Tab", "Enter", "j", "1", "Tab", "ArrowDown", "Space"]:
+        page.tab.keyboard.press(key)
+    assert page.focused() == "Sentence 3 is evidence"
+    assert page.download() == [
+        {"id": "b", "text": TEXT, "label": "neg", "rationales": [[0, 5], [21, 26]]}
+    ]
+
+
+def test_evidence_alone_keeps_the_datas_label_and_changing_it_back_leaves_nothing(review):
+    page = review([TWO.record("a", SENTENCES, VOTES, "neg")], TWO)
+    tick(page.card("a"), "Sentence 5 is evidence").check()
+    assert page.download()[0]["label"] == "neg"
+    tick(page.card("a"), "Sentence 5 is evidence").uncheck()
+    assert page.button("Download corrections (0)").is_disabled()
+
+
+def test_the_download_has_the_users_own_id_text_and_offsets(review):
+    model = MadeUpModel([0, 1])
+    sentences = ["😀 good<br />\x00\x85\ud800 </template>", "𝒳\r\u2028\u202e&lt; bad", "So."]
+    records = [
+        model.record(name, sentences, VOTES[:3], query="Is\u202e it?") for name in (2**63 + 1, "7")
+    ]
+    page = review(records, model)
+    for record in records:
+        tick(page.card(record["id"]), "Sentence 1 is evidence").uncheck()
+        press(page.card(record["id"]), "0")
+    assert page.download() == [
+        {
+            "id": record["id"],
+            "text": "\n".join(sentences),
+            "label": 0,
+            "query": "Is\u202e it?",
+            "rationales": [[entry["start"], entry["end"]] for entry in record["rationale"][1:]],
+        }
+        for record in records
+    ]
+
+
+def test_several_labels_each_with_its_evidence(review):
+    names = [f"Clause {number}" for number in range(8)]
+    model = MadeUpModel(names, task="multi_label", per_label=True)
+    votes = [[vote, vote, *[-3] * 6] for vote in (3, -1, 2, 1, -2)]
+    page = review([model.record("a", SENTENCES, votes)], model)
+    card = page.card("a")
+    tick(card, "Sentence 1 is evidence for Clause 0").uncheck()
+    press(card, "Show context")
+    card.get_by_role("combobox", name="Evidence for").select_option(label="Clause 5")
+    tick(card, "Sentence 5 is evidence for Clause 5").check()
+    press(card, "Change labels")
+    tick(card, "Clause 1").uncheck()
+    (row,) = page.download()
+    assert row["label"] == ["Clause 0", "Clause 5"]
+    assert row["rationales"] == [
+        {"label": "Clause 0", "spans": [[14, 20], [21, 26]]},
+        {"label": "Clause 5", "spans": [[27, 37]]},
+    ]
+    for name in row["label"]:
+        tick(card, name).uncheck()
+    assert page.download() == [{"id": "a", "text": TEXT, "label": []}]
+
+
+def test_a_number_and_one_of_many_classes(review):
+    model = MadeUpModel(["value"], task="regression")
+    page = review([model.record(0, ["So."], [3.5])], model)
+    page.card(0).get_by_label("Correct value").fill("0")
+    assert page.download() == [{"id": 0, "text": "So.", "label": 0}]
+
+    model = MadeUpModel(list(range(100, 160)))
+    page = review([model.record(0, ["So."], range(60))], model)
+    page.card(0).get_by_label("Correct label").focus()
+    page.card(0).get_by_label("Correct label").select_option(label="142")
+    page.tab.reload()
+    assert page.card(0).get_by_label("Correct label").input_value() == "42"
+    assert page.download()[0]["label"] == 142
+
+
+def test_corrections_belong_to_one_pages_data(review):
+    page = review(two_reviews(), TWO)
+    twin = review(page.path)
+    press(page.card("a"), "neg")
+    twin.button("Download corrections (1)").wait_for()
+    press(twin.card("b"), "neg")
+    assert [row["id"] for row in twin.download()] == ["a", "b"]
+
+    other_model = MadeUpModel(["bad", "good"])
+    for other in (
+        review(two_reviews(other_model), other_model),
+        review(two_reviews(sentences=SENTENCES[::-1]), TWO),
+    ):
+        assert other.button("Download corrections (0)").is_disabled()
+
+
+def test_a_browser_that_will_not_save_is_said_so_and_still_downloads(review):
+    review.context.add_init_script("Storage.prototype.setItem = () => { throw new Error(); }")
+    page = review(two_reviews(), TWO)
+    press(page.card("a"), "neg")
+    press(page.card("b"), "neg")
+    assert "does not let the page save" in page.tab.get_by_role("alert").inner_text()
+    assert len(page.download()) == 2
+
+
+def test_training_on_the_download_changes_the_answer(review, trained, tmp_path):
+    texts = ["Rancid gruel.", "The gruel was rancid.", "Such rancid gruel!", "Rancid, rancid."]
+    rows = [{"id": f"new-{number}", "text": text} for number, text in enumerate(texts)]
+    before = hier_select.predict(trained("gru"), rows)
+    wanted = "neg" if before[0]["label"] == "pos" else "pos"
+    page = review(before)
+    for row in rows:
+        press(page.card(row["id"]), wanted)
+    page.download(tmp_path / "corrections.jsonl")
+
+    recipe = recipe_for("gru", tmp_path / "model")
+    recipe["data"] = {"corrections": str(tmp_path / "corrections.jsonl")}
+    hier_select.train(recipe, dataset_for("gru"))
+    assert hier_select.predict(tmp_path / "model", rows)[0]["label"] == wanted
