@@ -7,7 +7,7 @@ from typing import Any
 from ...io.escaping import printable
 from ...tasks.base import as_list
 from ..words import standing_out
-from .labels import Labels, Vote
+from .labels import Labels, Vote, rounded
 
 Record = Any  # records.py shows its records through this package, so it cannot be imported here.
 Entry = dict[str, Any]  # one sentence of a record
@@ -69,7 +69,7 @@ def percent(probability: float) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{rounded(value):,.15g}"
 
 
 def _listed(numbers: list[int], labels: Labels) -> str:
@@ -140,7 +140,8 @@ def _strongest_against(
     weakest = min(voting, key=support)
     if support(weakest) >= 0:
         return []
-    return [("Strongest against, not selected", _sentence(weakest, labels, asked))]
+    # Any words that it has were weighed for another label.
+    return [("Strongest against, not selected", _sentence({**weakest, "words": []}, labels, asked))]
 
 
 def _strongest_for(entries: list[Entry], labels: Labels, label: int) -> list[tuple[str, Sentence]]:
@@ -174,7 +175,8 @@ def _caption(record: Record, card: Card, labels: Labels, label: int) -> str:
 
 
 def _groups_by_label(record: Record, card: Card, labels: Labels) -> list[Group]:
-    entries, groups = entries_of(record), []
+    entries = entries_of(record)
+    groups = []
     chosen = {labels.numbers[name]: own for name, own in record["label_rationales"].items()}
     for label in dict.fromkeys([*chosen, *_missed(card, labels)]):
         selected = [_sentence(entry, labels, [label]) for entry in chosen.get(label, [])]

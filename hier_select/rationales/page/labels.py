@@ -14,6 +14,11 @@ from ...tasks.base import as_list
 Logits = Mapping[str, float]
 
 
+def rounded(value: float) -> float:
+    """A regression's value to four digits, or to all that stand before the point."""
+    return round(value, 0) if abs(value) >= 1000 else float(f"{value:.4g}")
+
+
 class Vote(NamedTuple):
     """What one sentence says. `value` is always its logit for `label`, and for no other."""
 
@@ -81,7 +86,7 @@ class Labels:
         if not logits:
             return None
         if self.numeric:
-            return Vote("none", 0, float(f"{logits[self.names[0]]:.4g}"))
+            return Vote("none", 0, rounded(logits[self.names[0]]))
         label = max(asked, key=lambda number: self.margin(logits, number))
         margin = self.margin(logits, label)
         value = round(logits[self.names[label]], 1)

@@ -31,14 +31,19 @@ def _phrases(text: str, entry: Entry) -> Iterator[tuple[str, float]]:
             yield " ".join(text[opening["start"] : end].lower().split()), strength
 
 
-def _without_parts(ranked: list[str], found: dict[str, Strengths]) -> list[str]:
-    """Keeps "jane doe", and drops the "jane" that is seldom seen apart from it."""
+def _holds(longer: str, part: str) -> bool:
+    return longer != part and f" {part} " in f" {longer} "
 
-    def is_part(phrase: str, longer: str) -> bool:
-        inside = phrase != longer and f" {phrase} " in f" {longer} "
-        return inside and len(found[longer]) >= NEARLY_ALWAYS * len(found[phrase])
 
-    return [phrase for phrase in ranked if not any(is_part(phrase, other) for other in ranked)]
+def _without_repeats(ranked: list[str], found: dict[str, Strengths]) -> list[str]:
+    """Drops a "jane" that is seldom seen outside "jane doe", and a "was bad" below "bad"."""
+    kept: list[str] = []
+    for phrase in ranked:
+        enough = NEARLY_ALWAYS * len(found[phrase])
+        is_part = any(_holds(other, phrase) and len(found[other]) >= enough for other in ranked)
+        if not is_part and not any(_holds(phrase, stronger) for stronger in kept):
+            kept.append(phrase)
+    return kept
 
 
 class Phrases:
@@ -98,7 +103,7 @@ class Phrases:
                 for phrase, rows in found.items()
             }
             ranked = sorted(worth, key=worth.__getitem__, reverse=True)
-            kept = _without_parts(ranked[: 6 * TOP_PHRASES], found)[:TOP_PHRASES]
+            kept = _without_repeats(ranked[: 6 * TOP_PHRASES], found)[:TOP_PHRASES]
             phrases = [{"text": phrase, "rows": list(found[phrase])} for phrase in kept]
             if phrases:
                 listed.append({"heading": printable(heading), "phrases": phrases})

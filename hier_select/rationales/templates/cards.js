@@ -10,7 +10,9 @@ function cardHeader(row) {
     "header",
     {},
     element("span", { class: "answer" }, "Answer ", isolated(row.headline)),
-    row.confidence ? element("span", { class: "confidence", title: meaning }, row.confidence) : null,
+    row.confidence
+      ? element("span", { class: "confidence", title: meaning }, row.confidence)
+      : null,
     row.verdict ? element("span", { class: `verdict ${outcome}` }, row.verdict) : null,
     element("span", { class: "id" }, "id ", isolated(row.id)),
   );
@@ -51,7 +53,12 @@ function evidenceLines(row, { label, selected, asides }) {
   const added = evidenceOf(row, label).filter((index) => !listed.has(index));
   return [
     selected.map((sentence) => sentenceLine(row, label, sentence, "selected")),
-    asideLines(row, label, "Added by you", added.map((index) => plainSentence(row, index))),
+    asideLines(
+      row,
+      label,
+      "Added by you",
+      added.map((index) => plainSentence(row, index)),
+    ),
     asides.map(([heading, sentence]) => asideLines(row, label, heading, [sentence])),
   ];
 }
@@ -92,7 +99,11 @@ function groupElements(row) {
 
 function evidenceElement(row) {
   const { label } = groupsInView(row)[0];
-  const evidence = element("div", {}, PER_LABEL ? groupElements(row) : evidenceLines(row, row.groups[0]));
+  const evidence = element(
+    "div",
+    {},
+    PER_LABEL ? groupElements(row) : evidenceLines(row, row.groups[0]),
+  );
   if (evidence.querySelector(".match")) return evidence;
   // Otherwise nothing on the card would show why the search found it.
   const matches = matchingSentences(row).map((index) => plainSentence(row, index));
@@ -104,7 +115,8 @@ function cardFooter(row) {
     {
       class: "context-toggle",
       "aria-expanded": String(Boolean(row.context)),
-      onclick: () => (row.context ? closeContext(row) : openContext(row, groupsInView(row)[0].label)),
+      onclick: () =>
+        row.context ? closeContext(row) : openContext(row, groupsInView(row)[0].label),
     },
     row.context ? "Hide context" : "Show context",
   );
@@ -114,7 +126,13 @@ function cardFooter(row) {
   );
   const hasSiblings = row.query && row.text.rowCount > 1 && !view.text;
   const hasText = row.text.spans.length > 0;
-  return element("footer", {}, hasText && toggle, hasSiblings ? siblings : null, editorElement(row));
+  return element(
+    "footer",
+    {},
+    hasText && toggle,
+    hasSiblings ? siblings : null,
+    editorElement(row),
+  );
 }
 
 function drawCard(row) {

@@ -127,7 +127,9 @@ function mapMark(row, label, index, kind) {
 function mapElement(row) {
   const count = row.text.spans.length;
   if (count <= LONG_DOCUMENT) return null;
-  const marks = groupsInView(row).map(({ label, selected, asides }) => [
+  const inContext = (group) => group.label === row.context.label;
+  const groups = row.context ? row.groups.filter(inContext) : groupsInView(row);
+  const marks = groups.map(({ label, selected, asides }) => [
     label === null && asides.map(([, { index }]) => mapMark(row, label, index, "aside")),
     selected.map(({ index }) => mapMark(row, label, index, "selected")),
   ]);

@@ -86,7 +86,10 @@ function rationalesOf(row) {
   if (!PER_LABEL) return "all" in evidence ? spansOf("all") : null;
   const changed = labelOf(row).filter((label) => label in evidence);
   if (changed.length === 0) return null;
-  return changed.map((label) => ({ label: JSON.parse(DATA.label_json[label]), spans: spansOf(label) }));
+  return changed.map((label) => ({
+    label: JSON.parse(DATA.label_json[label]),
+    spans: spansOf(label),
+  }));
 }
 
 /** JSON that any reader of lines takes as one line, and that does nothing to a terminal. */
@@ -108,7 +111,9 @@ function correctionLine(row) {
 }
 
 function downloadCorrections() {
-  const file = new Blob(ROWS.filter(isCorrected).map(correctionLine), { type: "application/jsonl" });
+  const file = new Blob(ROWS.filter(isCorrected).map(correctionLine), {
+    type: "application/jsonl",
+  });
   element("a", { href: URL.createObjectURL(file), download: "corrections.jsonl" }).click();
 }
 

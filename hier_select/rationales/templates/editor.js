@@ -2,6 +2,7 @@
 
 const MOST_LABEL_BUTTONS = 6;
 const MOST_EAGER_OPTIONS = 50;
+const MOST_NAMED_LABELS = 3;
 
 function labelOptions() {
   return LABELS.map((name, number) => element("option", { value: number }, name));
@@ -51,7 +52,11 @@ function selectEditor(row) {
 function checkboxesEditor(row) {
   const list = element("div", { class: "choices" });
   const boxes = () => [...list.querySelectorAll("input")];
-  const save = () => setLabel(row, boxes().flatMap((box, number) => (box.checked ? [number] : [])));
+  const save = () =>
+    setLabel(
+      row,
+      boxes().flatMap((box, number) => (box.checked ? [number] : [])),
+    );
   const show = () => {
     boxes().forEach((box, number) => (box.checked = labelOf(row).includes(number)));
   };
@@ -98,7 +103,8 @@ function editorFor(row) {
 /** Says what the download will hold for this row. */
 function correctionInWords(row) {
   const label = labelOf(row);
-  const names = DATA.numeric ? String(label[0]) : label.map((number) => LABELS[number]).join(", ");
+  let names = DATA.numeric ? String(label[0]) : label.map((number) => LABELS[number]).join(", ");
+  if (label.length > MOST_NAMED_LABELS) names = counted(label.length, "label");
   const changed = Object.keys(corrections[row.number].evidence);
   const leftOut = PER_LABEL ? changed.filter((key) => !label.includes(Number(key))) : [];
   const leftOutNames = leftOut.map((key) => LABELS[key]).join(", ");

@@ -46,7 +46,8 @@ const COUNTS = new Intl.NumberFormat("en");
 const AMOUNTS = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
 
 const formatCount = (count) => COUNTS.format(count);
-const formatAmount = (value) => AMOUNTS.format(value);
+const formatAmount = (value) =>
+  Math.abs(value) >= 1000 ? COUNTS.format(Math.round(value)) : AMOUNTS.format(value);
 const formatShare = (part, whole) => (whole ? `${((100 * part) / whole).toFixed(1)}%` : "–");
 const formatSigned = (value, digits) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(digits);
 const counted = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -2,6 +2,7 @@
 
 const MOST_CONFUSION_LABELS = 7;
 const MOST_TABLE_QUESTIONS = 50;
+const LINES_IN_VIEW = 12;
 
 const countRight = (rows) => rows.filter((row) => row.wrong === false).length;
 const judgedAmong = (rows) => rows.filter((row) => row.truth !== null);
@@ -22,9 +23,18 @@ function table(title, about, headings, lines, kind = "") {
     "table",
     { class: kind, "aria-label": title },
     element("thead", {}, element("tr", {}, head)),
-    element("tbody", {}, lines.map((cells) => element("tr", {}, cells))),
+    element(
+      "tbody",
+      {},
+      lines.map((cells) => element("tr", {}, cells)),
+    ),
   );
-  return [element("h3", {}, title), explanation(about), element("div", { class: "scroll" }, made)];
+  const more = lines.length > LINES_IN_VIEW ? ` Scroll the table for all ${lines.length}.` : "";
+  return [
+    element("h3", {}, title),
+    explanation(about + more),
+    element("div", { class: "scroll" }, made),
+  ];
 }
 
 /** For each label, how many rows were given it, and how the judged ones came out. */
@@ -71,7 +81,7 @@ function headline() {
       figure(formatCount(JUDGED.length - right), "wrong"),
     ];
     about = DATA.several
-      ? "F1 pools all labels. It is 100% when none is missed and none is extra."
+      ? "F1 is 100% when no label is missed or extra."
       : "Accuracy is the share of answers that match your label.";
   }
   if (JUDGED.length > 0) figures.push(figure(formatCount(JUDGED.length), "labelled"));
@@ -87,6 +97,7 @@ function confusionTable() {
       const name = `True ${LABELS[truth]}, predicted ${LABELS[answer]}`;
       const made = cell(countButton(count, name, { truth: String(truth), answer: String(answer) }));
       made.className = truth === answer ? "right" : "wrong";
+      made.style.width = `${75 / LABELS.length}%`; // or the columns would follow their digits
       made.style.setProperty("--share", total ? count / total : 0);
       return made;
     });
@@ -135,10 +146,15 @@ function breakdownTable(title, about, heading, sets) {
     if (JUDGED.length === 0) return [cells, shareCell(rows.length, ROWS.length)];
     if (DATA.numeric) return [cells, cell(meanError(judged))];
     const right = countRight(judged);
-    const wrong = countButton(judged.length - right, `${fullName}, wrong`, { ...wanted, show: "wrong" });
+    const wrong = countButton(judged.length - right, `${fullName}, wrong`, {
+      ...wanted,
+      show: "wrong",
+    });
     return [cells, cell(wrong), shareCell(right, judged.length)];
   });
-  let outcome = DATA.numeric ? ["Mean error"] : ["Wrong", DATA.several ? "Wholly right" : "Accuracy"];
+  let outcome = DATA.numeric
+    ? ["Mean error"]
+    : ["Wrong", DATA.several ? "Wholly right" : "Accuracy"];
   if (JUDGED.length === 0) outcome = ["Share"];
   return table(title, about, [heading, "Rows", ...outcome], lines);
 }
@@ -151,9 +167,10 @@ function bandsTable() {
     rows,
     wanted: { band: String(number) },
   }));
-  if (DATA.numeric) return breakdownTable("By answer", "Five ranges of equal width.", heading, sets);
+  if (DATA.numeric)
+    return breakdownTable("By answer", "Five ranges of equal width.", heading, sets);
   if (JUDGED.length === 0) return breakdownTable("Confidence", "How sure it is.", heading, sets);
-  const about = "Confidence can be trusted where the accuracy is about as high.";
+  const about = "Trust a confidence if its accuracy is about as high.";
   return breakdownTable("Accuracy against confidence", about, heading, sets);
 }
 

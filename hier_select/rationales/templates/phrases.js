@@ -26,7 +26,9 @@ function phraseSection({ heading, phrases }, section) {
   );
   const details = element("details", { class: "phrases", open }, summary);
   const addButtons = () => {
-    const buttons = phrases.map((phrase, place) => phraseButton(heading, phrase, `${section}.${place}`));
+    const buttons = phrases.map((phrase, place) =>
+      phraseButton(heading, phrase, `${section}.${place}`),
+    );
     details.append(element("div", {}, buttons));
   };
   if (open) addButtons();

@@ -2,10 +2,16 @@
 
 const STANCES = { for: "▲ for", other: "▼ favours", against: "▼ against", none: "vote on" };
 
+/** The chosen phrase, but not as part of a longer word. */
+function phrasePattern() {
+  if (!view.phrase) return null;
+  const { source } = patternOf(phraseOf(view.phrase).text);
+  return new RegExp(`(?<![a-z0-9])${source}(?![a-z0-9])`, "giu");
+}
+
 /** Text in which the searched words and the chosen phrase are marked. */
 function withMatches(text) {
-  const phrase = view.phrase ? phraseOf(view.phrase).text : "";
-  const pattern = patternOf(view.search, "g") ?? patternOf(phrase, "g");
+  const pattern = patternOf(view.search, "g") ?? phrasePattern();
   const matches = pattern ? [...text.matchAll(pattern)] : [];
   const ranges = matches.map((match) => [match.index, match.index + match[0].length]);
 
@@ -40,7 +46,9 @@ function sentenceText(text, { index, words }) {
 }
 
 function voteElement([stance, label, value]) {
-  const wording = DATA.numeric ? "alone says" : [STANCES[stance], " “", isolated(LABELS[label]), "”"];
+  const wording = DATA.numeric
+    ? "alone says"
+    : [STANCES[stance], " “", isolated(LABELS[label]), "”"];
   const amount = DATA.numeric ? formatAmount(value) : formatSigned(value, 1);
   const title = DATA.numeric
     ? "What the model would answer from this sentence alone"
