@@ -163,6 +163,21 @@ def test_the_vote_beside_a_label_is_that_labels_and_heeds_its_threshold(review):
     assert "✗ Wrong: missed Fees; extra Term" in page.card("a").inner_text()
 
 
+def test_several_labels_that_share_their_evidence_in_data_with_no_labels(review):
+    model = MadeUpModel(["oil", "ship"], task="multi_label", thresholds=[0.5, 0.5])
+    records = [
+        model.record("both", ["Crude rose.", "Tankers left."], [[3, -1], [-1, 2]]),
+        model.record("neither", ["Rain fell."], [[-3, -1]]),
+    ]
+    page = review(records, model)
+    assert texts_of(page.card("both").locator(".vote")) == ["▲ for “oil” +3.0", "▲ for “ship” +2.0"]
+    assert page.table("Answers") == [["oil", "1", "50.0%"], ["ship", "1", "50.0%"]]
+    assert not page.control("True label").is_visible()
+    page.choose("Predicted label", "No label")
+    assert page.ids() == ["neither"]
+    assert texts_of(page.card("neither").locator(".vote")) == ["▼ against “ship” −1.0"]
+
+
 def test_a_long_document_leads_with_its_evidence_and_has_a_map(review):
     sentences = [f"Clause {n} says one two three four five six seven." for n in range(2000)]
     votes = np.zeros(2000)

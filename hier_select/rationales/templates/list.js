@@ -1,7 +1,7 @@
 // The list of cards. A screenful is drawn at once, and the rest of the page in the next frames.
 
 const PAGE_SIZE = 50;
-const LINES_AT_ONCE = 40; // of sentences or folded labels
+const LINES_AT_ONCE = 24; // of sentences or folded labels
 
 let listedRows = [];
 let drawnRows = [];
