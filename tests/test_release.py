@@ -155,12 +155,16 @@ def test_every_key_is_documented(page, kinds):
     assert [key for kind in kinds for key in kind.model_fields if f"`{key}`" not in text] == []
 
 
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.M | re.S)
+
+
 def test_links_in_the_docs_lead_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     links = [
         (page.parent / (file or page.name), heading)
         for page in pages
-        for file, heading in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text("utf-8"))
+        for file, heading in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", prose(page))
     ]
     assert links
     for target, heading in links:
