@@ -61,9 +61,9 @@ def visible(text: str, backslash_escapes: bool = False) -> str:
 
 def trim(text: str, start: int, end: int) -> Span:
     """The span without the white space at its ends."""
-    piece = text[start:end]
-    start += len(piece) - len(piece.lstrip())
-    return start, start + len(piece.strip())
+    rest = text[start:end].lstrip()
+    start = end - len(rest)
+    return start, start + len(rest.rstrip())
 
 
 def cut(text: str, start: int, end: int, near: int) -> tuple[Span, Span]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
@@ -18,6 +19,12 @@ from .vocabulary import PAD, UNK, WHOLE_WORD, word_backend
 
 MAX_SENTENCE_WORDS = 100
 _CACHE_SIZE = 300_000
+_ID_BYTES = 4
+
+
+def _packed(ids: list[int]) -> bytes:
+    """Token ids as int32 bytes, since many of those join several times as fast as lists do."""
+    return array("i", ids).tobytes()
 
 
 class Encoded(NamedTuple):
@@ -89,7 +96,7 @@ class HierSelectTokenizer(TokenizersBackend):
         return by_word and not any(" " in token for token in self.get_added_vocab())
 
     @cached_property
-    def _caches(self) -> tuple[dict[str, list[int]], dict[str, bytes]]:
+    def _caches(self) -> tuple[dict[str, bytes], dict[str, bytes]]:
         """Ids, and word spans, of runs of non-spaces already seen."""
         return {}, {}
 
@@ -97,9 +104,9 @@ class HierSelectTokenizer(TokenizersBackend):
         encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         return (encoding.ids for encoding in encodings)
 
-    def _ids(self, sentences: list[str]) -> list[list[int]]:
+    def _ids(self, sentences: list[str]) -> list[bytes]:
         if not self._splits_at_spaces:
-            return list(self._backend_ids(sentences))
+            return list(map(_packed, self._backend_ids(sentences)))
         # Nearly every chunk has been seen before, and a lookup beats tokenising it again.
         cache = self._caches[0]
         if len(cache) > _CACHE_SIZE:
@@ -107,13 +114,11 @@ class HierSelectTokenizer(TokenizersBackend):
             cache = self._caches[0]
         chunks = [sentence.split() for sentence in sentences]
         new = list(set(chain.from_iterable(chunks)).difference(cache))
-        cache.update(zip(new, self._backend_ids(new), strict=True))
-        return [list(chain.from_iterable(map(cache.__getitem__, parts))) for parts in chunks]
+        cache.update(zip(new, map(_packed, self._backend_ids(new)), strict=True))
+        return [b"".join(map(cache.__getitem__, parts)) for parts in chunks]
 
-    def _fit(
-        self, text: str, span: Span, ids: list[int], room: int
-    ) -> Iterator[tuple[Span, list[int]]]:
-        """Halves a sentence until it fits. Each piece tokenises the same when given back alone."""
+    def _fit(self, text: str, span: Span, ids: bytes, room: int) -> Iterator[tuple[Span, bytes]]:
+        """Halves a sentence until it fits `room` bytes. Each piece tokenises the same alone."""
         if len(ids) > room and span[1] - span[0] > 1:
             halves = [half for half in cut(text, *span, sum(span) // 2) if half[0] < half[1]]
             for half, half_ids in zip(
@@ -132,8 +137,8 @@ class HierSelectTokenizer(TokenizersBackend):
         escapes = self.init_kwargs.get("backslash_escapes", False)
         split = [split_sentences(document, language, escapes) for document in whole]
         tokenised = iter(self._ids([text[a:b] for text, spans in split for a, b in spans]))
-        before, after = self.wrapping
-        room = self.init_kwargs["max_sentence_tokens"] - len(before) - len(after)
+        before, after = map(_packed, self.wrapping)
+        room = self.init_kwargs["max_sentence_tokens"] * _ID_BYTES - len(before) - len(after)
         encoded = []
         for document, (text, spans) in zip(whole, split, strict=True):
             sentences = list(islice(tokenised, len(spans)))
@@ -141,11 +146,12 @@ class HierSelectTokenizer(TokenizersBackend):
                 pairs = zip(spans, sentences, strict=True)
                 pieces = [piece for pair in pairs for piece in self._fit(text, *pair, room)]
                 spans, sentences = [span for span, _ in pieces], [ids for _, ids in pieces]
-            sentences = sentences or [[self.unk_token_id]]
+            sentences = sentences or [_packed([self.unk_token_id])]
             if before or after:
                 sentences = [before + ids + after for ids in sentences]
-            ids = np.fromiter(chain.from_iterable(sentences), np.int32)
-            encoded.append(Encoded(document.text, text, spans, ids, list(map(len, sentences))))
+            all_ids = np.frombuffer(bytearray().join(sentences), np.int32)
+            lengths = [len(ids) // _ID_BYTES for ids in sentences]
+            encoded.append(Encoded(document.text, text, spans, all_ids, lengths))
         return encoded
 
     @cached_property
@@ -190,7 +196,7 @@ class HierSelectTokenizer(TokenizersBackend):
             cache[chunk] = self._backend_words(chunk)
         packed = list(map(cache.__getitem__, chunks))
         widths = np.fromiter(map(len, chunks), np.int64) + 1
-        tokens_per_chunk = np.fromiter(map(len, packed), np.int64) // 8  # two int32 a token
+        tokens_per_chunk = np.fromiter(map(len, packed), np.int64) // (2 * _ID_BYTES)
         shifts = np.repeat(widths.cumsum() - widths, tokens_per_chunk)
         return np.frombuffer(b"".join(packed), np.int32).reshape(-1, 2) + shifts[:, None]
 

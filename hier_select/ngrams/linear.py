@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC, LinearSVR
 
@@ -15,6 +16,7 @@ from .model import Kind, NgramModel, document_vectors, top_k_averager
 from .prior import Prior
 
 _CONTRAST_SMOOTHING = 4.0
+_MAX_SOLVER_VALUES = 35_000_000  # The solver and its copies take about 32 bytes for each.
 _FEW_ROWS = 50  # below this, an n-gram of one document is too precious to drop
 
 
@@ -103,7 +105,7 @@ def _solver(
     return LinearSVC(class_weight={True: positive_weight, False: negative_weight}, **shared)
 
 
-def _solve(
+def _solve_at_once(
     solver: LinearSVC | LinearSVR,
     rows: _Rows,
     target: np.ndarray,
@@ -135,6 +137,29 @@ def _solve(
     )
 
 
+def _solve(
+    solver: LinearSVC | LinearSVR,
+    rows: _Rows,
+    target: np.ndarray,
+    emphasis: np.ndarray,
+    dense_scale: float,
+) -> _Line:
+    """A very large corpus is fitted in parts, whose lines are averaged, to bound the memory."""
+    parts = 1 + rows.ngrams.nnz // _MAX_SOLVER_VALUES
+    if target.dtype == bool:  # Every part needs a row from each side.
+        parts = min(parts, target.sum(), (~target).sum())
+    if parts == 1:
+        return _solve_at_once(solver, rows, target, emphasis, dense_scale)
+    solver = clone(solver).set_params(C=solver.C * parts)  # The penalty stays the whole's.
+    by_target = np.argsort(target, kind="stable")
+    lines = []
+    for part in range(parts):
+        dealt = by_target[part::parts]
+        some = _Rows(rows.ngrams[dealt], rows.dense[dealt])
+        lines.append(_solve_at_once(solver, some, target[dealt], emphasis, dense_scale))
+    return _mean_line(lines)
+
+
 def _selected_rows(sentences: _Rows, lengths: np.ndarray, line: _Line, k: float) -> _Rows:
     """Each document as the mean of the k sentences that vote most for the label."""
     votes = sentences.ngrams @ line.weights + sentences.dense @ line.dense_weights
@@ -142,12 +167,9 @@ def _selected_rows(sentences: _Rows, lengths: np.ndarray, line: _Line, k: float)
     return _Rows(averager @ sentences.ngrams, averager @ sentences.dense)
 
 
-def _mean_line(first: _Line, second: _Line) -> _Line:
-    return _Line(
-        (first.weights + second.weights) / 2,
-        (first.dense_weights + second.dense_weights) / 2,
-        (first.bias + second.bias) / 2,
-    )
+def _mean_line(lines: list[_Line]) -> _Line:
+    weights, dense_weights, bias = (sum(part) / len(lines) for part in zip(*lines, strict=True))
+    return _Line(weights, dense_weights, bias)
 
 
 def _with_old_votes(rows: _Rows, old_weights: np.ndarray) -> _Rows:
@@ -190,7 +212,7 @@ def fit_linear(
         # The label will be judged on its best sentences, so it also learns from those: there
         # the near misses of negative documents are not drowned out by the rest of the text.
         selected = _selected_rows(sentences, corpus.lengths, line, problem.k)
-        return _mean_line(line, _solve(solver, selected, target, emphasis, weighting.dense_scale))
+        return _mean_line([line, _solve(solver, selected, target, emphasis, weighting.dense_scale)])
 
     if problem.kind == "classes" and targets.shape[1] == 2:
         second = fit_label(1)

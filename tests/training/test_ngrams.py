@@ -129,6 +129,18 @@ def test_words_carry_their_exact_part_of_the_vote(trained, kind):
     assert max(entry["words"], key=lambda word: word["weight"])["text"] == "awful"
 
 
+@pytest.mark.parametrize("kind", ["ngrams", "ngrams_labels", "ngrams_regression"])
+def test_fitting_in_parts_gives_nearly_the_same_votes(trained, kind, tmp_path, monkeypatch):
+    whole = trained(kind)
+    monkeypatch.setattr("hier_select.ngrams.linear._MAX_SOLVER_VALUES", 15_000)
+    hier_select.train(recipe_for(kind, tmp_path), dataset_for(kind))
+    votes = []
+    for pipe in (explainer(whole), explainer(tmp_path)):
+        inputs = pipe.tokenizer(TEXTS, padding=True, return_tensors="pt").to(pipe.device)
+        votes.append(pipe.model(**inputs).votes[:, 0].tolist())
+    assert 0.9 < np.corrcoef(votes)[0, 1] < 0.9999
+
+
 def test_ratings(tmp_path):
     rows = [{**row, "label": 5 if row["label"] == "pos" else 1} for row in reviews(80, 0)]
     rows += [{"text": f"It was so so, {n} times.", "label": 3} for n in range(20)]

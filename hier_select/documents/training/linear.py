@@ -166,7 +166,7 @@ def _solve(
     )
     groups = group_numbers(rows.groups)
     if groups.max() == 0:
-        raise InputError("All training rows are in one group, so none can be held out.")
+        raise InputError("Training needs two rows or more, and two groups if rows are grouped.")
     options: dict[str, Any] = {
         "k": pooling.get("k") or round(pooling["budget"]),
         "seed": arguments.seed,
