@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from transformers.pipelines.pt_utils import KeyDataset
 
 import hier_select
 from examples.generate_reviews import reviews
@@ -32,6 +33,8 @@ FRAME = pd.DataFrame(reviews(12, seed=2), index=list("abcdefghijkl"))
         FRAME["text"],
         FRAME,
         FRAME.to_dict("records"),
+        FRAME.assign(label=[{"not": "a label"}] * 12),
+        KeyDataset(Dataset.from_pandas(FRAME), "text"),
         Dataset.from_pandas(FRAME),
         DatasetDict(test=Dataset.from_pandas(FRAME)),
     ],

@@ -49,6 +49,8 @@ class DataSettings(Options):
         """sentencex takes exact codes only, and would split any other as English."""
         if given is False:  # YAML reads Norwegian's `no` as false.
             return "no"
+        if str(given).lower() == "english":  # the one name that has always been split rightly
+            return "en"
         match = re.fullmatch(r"([a-z]{2,3})([-_][a-z0-9]+)*", str(given).strip().lower())
         if match is None:
             raise ValueError("give the language's ISO 639 code, such as en or de")

@@ -168,8 +168,8 @@ def _selected_rows(sentences: _Rows, lengths: np.ndarray, line: _Line, k: float)
 
 
 def _mean_line(lines: list[_Line]) -> _Line:
-    weights, dense_weights, bias = (sum(part) / len(lines) for part in zip(*lines, strict=True))
-    return _Line(weights, dense_weights, bias)
+    weights, dense_weights, bias = (np.mean(part, axis=0) for part in zip(*lines, strict=True))
+    return _Line(weights, dense_weights, float(bias))
 
 
 def _with_old_votes(rows: _Rows, old_weights: np.ndarray) -> _Rows:

@@ -66,8 +66,14 @@ class Columns:
             return None
         return [name for name, mark in marks.items() if mark]
 
+    def _label_if_readable(self, row: dict[str, Any], where: str) -> Any:
+        try:
+            return self._label(row, where)
+        except InputError:
+            return None
+
     def example(
-        self, row: dict[str, Any], number: int, where: str, ambiguous: list[str]
+        self, row: dict[str, Any], number: int, where: str, ambiguous: list[str], needs_label: bool
     ) -> Example:
         """`ambiguous` collects the gold quotations that stand in several places."""
         cells = [_text(row[key], where) for key in map(column_key, self.text) if key in row]
@@ -83,7 +89,7 @@ class Columns:
         return Example(
             name,
             document,
-            self._label(row, where),
+            (self._label if needs_label else self._label_if_readable)(row, where),
             gold,
             doc_id=None if doc_id is None else str(doc_id),
             group=None if group is None else str(group),

@@ -91,9 +91,10 @@ def _items(data: Any) -> Iterable[Any]:
         if not data.columns.is_unique:
             raise InputError("The DataFrame has two columns of one name. Rename one.")
         return (dict(zip(data.columns, row, strict=True)) for row in data.itertuples(False, None))
-    if not isinstance(data, Iterable):
-        raise InputError(f"The data must be a path, a list or a table, not {data!r:.60}.")
-    return data
+    try:
+        return iter(data)
+    except TypeError:
+        raise InputError(f"The data must be a path, a list or a table, not {data!r:.60}.") from None
 
 
 def object_rows(data: Any, columns: Columns, request: Request) -> Iterator[Row]:

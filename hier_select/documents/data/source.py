@@ -136,7 +136,7 @@ class Source:
         ambiguous: list[str] = []
         kept = without_text = with_gold = 0
         for number, (where, row) in enumerate(self._rows(self.part(split), request)):
-            example = self.columns.example(row, number, where, ambiguous)
+            example = self.columns.example(row, number, where, ambiguous, labelled)
             if amend:
                 example = amend(example)
             if labelled and example.label is None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from tqdm.auto import tqdm
 
 from ...config.encoder_choice import NGRAM_MODEL_KEYS
 from ...config.training import Arguments, Recipe
@@ -46,9 +47,10 @@ class Tokens:
     document_lengths: np.ndarray
 
     @classmethod
-    def of(cls, rows: Corpus, tokenizer: HierSelectTokenizer) -> "Tokens":
+    def of(cls, rows: Corpus, tokenizer: HierSelectTokenizer, quiet: bool) -> "Tokens":
         ids, lengths = [], []
-        for _, document in encoded_rows(rows, tokenizer):
+        documents = encoded_rows(rows, tokenizer)
+        for _, document in tqdm(documents, "Reading", len(rows), False, disable=quiet or None):
             ids.append(document.ids)
             lengths.append(np.array(document.lengths, dtype=np.int32))
         return cls(
@@ -122,7 +124,7 @@ def _prepare(recipe: Recipe, task: Task, rows: Corpus) -> tuple[Built, dict[str,
     keys = _config_keys(recipe, task, start, _given_pooling(recipe, old))
     keys |= data_config(recipe, task, rows)
     HierSelectConfig(**keys)  # Refuse what cannot be built before the long part.
-    return start, keys, Tokens.of(rows, start.tokenizer)
+    return start, keys, Tokens.of(rows, start.tokenizer, recipe.training.get("disable_tqdm", False))
 
 
 def untrained(recipe: Recipe, task: Task, rows: Corpus) -> Built:
