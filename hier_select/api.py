@@ -72,8 +72,8 @@ def predict(
         output: A file to save the records in. Its ending, or `format`, decides how.
         format: The name of an output format.
         html: A file to save the review page in.
-        **reading: `text_column`, `label_column` and `encoding`; a Hub data set's `name`,
-            `revision` and `data_dir`; or a bag table's `bag_column`.
+        **reading: `text_column`, `label_column`, `query_column` and `encoding`; a Hub data
+            set's `name`, `revision` and `data_dir`; or a bag table's `bag_column`.
 
     Example:
         records = hier_select.predict("out/reviews", ["The soup was awful."])
@@ -109,7 +109,7 @@ def evaluate(
     min_score: float | None = None,
     text_column: str | Sequence[str] | None = None,
     label_column: str | Sequence[str] | None = None,
-    rationale_column: str = "rationales",
+    rationale_column: str | None = None,
     **reading: Any,
 ) -> dict[str, Any]:
     """A document model's metrics on labelled rows.
@@ -124,8 +124,9 @@ def evaluate(
         min_score: Also give the share of rows that reach this score, and their accuracy.
         text_column: By default, the one used in training.
         label_column: By default, the one used in training.
-        rationale_column: People's spans, if the data has them.
-        **reading: `encoding`, and a Hub data set's `name`, `revision` and `data_dir`.
+        rationale_column: People's spans, if the data has them. By default, as in training.
+        **reading: `query_column` and `encoding`, and a Hub data set's `name`, `revision` and
+            `data_dir`.
 
     Example:
         print(hier_select.evaluate("out/reviews", frame)["accuracy"])
@@ -135,6 +136,8 @@ def evaluate(
         raise InputError("`evaluate` takes a document model. For bags, use `bags predict`.")
     explainer = loaded.explainer(top_k=top_k, min_score=min_score)
     source = Source.for_model(loaded.model.config, data, text_column, label_column, **reading)
-    gold = rationale_column if rationales or independent else None
+    gold = None
+    if rationales or independent:
+        gold = rationale_column or loaded.model.config.rationale_column
     with memory_errors(MEMORY_ADVICE):
         return score(explainer, source, split, gold, independent)

@@ -65,6 +65,7 @@ def _document_command(parent: Any, name: str, text: str) -> argparse.ArgumentPar
     parser.add_argument("--split", default="test", help="if DATA has several (default: test)")
     parser.add_argument("--text-column", action="append", help="repeat it to join several")
     parser.add_argument("--label-column", action="append", help="repeat it for 0/1 columns")
+    parser.add_argument("--query-column", help="the questions (default: as in training)")
     for flag in ("--name", "--revision", "--data-dir"):
         parser.add_argument(flag, help="of a Hub data set (default: as in training)")
     parser.add_argument("--min-score", type=float, help="below this score, an answer abstains")
@@ -90,7 +91,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     evaluate = _document_command(commands, "evaluate", "Score a model on labelled documents.")
     evaluate.add_argument("--rationales", action="store_true", help="score the rationales too")
-    evaluate.add_argument("--rationale-column", default="rationales", help="people's spans")
+    evaluate.add_argument("--rationale-column", help="people's spans (default: as in training)")
     evaluate.add_argument(
         "--independent",
         action="store_true",

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 MAX_DOCUMENT_CHARACTERS = 5_000_000
+MAX_QUESTION_CHARACTERS = 5000
 MAX_BAG_INSTANCES = 1_000_000
 MAX_LABELS = 10_000
 

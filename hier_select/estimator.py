@@ -117,16 +117,18 @@ class DocumentClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, labels, task = numbered_labels(y)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             recipe = self._recipe(task, folder)
-            columns = as_names(recipe.data.text_column)
-            source = Source(self._texts(X, columns), Columns(columns))
-            cells = [example.document.cells for example in source.examples("all", quiet=True)]
-            if len(cells) != len(labels):
-                raise InputError(f"There are {len(cells)} texts and {len(labels)} labels.")
+            columns, query = as_names(recipe.data.text_column), recipe.data.query_column
+            source = Source(self._texts(X, columns), Columns(columns, query=query))
+            documents = [example.document for example in source.examples("all", quiet=True)]
+            if len(documents) != len(labels):
+                raise InputError(f"There are {len(documents)} texts and {len(labels)} labels.")
             recipe.data.group_column = None if groups is None else "group"
-            groups = [None] * len(cells) if groups is None else groups
+            groups = [None] * len(labels) if groups is None else groups
             rows = [
-                {**dict(zip(columns, texts, strict=False)), "label": label, "group": group}
-                for texts, label, group in zip(cells, labels, groups, strict=True)
+                dict(zip(columns, document.cells, strict=False))
+                | {"label": label, "group": group}
+                | ({query: document.query} if query else {})
+                for document, label, group in zip(documents, labels, groups, strict=True)
             ]
             arguments = build_arguments(training_values(recipe.training))
             splits = splits_of(recipe, rows, arguments.seed, Path(folder))

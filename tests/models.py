@@ -13,6 +13,8 @@ from tokenizers import models as backends
 import hier_select
 from examples.generate_reviews import WORDS, reviews, sentence
 
+from .asking import question_rows
+
 ROOT = Path(__file__).parent.parent
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SMALL = {"embedding_size": 8, "hidden_size": 6, "word_pooling": {"name": "attention", "hidden": 8}}
@@ -50,12 +52,19 @@ NGRAM_KINDS = {
     "ngrams_embeddings": {"sentence_embeddings": "wordpiece"},
 }
 KINDS |= NGRAM_KINDS
+QUESTION_KINDS = {
+    "questions": {},
+    "questions_new": {},
+    "questions_reader": {"reader": "wordpiece", "shortlist": 4},
+    "questions_gru": {**SMALL, "sentence_pooling": DMIS, "word_dropout": 0, "rationale_loss": 3},
+}
+QUESTIONS = [{"text": row["text"], "query": row["query"]} for row in question_rows(3, seed=2)]
 FAITHFUL = [kind for kind in KINDS if kind not in ("han", "paper", "milnet")]
 TEXTS = [row["text"] for row in reviews(12, seed=2)]
 
 
-def tiny_encoder(kind, folder):
-    """A random encoder with a window of 48 tokens, and a tokenizer of that kind."""
+def tiny_encoder(kind, folder, window=48):
+    """A random encoder with a short window, and a tokenizer of that kind."""
     if folder.exists():
         return str(folder)
     special = ["<s>", "<pad>", "</s>", "<unk>"]
@@ -106,13 +115,18 @@ def tiny_encoder(kind, folder):
     }
     torch.manual_seed(0)
     settings = config(
-        vocab_size=backend.get_vocab_size(), max_position_embeddings=50, pad_token_id=1, **sizes
+        vocab_size=backend.get_vocab_size(),
+        max_position_embeddings=window + 2,
+        pad_token_id=1,
+        **sizes,
     )
     transformers.AutoModel.from_config(settings).save_pretrained(folder)
     return str(folder)
 
 
 def rows_for(kind, count, seed):
+    if kind in QUESTION_KINDS:
+        return question_rows(count // 4, seed, fixed=kind != "questions_new")
     rows, rng = reviews(count, seed), random.Random(seed)
     for row in rows:
         if kind.endswith("regression"):
@@ -129,9 +143,9 @@ def is_opinion(text, label=None):
 
 
 def recipe_for(kind, folder, root=None, **training):
-    model = {**SMALL, "sentence_pooling": DMIS, "dropout": 0.1, **KINDS[kind]}
-    if kind in NGRAM_KINDS:
-        model = dict(KINDS[kind])
+    model = {**SMALL, "sentence_pooling": DMIS, "dropout": 0.1, **KINDS.get(kind, {})}
+    if kind in NGRAM_KINDS | QUESTION_KINDS:
+        model = dict((KINDS | QUESTION_KINDS)[kind])
     for key in ("encoder", "reader", "sentence_embeddings"):
         if model.get(key) not in (None, "cnn"):
             model[key] = tiny_encoder(model[key], root / f"encoder-{model[key]}")
@@ -141,9 +155,12 @@ def recipe_for(kind, folder, root=None, **training):
         "head_learning_rate": 0.03,
         "disable_tqdm": True,
     }
-    if kind in NGRAM_KINDS:
+    if kind in (*NGRAM_KINDS, "questions", "questions_new"):
         defaults = {}
-    return {"model": model, "training": {"output_dir": str(folder), **defaults, **training}}
+    elif kind == "questions_reader":
+        defaults["num_train_epochs"] = 2
+    recipe = {"model": model, "training": {"output_dir": str(folder), **defaults, **training}}
+    return recipe | ({"data": {"query_column": "query"}} if kind in QUESTION_KINDS else {})
 
 
 def dataset_for(kind, count=300):

@@ -20,7 +20,7 @@ from hier_select.config.training import Recipe
 from hier_select.documents.training.factory import encoder_kind, with_encoder
 
 from .bags.test_models import ARCHITECTURES
-from .models import KINDS, ROOT, explainer
+from .models import KINDS, QUESTION_KINDS, ROOT, explainer
 
 FIXTURES = sorted(path.parent for path in ROOT.glob("tests/fixtures/format-*/*/expected.json"))
 
@@ -40,6 +40,7 @@ def assert_holds(found, wanted):
 def test_every_kind_has_a_fixture():
     assert {folder.name for folder in FIXTURES} == {
         *KINDS,
+        *QUESTION_KINDS,
         *(f"bags-{name}" for name in ARCHITECTURES),
     }
 

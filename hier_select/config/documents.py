@@ -20,6 +20,7 @@ class DataSettings(Options):
     text_column: Columns = "text"
     label_column: Columns = "label"
     label_separator: str | None = None
+    query_column: str | None = None
     rationale_column: str = "rationales"
     corrections: str | None = None
     group_column: str | None = None
@@ -27,6 +28,7 @@ class DataSettings(Options):
     encoding: str = "utf-8"
     backslash_escapes: bool = False
     language: str = "en"
+    unit: Literal["sentence", "line", "paragraph"] = "sentence"
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     max_train_samples: PositiveInt | None = None
     max_test_samples: PositiveInt | None = None
@@ -34,7 +36,12 @@ class DataSettings(Options):
     @property
     def splitting(self) -> dict[str, Any]:
         """The keys that the tokenizer keeps."""
-        return {"language": self.language, "backslash_escapes": self.backslash_escapes}
+        return {
+            "language": self.language,
+            "backslash_escapes": self.backslash_escapes,
+            "unit": self.unit,
+            "takes_query": bool(self.query_column),
+        }
 
     @field_validator("task")
     @classmethod
@@ -78,6 +85,8 @@ class ModelSettings(Options):
     rationale_loss: NonNegativeFloat = 0.0
     class_weights: Literal["balanced"] | dict[str | int, NonNegativeFloat] | None = None
     reader: str | None = None
+    shortlist: PositiveInt = 8
     selector_epochs: PositiveInt | None = None
+    selector_training: dict[str, Any] | None = None
     triton: bool = False
     init_from: str | None = None

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..errors import InputError, listing
 from .documents import ModelSettings
+from .training import Recipe
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +19,8 @@ _NGRAM_TRAINING_KEYS = (
 # At these values a key asks for what an n-gram model does anyway.
 _SAME_AS_NGRAMS = {"faithful": True, "head": "linear", "per_label": True, "rationale_loss": 0}
 # An n-gram model would be another model than these ask for. The other keys only tune training.
-_CONFLICTING = ("vectors", "reader", "faithful", "head", "per_label", "rationale_loss")
+_CONFLICTING = ("vectors", "reader", "faithful", "head", "per_label")
+_READER_KEYS = {"model.reader", "model.shortlist"}
 
 
 def _pooling_keys(spec: str | dict[str, Any]) -> list[str]:
@@ -44,11 +46,15 @@ def neural_keys(model: ModelSettings, training: dict[str, Any]) -> list[str]:
     return keys
 
 
-def choose_encoder(model: ModelSettings, training: dict[str, Any], has_callbacks: bool) -> str:
+def _reads_a_shortlist(recipe: Recipe) -> bool:
+    return bool(recipe.model.reader and recipe.data.query_column)
+
+
+def choose_encoder(recipe: Recipe, has_callbacks: bool) -> str:
     """What `auto` stands for. Recipes that were written for the GRU still get it."""
-    if model.sentence_embeddings:
+    if recipe.model.sentence_embeddings or _reads_a_shortlist(recipe):
         return "ngrams"
-    keys = neural_keys(model, training) + ["callbacks"] * has_callbacks
+    keys = neural_keys(recipe.model, recipe.training) + ["callbacks"] * has_callbacks
     if keys:
         logger.info("Encoder: gru, since only a neural encoder uses %s.", listing(keys, 3))
         return "gru"
@@ -62,10 +68,41 @@ def conflicting_keys(model: ModelSettings) -> list[str]:
     return [key for key in neural_keys(model, {}) if key in {*conflicts, "model.sentence_pooling"}]
 
 
-def check_ngram_keys(model: ModelSettings, training: dict[str, Any], has_callbacks: bool) -> None:
-    if conflicts := conflicting_keys(model):
+def uses_gold(recipe: Recipe) -> bool:
+    """Whether training reads people's evidence. The recipe's encoder must be settled."""
+    model, data = recipe.model, recipe.data
+    if model.encoder != "ngrams" or "rationale_loss" in model.model_fields_set:
+        return model.rationale_loss > 0
+    return "rationale_column" in data.model_fields_set or bool(data.query_column)
+
+
+def check_ngram_keys(recipe: Recipe, has_callbacks: bool) -> None:
+    model, with_reader = recipe.model, _reads_a_shortlist(recipe)
+    usable = {"model.rationale_loss", *(_READER_KEYS if with_reader else ())}
+    if conflicts := [key for key in conflicting_keys(model) if key not in usable]:
         raise InputError(
             f"An n-gram model cannot take this {conflicts[0]}. Remove it, or use model.encoder gru."
         )
-    if keys := neural_keys(model, training) + ["callbacks"] * has_callbacks:
-        logger.warning("Not used by an n-gram model, which a solver fits: %s.", listing(keys))
+    if recipe.data.query_column and (model.sentence_embeddings or model.per_label):
+        raise InputError(
+            "With questions, an n-gram model takes neither model.sentence_embeddings nor "
+            "model.per_label. For a pretrained encoder's help, name it in model.reader."
+        )
+    keys = neural_keys(model, {} if with_reader else recipe.training)
+    keys += ["callbacks"] * (has_callbacks and not with_reader)
+    if unused := [key for key in keys if key not in usable]:
+        logger.warning("Not used by an n-gram model, which a solver fits: %s.", listing(unused))
+
+
+def check_neural_keys(recipe: Recipe) -> None:
+    model, data = recipe.model, recipe.data
+    if model.sentence_embeddings:
+        raise InputError("model.sentence_embeddings needs model.encoder ngrams.")
+    if _reads_a_shortlist(recipe):
+        raise InputError("With questions, model.reader needs model.encoder ngrams.")
+    if model.shortlist != ModelSettings().shortlist:
+        raise InputError("model.shortlist needs model.reader and data.query_column.")
+    if model.selector_training and not model.reader:
+        raise InputError("model.selector_training is for a cascade, which model.reader makes.")
+    if "rationale_column" in data.model_fields_set and "rationale_loss" not in model.given():
+        logger.warning("A neural encoder learns from evidence only with model.rationale_loss.")

@@ -36,6 +36,16 @@ class Arguments(TrainingArguments):
         return {"true": True, "false": False}.get(str(value).lower(), value)
 
 
+def _training_keys(given: dict[str, Any], section: str) -> dict[str, Any]:
+    training = dict(given)
+    for key, value in training.items():
+        if key.endswith("_strategy") and value is False:  # YAML reads a bare `no` as false.
+            training[key] = "no"
+    if isinstance(training.get("resume_from_checkpoint"), bool):
+        training["resume_from_checkpoint"] = str(training["resume_from_checkpoint"]).lower()
+    return options_of(Arguments).parse(training, section).given()
+
+
 @dataclass
 class Recipe:
     data: DataSettings
@@ -44,25 +54,23 @@ class Recipe:
 
     @classmethod
     def parse(cls, sections: dict[str, Any]) -> "Recipe":
-        training = dict(sections["training"])
-        for key, value in training.items():
-            if key.endswith("_strategy") and value is False:  # YAML reads a bare `no` as false.
-                training[key] = "no"
-        if isinstance(training.get("resume_from_checkpoint"), bool):
-            training["resume_from_checkpoint"] = str(training["resume_from_checkpoint"]).lower()
-        return cls(
-            DataSettings.parse(sections["data"], "data"),
-            ModelSettings.parse(sections["model"], "model"),
-            options_of(Arguments).parse(training, "training").given(),
-        )
+        model = ModelSettings.parse(sections["model"], "model")
+        if model.selector_training:
+            keys = _training_keys(model.selector_training, "model.selector_training")
+            model.selector_training = {key: getattr(v, "value", v) for key, v in keys.items()}
+        data = DataSettings.parse(sections["data"], "data")
+        return cls(data, model, _training_keys(sections["training"], "training"))
 
     def resolved(self, config: Any, training: dict[str, Any]) -> dict[str, Any]:
         """A recipe that trains the same model again. `config` is that model's."""
-        model = self.model.given() if self.model.init_from else self.model.model_dump()
+        only_given = self.model.init_from or self.model.encoder == "ngrams"
+        model = self.model.given() if only_given else self.model.model_dump()
         if "per_label" in model:
             model["per_label"] = config.per_label
         for key in model.keys() & {"word_pooling", "sentence_pooling"}:
             model[key] = getattr(config, key)  # with every option spelt out
+        if config.shortlist and "sentence_pooling" in model:
+            model["sentence_pooling"] = {"k": config.sentence_pooling["k"]}  # all that n-grams take
         if config.sentence_pooler and "word_pooling" not in self.model.model_fields_set:
             model.pop("word_pooling", None)  # Naming one would replace the encoder's own.
         return {

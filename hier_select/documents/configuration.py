@@ -24,6 +24,9 @@ class HierSelectConfig(Config):
     vocab_size: int = 2
     unknown_id: int = 1
     num_ngrams: int = 0
+    num_question_slots: int = 1  # sets of n-gram weights: a shared one, and one a fixed question
+    questions: list[str] | None = None  # the training questions, if they are a fixed list
+    shortlist: int | None = None  # sentences that a cross-encoder in `reader` reads
     strict: bool = _MODEL.strict
     embedding_size: int = _MODEL.embedding_size
     hidden_size: int = _MODEL.hidden_size
@@ -51,6 +54,8 @@ class HierSelectConfig(Config):
     text_column: list[str] = field(default_factory=lambda: [str(_DATA.text_column)])
     label_column: Any = _DATA.label_column
     label_separator: str | None = _DATA.label_separator
+    query_column: str | None = None
+    rationale_column: str = _DATA.rationale_column
     hub_data: dict[str, str] | None = None
     data_fingerprint: str | None = None
     tokenizer_fingerprint: str | None = None
@@ -66,6 +71,11 @@ class HierSelectConfig(Config):
     @property
     def has_pretrained_layers(self) -> bool:
         return bool(self.backbone or self.reader)
+
+    @property
+    def has_votes(self) -> bool:
+        """A cascade's reader reads the selection as a whole, so no sentence has a vote."""
+        return not self.reader or bool(self.shortlist)
 
     def _refuse_conflicts(self) -> None:
         pooling, task = pooling_class(self.sentence_pooling), self.task_class
@@ -99,6 +109,16 @@ class HierSelectConfig(Config):
             raise InputError(
                 "With adaptive K, a label's count would depend on sentences outside the "
                 "rationale. A strict multi-label model needs model.sentence_pooling dmis."
+            )
+        if self.shortlist and self.strict:
+            raise InputError(
+                "model.reader with questions cannot be strict, since deleting a sentence lets "
+                "another into the shortlist. Remove one of them."
+            )
+        k = self.sentence_pooling.get("k")
+        if self.shortlist and not (isinstance(k, int) and k <= self.shortlist):
+            raise InputError(
+                "model.sentence_pooling.k must be a count, of at most model.shortlist."
             )
         if self.reader and (self.per_label or self.head != "linear" or not self.faithful):
             raise InputError("model.reader needs a faithful linear model without model.per_label.")

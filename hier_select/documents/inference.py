@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from .batch import HierSelectOutput
 from .data.columns import Example
-from .modeling import HierSelectForSequenceClassification, HierSelectOutput
-from .tokenizer import Encoded, HierSelectTokenizer
+from .encoding import Encoded
+from .modeling import HierSelectForSequenceClassification
+from .tokenizer import HierSelectTokenizer
 
 BATCH_CHARACTERS = 250_000
 BATCH_ROWS = 512
@@ -66,13 +68,19 @@ def example_batches(examples: Iterable[Example]) -> Iterator[list[Example]]:
     return batches(examples, lambda example: len(example.document.text))
 
 
-def flat_inputs(ids: Sequence[np.ndarray], lengths: Sequence[Sequence[int]]) -> dict[str, Tensor]:
-    """The model's ragged inputs, from each document's token ids and sentence lengths."""
-    return {
+def flat_inputs(
+    ids: Sequence[np.ndarray], lengths: Sequence[Sequence[int]], queries: Sequence[Any] = ()
+) -> dict[str, Tensor]:
+    """The model's ragged inputs, from each row's token ids, sentence lengths and question ids."""
+    inputs = {
         "input_ids": torch.from_numpy(np.concatenate(ids, dtype=np.int64)),
         "sentence_lengths": torch.from_numpy(np.concatenate(lengths, dtype=np.int64)),
         "document_lengths": torch.tensor([len(document) for document in lengths]),
     }
+    if queries and queries[0] is not None:
+        inputs["query_ids"] = torch.from_numpy(np.concatenate(queries, dtype=np.int64))
+        inputs["query_lengths"] = torch.tensor([len(query) for query in queries])
+    return inputs
 
 
 @torch.inference_mode()
@@ -82,7 +90,7 @@ def run(
     top_k: float | str | None = None,
 ) -> dict[str, np.ndarray]:
     """`HierSelectOutput`'s fields as arrays. A soft-pooling model ignores `top_k`."""
-    inputs = flat_inputs([d.ids for d in documents], [d.lengths for d in documents])
+    inputs = flat_inputs(*zip(*[(d.ids, d.lengths, d.query) for d in documents], strict=True))
     inputs = {name: tensor.to(model.device) for name, tensor in inputs.items()}
     output: HierSelectOutput = model(**inputs, top_k=top_k if model.config.faithful else None)
     return {name: tensor.float().cpu().numpy() for name, tensor in output.items()}

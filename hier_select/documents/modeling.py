@@ -1,12 +1,9 @@
 """The hierarchical document model."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-from transformers.utils import ModelOutput
 
 from ..errors import InputError
 from ..hub.model import Model
@@ -14,36 +11,14 @@ from ..nn import Ragged, build_pooling
 from ..nn.dropout import Dropout
 from ..nn.gru import BiGRU
 from ..nn.selection import is_all
+from .batch import Batch, HierSelectOutput
 from .cascade import Cascade
 from .configuration import HierSelectConfig
 from .encoders import ENCODERS
+from .encoders.questions import QuestionEncoder
+from .losses import evidence_loss
+from .questions import Asking, CrossEncoder, answer_linearly
 from .selection import ngram_scores, top, within_rationale
-
-
-@dataclass
-class HierSelectOutput(ModelOutput):
-    """S counts the batch's sentences and N its tokens, in order, without padding."""
-
-    loss: Tensor | None = None
-    logits: Tensor | None = None  # [B, labels]
-    sentence_weights: Tensor | None = None  # [S], or [S, labels] with per-label selection
-    sentence_scores: Tensor | None = None  # likewise
-    votes: Tensor | None = None  # [S, labels]
-    word_weights: Tensor | None = None  # [N]; an n-gram model has none
-
-
-def _regroup(ids: Tensor, mask: Tensor | None, numbers: Tensor | None) -> tuple[Tensor, ...]:
-    """Padded rows -> tokens end to end, tokens a sentence, sentences a document."""
-    if numbers is None:
-        raise InputError("token_type_ids are missing: they say which sentence each token is in.")
-    real = torch.ones_like(ids, dtype=torch.bool) if mask is None else mask.bool()
-    stride = ids.shape[1] + numbers.max()
-    rows = torch.arange(len(ids), device=ids.device).unsqueeze(1)
-    keys, tokens = (rows * stride + numbers)[real].unique_consecutive(return_counts=True)
-    sentences = torch.bincount(keys // stride, minlength=len(ids))
-    if not sentences.all():
-        raise InputError("A row's attention_mask is all zeros. Each row needs a token.")
-    return ids[real], tokens, sentences
 
 
 class HierSelectForSequenceClassification(Model):
@@ -61,19 +36,24 @@ class HierSelectForSequenceClassification(Model):
 
     def __init__(self, config: HierSelectConfig) -> None:
         super().__init__(config)
-        self.encoder: Any = ENCODERS[config.encoder](config)
+        kind = ENCODERS[config.encoder]
+        self.linear_questions = kind.votes_itself and bool(config.query_column)
+        self.encoder: Any = (QuestionEncoder if self.linear_questions else kind)(config)
         self.pools_votes = config.faithful or config.head == "mixture"
         if self.encoder.votes_itself:
             self.pooling: Any = build_pooling(config.sentence_pooling, 1)
         else:
             self._add_neural_layers(config)
-        self.reader = Cascade(config) if config.reader else None
+        self.reader: Any = None
+        if config.reader:
+            self.reader = CrossEncoder(config) if config.shortlist else Cascade(config)
         self.post_init()
         self.apply_freezing()
 
     def _add_neural_layers(self, config: HierSelectConfig) -> None:
         width = self.encoder.width
         self.dropout = Dropout(0.1 if self.encoder.pretrained else config.dropout)
+        self.asking = Asking(width) if config.query_column else None
         self.context = None if config.strict else BiGRU(width, config.hidden_size, config.triton)
         keys = width if config.strict else 2 * config.hidden_size
         self.pooling = build_pooling(config.sentence_pooling, keys)
@@ -106,11 +86,11 @@ class HierSelectForSequenceClassification(Model):
     def train(self, mode: bool = True) -> "HierSelectForSequenceClassification":
         super().train(mode)
         if self.reader:  # The reader learns from the very selections that it will be given.
-            for module in (self.encoder, self.dropout, self.pooling):
-                module.eval()
+            for module in self.children():
+                module.train(mode and module is self.reader)
         return self
 
-    def _logits(self, outputs: Tensor) -> Tensor:
+    def to_logits(self, outputs: Tensor) -> Tensor:
         """A head's outputs in the task's units."""
         config = self.config
         return config.task_class.to_logits(outputs.float(), config.target_mean, config.target_scale)
@@ -134,7 +114,7 @@ class HierSelectForSequenceClassification(Model):
     def _neural_votes(self, vectors: Tensor, documents: Ragged) -> tuple[Tensor, Tensor, Tensor]:
         """Votes, scores and weights. Each sentence votes by itself; the context only ranks it."""
         keys = vectors if self.context is None else self.context(vectors, documents)
-        votes = self._logits(self.head(vectors))
+        votes = self.to_logits(self.head(vectors))
         if not self.config.per_label:
             _, weights, scores = self.pooling(votes, documents, keys)
             return votes, scores, weights
@@ -143,13 +123,11 @@ class HierSelectForSequenceClassification(Model):
             scores = self.pooling.scorer(keys).unsqueeze(1) + self.label_scorer(keys) + votes
         return votes, scores.float(), self._select(votes, scores, documents)
 
-    def _ngram_votes(
-        self, ids: Tensor, sentences: Ragged, documents: Ragged
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _ngram_votes(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Votes, scores and weights."""
-        config, encoder = self.config, self.encoder
+        config, encoder, documents = self.config, self.encoder, batch.documents
         in_context = not (config.strict or config.per_label)
-        evidence = encoder.evidence(ids, sentences, documents if in_context else None)
+        evidence = encoder.evidence(batch.ids, batch.sentences, documents if in_context else None)
         votes = evidence.sentences + encoder.bias
         if config.per_label:
             scores = votes.detach()
@@ -179,9 +157,9 @@ class HierSelectForSequenceClassification(Model):
         """As in HAN: states that have seen the whole document are pooled, then classified."""
         assert self.context is not None
         states = self.context(vectors, documents)
-        votes = self._logits(self.head(states))
+        votes = self.to_logits(self.head(states))
         pooled, weights, scores = self.pooling(states, documents)
-        logits = self._logits(self.head(self.dropout(pooled)))
+        logits = self.to_logits(self.head(self.dropout(pooled)))
         return HierSelectOutput(None, logits, weights, scores, votes)
 
     def forward(
@@ -199,55 +177,61 @@ class HierSelectForSequenceClassification(Model):
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
         return_dict: bool | None = None,
+        query_ids: Tensor | None = None,
+        query_lengths: Tensor | None = None,
     ) -> HierSelectOutput:
         """Takes the tokenizer's padded rows, or flat `input_ids` with both kinds of lengths.
 
         In a faithful model `top_k` (a count, a share or "all") or `selection` (a mask over the
-        batch's sentences) replaces the pooling's choice. `marked` supervises the scorer: for each
-        sentence 1 if it holds a gold span, 0 if not, -1 if its document has no gold. The last
-        four arguments exist because wrappers such as peft's always pass them.
+        batch's sentences) replaces the pooling's choice. `marked` supervises the scorer, as
+        losses.py says. Flat inputs give their questions in the last two arguments. The four before
+        those exist because wrappers such as peft's always pass them.
         """
         if inputs_embeds is not None or output_attentions or output_hidden_states:
             raise InputError("This model takes input_ids, and has no attentions or hidden states.")
         if not self.config.faithful and (top_k is not None or selection is not None):
             raise InputError("Only a faithful model takes top_k or selection.")
         if sentence_lengths is None or document_lengths is None:
-            regrouped = _regroup(input_ids, attention_mask, token_type_ids)
-            input_ids, sentence_lengths, document_lengths = regrouped
-        sentences = Ragged(sentence_lengths, len(input_ids))
-        documents = Ragged(document_lengths, len(sentence_lengths))
-
-        output: Any
-        if self.encoder.votes_itself:
-            voted = self._ngram_votes(input_ids, sentences, documents)
-            output, word_weights = self._pool_votes(voted, documents, top_k, selection), None
+            with_queries = bool(self.config.query_column)
+            batch = Batch.of_padded(input_ids, attention_mask, token_type_ids, with_queries)
         else:
-            vectors, word_weights = self.encoder(input_ids, sentences)
-            vectors = self.dropout(vectors)
-            if self.pools_votes:
-                voted = self._neural_votes(vectors, documents)
-                output = self._pool_votes(voted, documents, top_k, selection)
-            else:
-                output = self._pool_states(vectors, documents)
+            lengths = (sentence_lengths, document_lengths)
+            batch = Batch.of_flat(input_ids, *lengths, query_ids, query_lengths)
+        if self.config.query_column and batch.queries is None:
+            raise InputError("Each row needs a question. Give it to the tokenizer as text_pair.")
 
+        if self.linear_questions:
+            return answer_linearly(self, batch, labels, marked, top_k, selection)
+        output, word_weights = self._first_stage(batch, top_k, selection)
         logits, loss = output.logits, None
         if self.reader:
             chosen = output.sentence_weights > 0
-            read = self._logits(self.reader(input_ids, sentences, documents, chosen))
+            read = self.to_logits(self.reader(batch.ids, batch.sentences, batch.documents, chosen))
             logits = self.reader.combine(logits, read)
-            loss = None if labels is None else self._task_loss(read, labels)
+            loss = None if labels is None else self.task_loss(read, labels)
         elif labels is not None:
-            loss = self._loss(output, documents, labels, marked)
-        return HierSelectOutput(
-            loss,
-            logits,
-            output.sentence_weights,
-            output.sentence_scores,
-            output.votes,
-            word_weights,
-        )
+            loss = self._loss(output, batch.documents, labels, marked)
+        weights, scores = output.sentence_weights, output.sentence_scores
+        return HierSelectOutput(loss, logits, weights, scores, output.votes, word_weights)
 
-    def _task_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+    def _first_stage(
+        self, batch: Batch, top_k: float | str | None, selection: Tensor | None
+    ) -> tuple[Any, Tensor | None]:
+        """The output without a reader, and the word weights."""
+        documents = batch.documents
+        if self.encoder.votes_itself:
+            return self._pool_votes(self._ngram_votes(batch), documents, top_k, selection), None
+        if self.asking:
+            vectors, word_weights = self.asking(self.encoder, batch)
+        else:
+            vectors, word_weights = self.encoder(batch.ids, batch.sentences)
+        vectors = self.dropout(vectors)
+        if not self.pools_votes:
+            return self._pool_states(vectors, documents), word_weights
+        voted = self._neural_votes(vectors, documents)
+        return self._pool_votes(voted, documents, top_k, selection), word_weights
+
+    def task_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         weights = None
         if self.config.class_weights:
             weights = torch.tensor(self.config.class_weights).to(logits.device, non_blocking=True)
@@ -257,19 +241,10 @@ class HierSelectForSequenceClassification(Model):
     def _loss(
         self, output: Any, documents: Ragged, labels: Tensor, marked: Tensor | None
     ) -> Tensor:
-        loss = self._task_loss(output.logits, labels)
+        loss, scores = self.task_loss(output.logits, labels), output.sentence_scores
         if self.training and self.config.soft_loss and self.config.faithful:
-            soft = self._mix(output.votes, documents.softmax(output.sentence_scores), documents)
-            loss = loss + self.config.soft_loss * self._task_loss(soft, labels)
+            soft = self._mix(output.votes, documents.softmax(scores), documents)
+            loss = loss + self.config.soft_loss * self.task_loss(soft, labels)
         if self.training and self.config.rationale_loss and marked is not None:
-            loss = loss + self.config.rationale_loss * _scorer_loss(output.sentence_scores, marked)
+            loss = loss + self.config.rationale_loss * evidence_loss(scores, marked, documents)
         return loss
-
-
-def _scorer_loss(scores: Tensor, marked: Tensor) -> Tensor:
-    known = (marked >= 0).float()
-    best = scores.view(len(marked), -1).amax(1).float()
-    losses = functional.binary_cross_entropy_with_logits(
-        best, marked.clamp(min=0), reduction="none"
-    )
-    return (losses * known).sum() / known.sum().clamp(min=1)

@@ -13,6 +13,7 @@ from .lines import QUOTES, Span, inline_item_cuts, join_openers, layout_cuts
 Cell = str | Sequence[str]
 
 MAX_SENTENCE_CHARACTERS = 1000
+MAX_PASSAGE_CHARACTERS = 20_000  # of a line or a paragraph
 _WINDOW = 5000  # sentencex is superlinear on some input, so it never sees more at once
 
 _BREAK = re.compile(r"</?(?:br|p)\s{0,3}/?>", re.IGNORECASE)
@@ -20,12 +21,14 @@ _BREAK = re.compile(r"</?(?:br|p)\s{0,3}/?>", re.IGNORECASE)
 _BLANK = re.compile(r"[^\S\n ]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
 # sentencex keeps quoted and bracketed passages whole, however many sentences they hold.
 _QUOTE = re.compile(f"[{re.escape(QUOTES)}](?<!\\w['’](?=\\w))")
+_PASSAGE_ENDS = {"line": re.compile(r"\n"), "paragraph": re.compile(r"\n *\n")}
 
 
 class Document(NamedTuple):
     """The text cells of one row. A string is split into sentences; a list is taken as given."""
 
     cells: Sequence[Cell]
+    query: str | None = None  # the question that is asked of it; no part of `text`
 
     @classmethod
     def of(cls, given: "Cell | Document") -> "Document":
@@ -40,6 +43,11 @@ class Document(NamedTuple):
     def text(self) -> str:
         """What offsets point into: every part, joined by one newline."""
         return "\n".join(cell if isinstance(cell, str) else "\n".join(cell) for cell in self.cells)
+
+    @property
+    def key(self) -> tuple[str | tuple[str, ...], ...]:
+        """Equal for the rows that share a document, whatever they ask of it."""
+        return tuple(cell if isinstance(cell, str) else tuple(cell) for cell in self.cells)
 
     def check_length(self, row: object) -> None:
         size = len(self.text)
@@ -109,11 +117,17 @@ def _split(typed: str, text: str, language: str) -> list[Span]:
     return join_openers(text, typed, [span for span in spans if span[0] < span[1]])
 
 
-def _within_limit(text: str, spans: list[Span]) -> Iterator[Span]:
-    """The trimmed `spans`, in pieces of at most `MAX_SENTENCE_CHARACTERS`."""
+def _passages(text: str, unit: str) -> list[Span]:
+    """The lines or the paragraphs."""
+    cuts = [0, *(match.end() for match in _PASSAGE_ENDS[unit].finditer(text)), len(text)]
+    return [trim(text, start, end) for start, end in pairwise(cuts)]
+
+
+def _within_limit(text: str, spans: list[Span], most: int) -> Iterator[Span]:
+    """The trimmed `spans`, in pieces of at most `most` characters."""
     for start, end in spans:
-        while end - start > MAX_SENTENCE_CHARACTERS:
-            near = start + MAX_SENTENCE_CHARACTERS - 1
+        while end - start > most:
+            near = start + most - 1
             head, rest = cut(text, start, near + 1, near)
             yield head
             start = rest[0]
@@ -124,9 +138,16 @@ def _within_limit(text: str, spans: list[Span]) -> Iterator[Span]:
 
 
 def split_sentences(
-    document: Document, language: str = "en", backslash_escapes: bool = False
+    document: Document,
+    language: str = "en",
+    backslash_escapes: bool = False,
+    unit: str = "sentence",
 ) -> tuple[str, list[Span]]:
-    """The visible text and its sentences' spans. Every visible character is in exactly one."""
+    """The visible text and its sentences' spans. Every visible character is in exactly one.
+
+    With another `unit`, lines or paragraphs stand in for sentences.
+    """
+    most = MAX_SENTENCE_CHARACTERS if unit == "sentence" else MAX_PASSAGE_CHARACTERS
     texts: list[str] = []
     spans: list[Span] = []
     offset = 0
@@ -135,13 +156,16 @@ def split_sentences(
             text = visible(part, backslash_escapes)
             if not isinstance(cell, str):
                 found = [trim(text, 0, len(text))]
+            elif unit != "sentence":
+                found = _passages(text, unit)
             elif backslash_escapes:
                 # With a space before it, a closing quote would look like an opening one.
                 found = _split(part, visible(part.replace('\\"', '""'), True), language)
                 found = [trim(text, *span) for span in found]
             else:
                 found = _split(part, text, language)
-            spans += [(offset + start, offset + end) for start, end in _within_limit(text, found)]
+            pieces = _within_limit(text, found, most)
+            spans += [(offset + start, offset + end) for start, end in pieces]
             texts.append(text)
             offset += len(text) + 1
     return "\n".join(texts), spans

@@ -51,6 +51,7 @@ class Parquet(Writer):
             "probabilities": by_label,
             **dict.fromkeys(("faithful", "additive", "truncated", "strict"), pa.bool_()),
             "abstained": pa.bool_(),
+            "query": text,
             "warning": text,
             "rationale": sentences,
             "label_rationales": pa.map_(text, sentences),

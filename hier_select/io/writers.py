@@ -116,7 +116,9 @@ class JsonLines(Writer):
 
 def flat_record(record: Record) -> dict[str, Any]:
     """A record as one row of a table. The rationale is its sentences, one a line."""
-    row = {key: record[key] for key in ("id", "label", "score", "faithful")}
+    row = {
+        key: record[key] for key in ("id", "query", "label", "score", "faithful") if key in record
+    }
     if "rationale" in record:
         row["rationale"] = "\n".join(entry["text"] for entry in record["rationale"])
         row["spans"] = [[entry["start"], entry["end"]] for entry in record["rationale"]]

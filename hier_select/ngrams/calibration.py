@@ -100,6 +100,16 @@ def calibrate_values(margins: np.ndarray, targets: np.ndarray) -> Calibration:
     return Calibration(gain, shift, float(loss))
 
 
+def calibrate(
+    kind: str, margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
+) -> Calibration:
+    if kind == "classes":
+        return calibrate_classes(margins, targets, class_weights)
+    if kind == "labels":
+        return calibrate_labels(margins, targets, class_weights)
+    return calibrate_values(margins, targets)
+
+
 def best_threshold(logits: np.ndarray, targets: np.ndarray) -> float:
     """The probability from which giving a label yields the best micro F1."""
     if targets.sum() < _FEW_POSITIVES:

@@ -20,6 +20,7 @@ class Corpus:
     sentences: sparse.csr_array  # [sentences, n-grams]: whether the sentence holds the n-gram
     dense: np.ndarray  # [sentences, d]; d is 0 without sentence embeddings
     lengths: np.ndarray  # sentences a document, at least one
+    marks: np.ndarray | None = None  # [sentences, labels], as in evidence.py
 
     @classmethod
     def of(
@@ -29,16 +30,19 @@ class Corpus:
         document_lengths: np.ndarray,
         keys: np.ndarray,
         dense: np.ndarray | None = None,
+        marks: np.ndarray | None = None,
     ) -> "Corpus":
         if dense is None:
             dense = np.zeros((len(sentence_lengths), 0))
         sentences = sentence_matrix(ids, sentence_lengths, keys)
-        return cls(sentences, np.asarray(dense, np.float32), np.asarray(document_lengths, np.int64))
+        lengths = np.asarray(document_lengths, np.int64)
+        return cls(sentences, np.asarray(dense, np.float32), lengths, marks)
 
     def take(self, wanted: np.ndarray) -> "Corpus":
         """The documents where the mask `wanted` is true."""
         sentences = np.repeat(wanted, self.lengths)
-        return Corpus(self.sentences[sentences], self.dense[sentences], self.lengths[wanted])
+        marks = None if self.marks is None else self.marks[sentences]
+        return Corpus(self.sentences[sentences], self.dense[sentences], self.lengths[wanted], marks)
 
     @cached_property
     def documents(self) -> sparse.csr_array:
@@ -63,7 +67,10 @@ def _rows_by_stratum(strata: np.ndarray) -> list[np.ndarray]:
     return np.split(order, firsts[1:])
 
 
-def _fold_numbers(strata: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
+def fold_numbers(strata: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
+    units = len(strata) if groups is None else len(np.unique(groups))
+    if units < 2:
+        raise ValueError("Training needs at least two rows, and two groups if rows are grouped.")
     folds = np.empty(len(strata), np.int64)
     if groups is None:
         # Dealing out the sorted rows like cards gives every fold its share of each stratum.
@@ -86,10 +93,7 @@ def held_out_masks(
     strata: np.ndarray, groups: np.ndarray | None, seed: int
 ) -> Iterator[np.ndarray]:
     """Each fold's rows, until enough have been held out: a large corpus needs only one fold."""
-    units = len(strata) if groups is None else len(np.unique(groups))
-    if units < 2:
-        raise ValueError("Training needs at least two rows, and two groups if rows are grouped.")
-    folds = _fold_numbers(strata, groups, seed)
+    folds = fold_numbers(strata, groups, seed)
     for number in np.unique(folds):
         yield folds == number
         if (folds <= number).sum() >= ENOUGH_HELD_OUT_ROWS:

@@ -27,6 +27,19 @@ def owners_of(lengths: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
 
 
+def from_subwords(
+    ids: np.ndarray, sentence_lengths: np.ndarray, wrapping: list[int], unknown_id: int
+) -> np.ndarray:
+    """A pretrained tokenizer's ids as words' ids. Special tokens become unknown words."""
+    starts, (before, after) = starts_of(sentence_lengths), wrapping
+    shifted = np.where(ids == unknown_id, UNKNOWN_ID, ids + UNKNOWN_ID + 1)
+    for place in range(before):
+        shifted[starts[:-1] + place] = UNKNOWN_ID
+    for place in range(after):
+        shifted[starts[1:] - 1 - place] = UNKNOWN_ID
+    return shifted
+
+
 def ngram_keys(ids: np.ndarray, sentence_lengths: np.ndarray) -> np.ndarray:
     """[MAX_ORDER, tokens]: the keys of the 1-, 2- and 3-gram that start at each token.
 

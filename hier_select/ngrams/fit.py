@@ -3,7 +3,8 @@
 Each takes every sentence's word `ids` end to end, the tokens in each sentence, and the sentences
 in each document. `dense` is an optional [sentences, d] matrix of unit vectors. Rows that share a
 value in `groups` stay on one side of every fold. `k` is a count of sentences or, as a float, a
-share. `prior` is a saved model to go on from.
+share. `prior` is a saved model to go on from. `marks` is [sentences, labels], as in evidence.py;
+for values it has a column for the low ones and a column for the high ones.
 """
 
 from collections.abc import Sequence
@@ -68,6 +69,7 @@ def fit_classes(
     class_weights: np.ndarray | None = None,
     groups: np.ndarray | None = None,
     prior: Prior | None = None,
+    marks: np.ndarray | None = None,
 ) -> Fitted:
     """One class a document. `targets` holds class numbers, each below `classes`."""
     classes = classes or int(targets.max()) + 1
@@ -75,7 +77,7 @@ def fit_classes(
         class_weights = np.ones(classes)
     masks = list(held_out_masks(targets, groups, seed))
     keys, prior = _keys(ids, sentence_lengths, classes, prior)
-    corpus = Corpus.of(ids, sentence_lengths, document_lengths, keys, dense)
+    corpus = Corpus.of(ids, sentence_lengths, document_lengths, keys, dense, marks)
     problem = Problem("classes", strict, k, keys, class_weights, seed, prior)
     one_hot = targets[:, None] == np.arange(classes)
     weightings = _candidates([MIXED, WORDS, PHRASES], dense)
@@ -94,11 +96,12 @@ def fit_values(
     dense: np.ndarray | None = None,
     groups: np.ndarray | None = None,
     prior: Prior | None = None,
+    marks: np.ndarray | None = None,
 ) -> Fitted:
     """One number a document. Votes and logits have one column, in the units of `targets`."""
     masks = list(held_out_masks(targets, groups, seed))
     keys, prior = _keys(ids, sentence_lengths, 1, prior)
-    corpus = Corpus.of(ids, sentence_lengths, document_lengths, keys, dense)
+    corpus = Corpus.of(ids, sentence_lengths, document_lengths, keys, dense, marks)
     problem = Problem("values", strict, k, keys, np.ones(1), seed, prior)
     mean, deviation = float(targets.mean()), float(targets.std()) or 1.0
     standardised = (targets[:, None] - mean) / deviation
@@ -123,6 +126,7 @@ def fit_labels(
     class_weights: np.ndarray | None = None,
     groups: np.ndarray | None = None,
     prior: Prior | None = None,
+    marks: np.ndarray | None = None,
 ) -> Fitted:
     """Any number of labels a document, always strict. `targets` is [documents, labels] of 0 or 1.
 
@@ -134,7 +138,7 @@ def fit_labels(
         class_weights = np.ones(labels)
     masks = list(held_out_masks(_rarest_labels(targets), groups, seed))
     keys, prior = _keys(ids, sentence_lengths, labels, prior)
-    corpus = Corpus.of(ids, sentence_lengths, document_lengths, keys, dense)
+    corpus = Corpus.of(ids, sentence_lengths, document_lengths, keys, dense, marks)
     problem = Problem("labels", True, k, keys, class_weights, seed, prior)
     return search(problem, _candidates([CUES], dense), corpus, targets, masks)
 

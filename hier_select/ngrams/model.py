@@ -87,7 +87,7 @@ def context_scores(
     return np.take_along_axis(evidence, winners[:, None], axis=1)
 
 
-def _best_rows(scores: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def best_rows(scores: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The sorted numbers of each document's best sentences, as many as `counts` says."""
     starts = starts_of(lengths)[:-1]
     if counts.max() > _FEW_SENTENCES:
@@ -109,7 +109,7 @@ def _best_rows(scores: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> n
 def top_k_averager(scores: np.ndarray, lengths: np.ndarray, k: float) -> sparse.csr_array:
     """[documents, sentences]: averages each document's k best sentences. Ties go to the first."""
     counts = np.minimum(lengths, count_of(k, lengths))
-    selected = _best_rows(scores, lengths, counts).astype(np.int32)
+    selected = best_rows(scores, lengths, counts).astype(np.int32)
     shares = np.repeat(1 / counts, counts).astype(np.float32)
     row_starts = starts_of(counts).astype(np.int32)
     return sparse.csr_array((shares, selected, row_starts), (len(lengths), len(scores)))

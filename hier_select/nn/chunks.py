@@ -13,6 +13,19 @@ from .ragged import Ragged
 Step = Callable[[Tensor, Ragged], tuple[Tensor, ...]]
 
 
+def distinct(ids: Tensor, sequences: Ragged) -> tuple[Tensor, Ragged, Tensor]:
+    """The sequences without their repeats, and for each given one its number among those."""
+    numbers: dict[bytes, int] = {}
+    kept: list[Tensor] = []
+    places = []
+    for row in ids.cpu().split(sequences.lengths.tolist()):
+        places.append(numbers.setdefault(row.numpy().tobytes(), len(kept)))
+        if places[-1] == len(kept):
+            kept.append(row)
+    lengths = torch.tensor([len(row) for row in kept], device=ids.device)
+    return torch.cat(kept).to(ids.device), Ragged(lengths), torch.tensor(places, device=ids.device)
+
+
 def in_chunks(step: Step, ids: Tensor, sequences: Ragged, most: int) -> tuple[Tensor, ...]:
     """`step(ids, sequences)`, with the activations of at most `most` tokens alive at a time.
 

@@ -1,16 +1,20 @@
 """From examples to records, through a model and its tokenizer."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from ..documents.data.columns import Example
+from ..documents.encoding import Encoded
 from ..documents.inference import example_batches, logits_of
 from ..documents.modeling import HierSelectForSequenceClassification as Classifier
-from ..documents.tokenizer import Encoded, HierSelectTokenizer
+from ..documents.sentences import Document
+from ..documents.tokenizer import HierSelectTokenizer
 from ..errors import InputError
 from ..nn.pooling import pooling_class
 from ..nn.selection import count_or_share, is_all
@@ -20,6 +24,10 @@ from .words import heaviest, shares_of_votes, whole_words
 
 Entry = dict[str, Any]  # one sentence of a record
 MOSTLY = 0.5
+NEW_QUESTION = (
+    "The model learnt a fixed list of questions, and never saw this one, so its answer is a guess."
+)
+logger = logging.getLogger(__name__)
 
 
 class Place(NamedTuple):
@@ -42,6 +50,7 @@ class Explainer:
     def __post_init__(self) -> None:
         self.config = self.model.config
         self.task = self.config.labels
+        self._has_warned = False
         self.top_k = None if self.top_k is None else count_or_share(self.top_k)
         if self.min_score is not None and not (self.task.has_classes and 0 <= self.min_score <= 1):
             raise InputError("min_score is a probability from 0 to 1, and regression has none.")
@@ -61,6 +70,11 @@ class Explainer:
         self, examples: Sequence[Example], encoded: Sequence[Encoded] | None = None
     ) -> list[Reading]:
         encoded = encoded or self.encode(examples)
+        for example, document in zip(examples, encoded, strict=True):
+            if not self._has_warned and self._is_new_question(document):
+                self._has_warned = True
+                query = example.document.query
+                logger.warning("Row %s asks %.200r. %s", example.id, query, NEW_QUESTION)
         return list(read(self.model, self.task, examples, encoded, self.top_k))
 
     @property
@@ -69,14 +83,18 @@ class Explainer:
         chooses_again = self.config.strict and self.config.per_label
         return self.top_k if chooses_again and isinstance(self.top_k, int) else "all"
 
-    def logits_given(self, documents: list[list[str]], top_k: float | str | None) -> np.ndarray:
-        """The logits of documents that are lists of sentences."""
+    def logits_given(
+        self, sentences: list[list[str]], examples: Sequence[Example], top_k: float | str | None
+    ) -> np.ndarray:
+        """Each example's logits when these sentences are its whole document."""
+        pairs = zip(sentences, examples, strict=True)
+        documents = [Document([given], example.document.query) for given, example in pairs]
         return logits_of(self.model, self.tokenizer.encode_documents(documents), top_k)
 
     def _polarity(self, votes: np.ndarray) -> list[float | None]:
         """Each vote's class distribution, times weights spaced evenly over [-1, 1]."""
         scale = self.task.polarity_scale
-        if scale is None or self.config.reader or not len(votes):
+        if scale is None or not self.config.has_votes or not len(votes):
             return [None] * len(votes)
         return list((softmax(votes, axis=1) @ scale).tolist())
 
@@ -91,7 +109,7 @@ class Explainer:
         weights = np.concatenate([reading.weights for reading in readings])[mask]
         scores = np.concatenate([reading.scores for reading in readings])[mask]
         votes = np.concatenate([reading.votes for reading in readings])[mask]
-        has_votes, names = not self.config.reader, self.task.names
+        has_votes, names = self.config.has_votes, self.task.names
         grouped: list[list[Entry]] = [[] for _ in readings]
         columns = (places, weights.tolist(), scores.tolist(), votes.tolist(), self._polarity(votes))
         for (number, index), weight, score, vote, polarity in zip(*columns, strict=True):
@@ -122,7 +140,10 @@ class Explainer:
         if self.model.encoder.votes_itself:
             lengths = np.array([len(ids) for ids in values])
             labels = np.array([label for _, _, label in places])
-            parts = self.model.encoder.token_votes(np.concatenate(values), lengths, labels)
+            questions = [reading.encoded.query for reading, _, _ in places]
+            parts = self.model.encoder.token_votes(
+                np.concatenate(values), lengths, labels, questions
+            )
             values = np.split(parts, lengths.cumsum()[:-1])
         before, after = map(len, self.tokenizer.wrapping)
         return [tokens[before : len(tokens) - after] for tokens in values]
@@ -173,11 +194,26 @@ class Explainer:
         self._add_words(places)
         return found
 
+    @cached_property
+    def _known_questions(self) -> set[bytes]:
+        ids = map(self.tokenizer.text_encoder.question_ids, self.config.questions or [])
+        return {question.tobytes() for question in ids}
+
+    def _is_new_question(self, document: Encoded) -> bool:
+        """Whether a model of a fixed list of questions was asked another one."""
+        known = self._known_questions
+        return bool(known) and document.query is not None and document.query.tobytes() not in known
+
     def _warnings(self, readings: Sequence[Reading]) -> list[str | None]:
         warnings: list[str | None] = []
-        for share in self.tokenizer.unknown_shares([reading.encoded for reading in readings]):
-            mostly_unknown = f"{share:.0%} of this text's words are unknown to the model."
-            warnings.append(mostly_unknown if share > MOSTLY else None)
+        shares = self.tokenizer.text_encoder.unknown_shares([r.encoded for r in readings])
+        for reading, share in zip(readings, shares, strict=True):
+            found = []
+            if self._is_new_question(reading.encoded):
+                found.append(NEW_QUESTION)
+            if share > MOSTLY:
+                found.append(f"{share:.0%} of this text's words are unknown to the model.")
+            warnings.append(" ".join(found) or None)
         return warnings
 
     def records(self, readings: Sequence[Reading], unselected: bool = False) -> list[Record]:
@@ -187,7 +223,7 @@ class Explainer:
             "faithful": faithful,
             # A share of the sentences would change if one were deleted.
             "strict": config.strict and (not isinstance(self.top_k, float) or is_all(self.top_k)),
-            "additive": faithful and config.head == "linear" and not config.reader,
+            "additive": faithful and config.head == "linear" and config.has_votes,
             # An overlong sentence is split and an overlong document refused, so none is cut.
             "truncated": False,
         }
@@ -195,7 +231,10 @@ class Explainer:
         records = []
         columns = (readings, answers, self._rationales(readings), self._warnings(readings))
         for reading, answer, rationales, warning in zip(*columns, strict=True):
-            record = Record(id=reading.example.id, **answer, **about_the_model, **rationales)
+            record = Record(id=reading.example.id)
+            if config.query_column:
+                record["query"] = reading.example.document.query
+            record.update(**answer, **about_the_model, **rationales)
             record.text, record.example = reading.encoded.visible, reading.example
             if self.min_score is not None:
                 record["abstained"] = record["score"] < self.min_score

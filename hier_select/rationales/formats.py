@@ -23,6 +23,8 @@ def terminal_text(record: Record, colour: bool) -> str:
     lines = [f"{styled(record['id'], _DIM)}  {styled(shown_label(record['label']), _BOLD)}{score}"]
     if record.get("abstained"):
         lines[0] += "  abstained"
+    if "query" in record:
+        lines.append(f"  {styled(record['query'], _DIM)}")
     if record.get("warning"):
         lines.append(f"  {record['warning']}")
     for entry in record["rationale"]:
@@ -58,7 +60,8 @@ class Eraser(Writer):
     def _probabilities(self, records: Sequence[Record], part: str, top_k: Any) -> list[Any]:
         """Each record's probabilities when the model is given only one part of its sentences."""
         documents = [[entry["text"] for entry in record[part]] for record in records]
-        answers = self.task.answers(self.model.logits_given(documents, top_k))
+        examples = [record.example for record in records]
+        answers = self.task.answers(self.model.logits_given(documents, examples, top_k))
         return [answer["probabilities"] for answer in answers]
 
     def _rationale(self, record: Record) -> dict[str, Any]:

@@ -22,8 +22,9 @@ class RationalePipeline(Pipeline):
     """A string gives one record. A list, a Series or a table gives one for each row.
 
     An item is a string, a list of sentences taken as given, or a dict with the model's text
-    columns and perhaps an `id`. The options are those of `hier_select.predict` that choose
-    sentences: `top_k`, `all_sentences`, `unselected` and `min_score`. Threads may share one.
+    columns, perhaps an `id`, and a `query` if the model takes questions. The options are those of
+    `hier_select.predict` that choose sentences:
+    `top_k`, `all_sentences`, `unselected` and `min_score`. Threads may share one.
     """
 
     _load_processor = _load_image_processor = _load_feature_extractor = False

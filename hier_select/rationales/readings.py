@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..documents.data.columns import Example
+from ..documents.encoding import Encoded
 from ..documents.inference import run
-from ..documents.tokenizer import Encoded
 from ..nn.pooling import pooling_class
 from ..nn.ragged import count_of
 from ..nn.selection import count_or_share
@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     votes: np.ndarray  # [S, labels]
     word_weights: np.ndarray | None  # [tokens]; an n-gram model has none
     by_label: dict[int, np.ndarray]  # with per-label selection, each predicted label's weights
+    label_scores: np.ndarray | None  # [S, labels], with per-label selection
 
     def sentences(self, mask: np.ndarray) -> list[str]:
         """The masked sentences' texts, as a user would give them back."""
@@ -55,8 +56,9 @@ def read(
         rows = slice(sentence, sentence + len(document.spans))  # not an empty text's stand-in
         logits = output["logits"][i]
         weights, scores = output["sentence_weights"][rows], output["sentence_scores"][rows]
-        by_label = {}
+        by_label, label_scores = {}, None
         if config.per_label:
+            label_scores = scores
             predicted = np.flatnonzero(decisions[i]).tolist() or [int(logits.argmax())]
             by_label = {label: weights[:, label] for label in predicted}
             weights, scores = weights[:, predicted].mean(1), scores[:, predicted].max(1)
@@ -71,6 +73,7 @@ def read(
             votes=output["votes"][rows],
             word_weights=None if words is None else words[token : token + len(document.ids)],
             by_label=by_label,
+            label_scores=label_scores,
         )
         sentence += len(document.lengths)
         token += len(document.ids)

@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 
 from ..documents.sentences import visible
 from .agreement import Tokens, document_agreement, with_iou_f1
+from .evidence import EvidenceRanking
 from .explainer import Explainer
 from .readings import Reading
 
@@ -41,6 +42,7 @@ class Scoreboard:
         self.explainer = explainer
         self.task = explainer.task
         self.independent = independent
+        self._evidence = EvidenceRanking(self.task)
         self._random = np.random.default_rng(0)
         self._seen: dict[str, dict[str, list[float]]] = {
             way: defaultdict(list) for way in ("model", *baselines)
@@ -64,12 +66,12 @@ class Scoreboard:
         """Gives the model each rationale alone, and then the document without it."""
         task, seen, logits_given = self.task, self._seen[way], self.explainer.logits_given
         whole = np.stack([case.reading.logits for case in cases])
-        alone = whole
+        alone, examples = whole, [case.reading.example for case in cases]
         if way != "all":
             rationales = [case.reading.sentences(case.mask) for case in cases]
-            alone = logits_given(rationales, self.explainer.give_back_k)
+            alone = logits_given(rationales, examples, self.explainer.give_back_k)
         others = [case.reading.sentences(~case.mask) for case in cases]
-        without = logits_given(others, self.explainer.top_k)
+        without = logits_given(others, examples, self.explainer.top_k)
         full, kept, rest = map(task.probabilities, (whole, alone, without))
         if not task.has_classes:
             seen["sufficiency"] += np.abs(full - kept)[:, 0].tolist()
@@ -99,6 +101,7 @@ class Scoreboard:
             self._seen[way]["independent_agreement"].append(guess == ours)
 
     def add(self, readings: Sequence[Reading]) -> None:
+        self._evidence.add(readings)
         tokens = [Tokens(reading.encoded.visible) for reading in readings]
         for way, seen in self._seen.items():
             cases = []
@@ -120,11 +123,13 @@ class Scoreboard:
                 self._second_opinion(way, cases)
 
     def result(self) -> dict[str, Any]:
-        means = {
+        means: dict[str, dict[str, Any]] = {
             way: with_iou_f1({name: float(np.mean(values)) for name, values in seen.items()})
             for way, seen in self._seen.items()
         }
         for name in ("auprc", "average_precision"):
             means.get("all", {}).pop(name, None)  # Taking everything ranks nothing.
+        for way, figures in self._evidence.result().items():
+            means.setdefault(way, {}).update(figures)
         with_gold = len(self._seen["model"].get("token_f1", []))
         return {**means.pop("model"), "rows_with_gold": with_gold, "baselines": means}

@@ -20,7 +20,7 @@ def whole_words(
     tokenizer: HierSelectTokenizer, sentences: list[str], values: list[np.ndarray]
 ) -> Words:
     """`values` has a number for each token of each sentence, without the special tokens."""
-    spans = tokenizer.token_words(sentences)
+    spans = tokenizer.text_encoder.token_words(sentences)
     owners = np.repeat(np.arange(len(sentences)), [len(tokens) for tokens in values])
     in_word = spans[:, 0] < spans[:, 1]
     _, first_token, word = np.unique(spans[in_word, 0], return_index=True, return_inverse=True)

@@ -11,6 +11,7 @@ import hier_select
 from examples.generate_reviews import reviews
 from hier_select.config.recipe import read_sections
 from hier_select.documents.data.public_sets import load_from_hub
+from recipes.prepare_data import READERS
 
 from ..bags.test_models import easy, write
 from ..models import ROOT, tiny_encoder
@@ -19,7 +20,10 @@ RECIPES = {
     path.relative_to(ROOT / "recipes").as_posix(): path for path in ROOT.glob("recipes/**/*.yaml")
 }
 BAG_RECIPES = sorted(name for name in RECIPES if name.startswith("bags/"))
-DOCUMENT_RECIPES = sorted(name for name in RECIPES if not name.startswith(("bags/", "accelerate/")))
+# test_evidence_recipes.py has the recipes whose data users prepare themselves.
+DOCUMENT_RECIPES = sorted(
+    name for name in RECIPES if name.split("/")[0] not in ("bags", "accelerate", *READERS)
+)
 STARS = ["1 star", "2 star", "3 stars", "4 stars", "5 stars"]
 
 

@@ -47,7 +47,8 @@ class Corpus:
                 labels.append(example.label)
                 groups.append(example.group)
                 # As JSON, since a cell is a string or a list, and may hold lone surrogates.
-                yield {"content": json.dumps([example.document.cells, example.gold])}
+                content = [*example.document, example.gold, example.label_gold]
+                yield {"content": json.dumps(content)}
 
         stored = map_from_disk(rows(), pa.schema({"content": pa.large_string()}), file)
         return cls(stored, list(range(len(ids))), ids, labels, groups)
@@ -59,9 +60,10 @@ class Corpus:
         for first in range(0, len(self), _BLOCK_ROWS):
             block = self.stored[self.places[first : first + _BLOCK_ROWS]]["content"]
             for row, content in enumerate(block, first):
-                cells, gold = json.loads(content)
+                cells, query, gold, label_gold = json.loads(content)
                 spans = [(start, end) for start, end in gold] if gold else None
-                yield Example(self.ids[row], Document(cells), self.labels[row], spans)
+                document, label = Document(cells, query), self.labels[row]
+                yield Example(self.ids[row], document, label, spans, label_gold=label_gold)
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Corpus":
         columns: dict[str, Any] = {
@@ -74,9 +76,25 @@ class Corpus:
         """The rows that `Dataset.shuffle(seed).select(range(size))` would give."""
         return self.take(np.random.default_rng(seed).permutation(len(self))[:size])
 
+    def has_gold_by_label(self) -> bool:
+        return any(row.label_gold for row in self)
+
+    def texts(self) -> Iterator[str]:
+        """What a vocabulary is made from. A document that questions share counts once."""
+        seen: set[int] = set()
+        for row in self:
+            text, query = row.document.text, row.document.query
+            if query is None or hash(text) not in seen:
+                yield text
+            if query is not None:
+                seen.add(hash(text))
+                yield query
+
     def fingerprint(self) -> str:
         """Checkpoints hold it, so its recipe must stay as it is."""
         digest = hashlib.sha256()
         for row in self:
             digest.update(ascii((row.document.cells, row.label, row.gold)).encode())
+            if row.document.query or row.label_gold:
+                digest.update(ascii((row.document.query, row.label_gold)).encode())
         return digest.hexdigest()

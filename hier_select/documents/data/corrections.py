@@ -5,32 +5,54 @@ from collections.abc import Iterator
 
 from ...errors import InputError
 from .columns import Columns, Example
+from .gold import for_labels
 from .source import Source
 
 logger = logging.getLogger(__name__)
+
+_Content = tuple[str, str | None]  # a row's text and its question
+
+
+def _content(row: Example) -> _Content:
+    return row.document.text, row.document.query
+
+
+def _with_evidence(row: Example, correction: Example) -> Example:
+    """A correction replaces the evidence that it names. The evidence for a lost label goes."""
+    if correction.gold and not correction.label_gold:
+        return row._replace(gold=correction.gold, label_gold=None)
+    if not (row.label_gold or correction.label_gold):
+        return row
+    by_label = for_labels({**(row.label_gold or {}), **(correction.label_gold or {})}, row.label)
+    gold = [span for spans in by_label.values() for span in spans]
+    return row._replace(gold=gold or None, label_gold=by_label or None)
 
 
 class Corrections:
     """Pass every split through `amend`. `others` then gives the corrections that matched no row."""
 
-    def __init__(self, path: str | None, with_gold: bool) -> None:
+    def __init__(self, path: str | None, of_data: Columns) -> None:
         self.path = path
-        columns = Columns(rationale="rationales" if with_gold else None)
+        columns = Columns(
+            rationale=of_data.rationale and "rationales", query=of_data.query and "query"
+        )
         rows = Source(path, columns).examples("train", labelled=True) if path else ()
         # Of two corrections to one row, the later counts.
-        self.by_key = {(str(row.id), row.document.text): row for row in rows}
+        self.by_key = {(str(row.id), _content(row)): row for row in rows}
+        self.texts_by_id = {(name, content[0]) for name, content in self.by_key}
         self.ids = {name for name, _ in self.by_key}
-        self.texts = {text: (name, text) for name, text in self.by_key}
-        self.used: set[tuple[str, str]] = set()
+        self.contents = {content: (name, content) for name, content in self.by_key}
+        self.used: set[tuple[str, _Content]] = set()
 
-    def _key_of(self, row: Example) -> tuple[str, str] | None:
+    def _key_of(self, row: Example) -> tuple[str, _Content] | None:
         """A row without an id has only its number, which means nothing in another file."""
-        key = (str(row.id), row.document.text)
-        if key in self.by_key:
-            return key
+        name, content = str(row.id), _content(row)
+        if (name, content) in self.by_key:
+            return name, content
         if not row.has_id:
-            return self.texts.get(key[1])
-        if key[0] in self.ids:
+            return self.contents.get(content)
+        # The rows of one document may share its id, and differ in their questions.
+        if name in self.ids and (name, row.document.text) not in self.texts_by_id:
             raise InputError(
                 f"{self.path} corrects the id {row.id}, whose text differs from that row's in the "
                 "data. Restore the text, or give the correction another id."
@@ -43,7 +65,7 @@ class Corrections:
             return row
         self.used.add(key)
         correction = self.by_key[key]
-        return row._replace(label=correction.label, gold=correction.gold or row.gold)
+        return _with_evidence(row._replace(label=correction.label), correction)
 
     def others(self) -> Iterator[Example]:
         rows = [row for key, row in self.by_key.items() if key not in self.used]
@@ -54,4 +76,4 @@ class Corrections:
         yield from rows
 
     def holds(self, row: Example) -> bool:
-        return row.document.text in self.texts
+        return _content(row) in self.contents

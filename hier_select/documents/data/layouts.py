@@ -139,7 +139,7 @@ def eraser_file(path: Path, request: Request) -> Iterator[Row]:
                     f"{where} has evidence outside the {len(tokens)} tokens of {name}."
                 )
             gold.append((starts[first], tokens[last - 1][1] if first < last else starts[first]))
-        names_of_row = {"id": row["annotation_id"], "doc_id": name}
+        names_of_row = {"id": row["annotation_id"], "doc_id": name, "query": row.get("query")}
         yield (
             where,
             {**names_of_row, "text": sentences, "label": row["classification"], "gold": gold},

@@ -75,8 +75,12 @@ def file_rows(path: Path, columns: Columns, request: Request) -> Iterator[Row]:
     if (rows := _layout_rows(path, columns, request)) is not None:
         # These layouts have no column names of their own, so they answer to any.
         names = {"text": columns.text[0], "label": columns.labels[0], "gold": columns.rationale}
+        questions = set()
         for where, row in rows:
+            questions.add(row.get("query"))
             yield where, {column_key(names.get(key) or key): cell for key, cell in row.items()}
+        if len(questions) > 1 and not columns.query:
+            logger.warning("The questions in %s are not used without data.query_column.", path)
     elif path.suffix.lower() in UNTYPED_SUFFIXES:
         yield from _with_sentence_lists(read_table(path, request), columns, path)
     elif path.suffix.lower() == ".parquet":  # It may be a public set, under that set's names.

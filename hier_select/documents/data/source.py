@@ -42,6 +42,7 @@ class Source:
             settings.label_separator,
             settings.rationale_column if with_gold else None,
             settings.group_column,
+            settings.query_column,
         )
         hub = {key: getattr(settings, key) for key in HUB_KEYS if getattr(settings, key)}
         return cls(settings.path if dataset is None else dataset, columns, settings.encoding, hub)
@@ -54,16 +55,21 @@ class Source:
         text_column: str | Sequence[str] | None = None,
         label_column: str | Sequence[str] | None = None,
         encoding: str = "utf-8",
+        query_column: str | None = None,
         **hub: str | None,
     ) -> "Source":
         """What is not named is as it was in training: the columns, and a Hub set's version."""
         for key in hub:
             if key not in HUB_KEYS:
-                raise unknown("option", key, ("text_column", "label_column", "encoding", *HUB_KEYS))
+                names = ("text_column", "label_column", "query_column", "encoding")
+                raise unknown("option", key, (*names, *HUB_KEYS))
+        if query_column and not config.query_column:
+            raise InputError("This model takes no questions. Train one with data.query_column.")
         columns = Columns(
             as_names(text_column or config.text_column),
             label_column or config.label_column,
             config.label_separator,
+            query=query_column or config.query_column,
         )
         remembered = dict(config.hub_data or {})
         same_set = isinstance(data, str) and remembered.pop("path", None) == data

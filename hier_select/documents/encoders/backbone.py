@@ -104,22 +104,26 @@ class Backbone(nn.Module):
             finally:
                 self._cache_file, self._cache_places = None, {}
 
-    def forward(self, ids: Tensor, sequences: Ragged) -> Tensor:
+    def forward(self, ids: Tensor, sequences: Ragged, types: Tensor | None = None) -> Tensor:
+        """`types` mark the second text of a pair, for a model that was trained with them."""
         sizes = sequences.lengths.tolist()
         if self._cache_file:
             return self._from_cache(ids, sizes, self._cache_file)
-        return torch.cat(self._encode(list(ids.split(sizes))))
+        if getattr(self.model.config, "type_vocab_size", 0) < 2:
+            types = None
+        return torch.cat(self._encode(list(ids.split(sizes)), types))
 
     def _recomputes(self) -> bool:
         return any(getattr(part, "gradient_checkpointing", False) for part in self.model.modules())
 
-    def _encode(self, rows: list[Tensor]) -> list[Tensor]:
+    def _encode(self, rows: list[Tensor], types: Tensor | None = None) -> list[Tensor]:
         ids, sizes = torch.cat(rows), [len(row) for row in rows]
         # One lookup for all groups: each one costs a dense gradient of the whole table.
         embedded = self.model.get_input_embeddings()(ids).split(sizes)
         # On a CPU the fused attention's backward pass is slow for short sequences. Recomputed
         # layers would not use the kernel that their forward pass did.
         plain_attention = self.training and ids.is_cpu and not self._recomputes()
+        row_types = () if types is None else types.split(sizes)
         states: dict[int, Tensor] = {}
         for group in _groups(sizes, ids.is_cpu):
             batch = nn.utils.rnn.pad_sequence([embedded[i] for i in group], batch_first=True)
@@ -127,10 +131,13 @@ class Backbone(nn.Module):
             # Made on the host, so that nothing is read back from the device.
             mask = torch.arange(lengths[0]) < torch.tensor(lengths).unsqueeze(1)
             real = mask.flatten().nonzero().squeeze(1).to(ids.device, non_blocking=True)
-            attention_mask = mask.long().to(ids.device, non_blocking=True)
+            inputs = {"attention_mask": mask.long().to(ids.device, non_blocking=True)}
+            if row_types:
+                own_types = [row_types[i] for i in group]
+                inputs["token_type_ids"] = nn.utils.rnn.pad_sequence(own_types, batch_first=True)
             is_short = lengths[0] <= 256
             with sdpa_kernel(SDPBackend.MATH) if plain_attention and is_short else nullcontext():
-                output = self.model(inputs_embeds=batch, attention_mask=attention_mask)
+                output = self.model(inputs_embeds=batch, **inputs)
             hidden = output.last_hidden_state.flatten(0, 1).index_select(0, real)
             states.update(zip(group, hidden.split(lengths), strict=True))
         return [states[i] for i in range(len(rows))]

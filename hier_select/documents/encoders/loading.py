@@ -41,9 +41,13 @@ def load_backbone(name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 
 def load_tokenizer(
-    name: str, backbone: dict[str, Any], longest: int = MAX_SENTENCE_SUBWORDS, **options: Any
+    name: str,
+    backbone: dict[str, Any],
+    longest: int = MAX_SENTENCE_SUBWORDS,
+    parts: int = 1,
+    **options: Any,
 ) -> HierSelectTokenizer:
-    """The encoder's own tokenizer. No sentence will pass `longest` tokens, or its window."""
+    """The encoder's tokenizer. No sentence passes `longest` tokens, and `parts` fit a window."""
     try:
         source = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         backend = Tokenizer.from_str(source.backend_tokenizer.to_str())
@@ -58,5 +62,5 @@ def load_tokenizer(
     backend.no_padding()
     backend.no_truncation()
     pad = source.pad_token or source.eos_token
-    longest = min(longest, window_of(backbone))
+    longest = min(longest, window_of(backbone) // parts)
     return HierSelectTokenizer.over(backend, pad, source.unk_token or pad, longest, **options)

@@ -10,7 +10,6 @@ from torch.nn import functional
 
 from ...config.documents import DataSettings, ModelSettings
 from ...ngrams import features
-from ...ngrams.model import NgramModel
 from ...nn import Ragged
 from ..tokenizer import HierSelectTokenizer
 from ..vocabulary import count_words
@@ -29,27 +28,72 @@ class Evidence(NamedTuple):
     documents: Tensor | None  # [B, labels], if the scores may depend on the whole document
 
 
+class LinearEncoder(Encoder):
+    """What encoders share that hold a weight for each n-gram, and that a solver fits."""
+
+    votes_itself = True
+    weights: Tensor
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.width = config.num_labels
+        self.has_subwords = config.has_pretrained_layers
+        self.wrapping = config.wrapping
+        self.unknown_id = config.unknown_id
+        self.keys = nn.Buffer(torch.arange(config.num_ngrams))
+        self.scales = nn.Buffer(torch.ones(config.num_ngrams))
+        self.softening = nn.Buffer(torch.ones(()))
+
+    @torch.no_grad()
+    def take(self, fitted: Any) -> None:
+        """Takes a fitted model's arrays, whose shapes this encoder was built for."""
+        tensors = [*self.named_parameters(recurse=False), *self.named_buffers(recurse=False)]
+        for name, tensor in tensors:
+            tensor.copy_(torch.as_tensor(getattr(fitted, name)))
+
+    def word_ids(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Token ids as `features` takes them."""
+        if not self.has_subwords:
+            return ids
+        return features.from_subwords(ids, lengths, self.wrapping, self.unknown_id)
+
+    def times_weights(self, rows: Any) -> Tensor:
+        """A sparse matrix's product with the weights."""
+        device = self.weights.device
+        columns = torch.from_numpy(rows.indices).long().to(device)
+        starts = torch.from_numpy(rows.indptr[:-1]).long().to(device)
+        values = torch.from_numpy(rows.data).to(self.weights)
+        return functional.embedding_bag(
+            columns, self.weights, starts, mode="sum", per_sample_weights=values
+        )
+
+    def vote_columns(self, labels: np.ndarray, questions: list[Any]) -> np.ndarray:
+        """Which of an n-gram's weights votes for each of `labels`, under each of `questions`."""
+        return labels
+
+    @torch.no_grad()
+    def token_votes(
+        self, ids: np.ndarray, lengths: np.ndarray, labels: np.ndarray, questions: list[Any]
+    ) -> np.ndarray:
+        """Each token's exact part of its sentence's n-gram vote, for one label a sentence."""
+        tensors = (self.keys, self.scales.float(), self.weights.float().view(len(self.keys), -1))
+        keys, scales, weights = (tensor.detach().cpu().numpy() for tensor in tensors)
+        word_ids, columns = self.word_ids(ids, lengths), self.vote_columns(labels, questions)
+        return features.token_parts(
+            word_ids, lengths, columns, keys, scales, weights, float(self.softening)
+        )
+
+
 @register_encoder("ngrams")
-class NgramEncoder(Encoder):
+class NgramEncoder(LinearEncoder):
     """vote = bias + (the weights of the sentence's distinct 1-, 2- and 3-grams) / its length
 
     With `model.sentence_embeddings`, a linear function of a frozen encoder's vector is added. The
     n-grams are then of that encoder's tokens, since a model has one tokenizer.
     """
 
-    votes_itself = True
-    keys: Tensor
-    scales: Tensor
-    softening: Tensor
-    repeat_weight: Tensor
-    dense_centre: Tensor
-    verdict_bias: Tensor
-
     def __init__(self, config: Any) -> None:
         super().__init__(config)
-        self.width = config.num_labels
-        self.wrapping = config.wrapping
-        self.unknown_id = config.unknown_id
         self.words = None
         if config.backbone:
             self.words = SentenceEmbedder(config.backbone, config.sentence_pooler)
@@ -57,12 +101,9 @@ class NgramEncoder(Encoder):
         self.weights = nn.Parameter(torch.zeros(config.num_ngrams, self.width))
         self.dense_weights = nn.Parameter(torch.zeros(dense_width, self.width))
         self.bias = nn.Parameter(torch.zeros(self.width))
-        self.register_buffer("keys", torch.arange(config.num_ngrams))
-        self.register_buffer("scales", torch.ones(config.num_ngrams))
-        self.register_buffer("softening", torch.ones(()))
-        self.register_buffer("repeat_weight", torch.ones(()))
-        self.register_buffer("dense_centre", torch.zeros(dense_width))
-        self.register_buffer("verdict_bias", torch.zeros(self.width))
+        self.repeat_weight = nn.Buffer(torch.ones(()))
+        self.dense_centre = nn.Buffer(torch.zeros(dense_width))
+        self.verdict_bias = nn.Buffer(torch.zeros(self.width))
 
     @classmethod
     def blueprint(cls, model: ModelSettings, data: DataSettings, texts: Iterable[str]) -> Blueprint:
@@ -93,38 +134,8 @@ class NgramEncoder(Encoder):
         if self.words:
             self.words.requires_grad_(False)
 
-    @torch.no_grad()
-    def take(self, fitted: NgramModel) -> None:
-        """Takes a fitted model's arrays, whose shapes this encoder was built for."""
-        for name, tensor in [
-            *self.named_parameters(recurse=False),
-            *self.named_buffers(recurse=False),
-        ]:
-            tensor.copy_(torch.as_tensor(getattr(fitted, name)))
-
-    def word_ids(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Token ids as `features` takes them. A subword tokenizer's special tokens are unknown."""
-        if self.words is None:
-            return ids
-        starts, (before, after) = features.starts_of(lengths), self.wrapping
-        shifted = np.where(ids == self.unknown_id, features.UNKNOWN_ID, ids + 2)
-        for place in range(before):
-            shifted[starts[:-1] + place] = features.UNKNOWN_ID
-        for place in range(after):
-            shifted[starts[1:] - 1 - place] = features.UNKNOWN_ID
-        return shifted
-
     def _weighted(self, matrix: Any, scales: np.ndarray) -> Tensor:
-        """The normalised rows of a sparse [rows, n-grams] matrix, times the weights."""
-        rows = features.normalise(matrix, scales, float(self.softening))
-        device = self.weights.device
-        columns, starts = (
-            torch.from_numpy(a).long().to(device) for a in (rows.indices, rows.indptr)
-        )
-        values = torch.from_numpy(rows.data).to(self.weights)
-        return functional.embedding_bag(
-            columns, self.weights, starts[:-1], mode="sum", per_sample_weights=values
-        )
+        return self.times_weights(features.normalise(matrix, scales, float(self.softening)))
 
     def evidence(self, ids: Tensor, sentences: Ragged, documents: Ragged | None) -> Evidence:
         """With `documents`, the same weights are also applied to each document as a whole."""
@@ -143,13 +154,3 @@ class NgramEncoder(Encoder):
                 summed = functional.normalize(documents.sum(vectors), dim=1, eps=1e-6)
                 of_documents = of_documents + summed @ self.dense_weights
         return Evidence(of_sentences.float(), of_documents)
-
-    @torch.no_grad()
-    def token_votes(self, ids: np.ndarray, lengths: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Each token's exact part of its sentence's n-gram vote, for one label a sentence."""
-        tensors = (self.keys, self.scales.float(), self.weights.float())
-        keys, scales, weights = (tensor.detach().cpu().numpy() for tensor in tensors)
-        word_ids = self.word_ids(ids, lengths)
-        return features.token_parts(
-            word_ids, lengths, labels, keys, scales, weights, float(self.softening)
-        )

@@ -13,7 +13,7 @@ from transformers.utils import cached_file
 
 from ...errors import listing
 from ...nn import Ragged
-from ...nn.chunks import in_chunks
+from ...nn.chunks import distinct, in_chunks
 from ...nn.soft import Max
 from .backbone import Backbone
 
@@ -85,16 +85,7 @@ class SentenceEmbedder(Backbone):
     @torch.no_grad()
     def vectors(self, ids: Tensor, sentences: Ragged) -> Tensor:
         """[S, width]. Sentences with the same tokens are encoded once."""
-        rows = ids.cpu().split(sentences.lengths.tolist())
-        numbers: dict[bytes, int] = {}
-        distinct: list[Tensor] = []
-        places = []
-        for row in rows:
-            places.append(numbers.setdefault(row.numpy().tobytes(), len(distinct)))
-            if places[-1] == len(distinct):
-                distinct.append(row)
         device = self.model.get_input_embeddings().weight.device
-        lengths = torch.tensor([len(row) for row in distinct], device=device)
-        tokens = torch.cat(distinct).long().to(device)
-        (vectors,) = in_chunks(self._pooled, tokens, Ragged(lengths), self.chunk_tokens(tokens))
+        tokens, kept, places = distinct(ids.long().to(device), sentences)
+        (vectors,) = in_chunks(self._pooled, tokens, kept, self.chunk_tokens(tokens))
         return vectors[places]

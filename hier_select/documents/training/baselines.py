@@ -1,7 +1,7 @@
 """What a user would try first: the commonest answer, and a linear SVM over TF-IDF of words."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,29 @@ from ..data.columns import Example
 from ..sentences import visible
 
 
-def word_counts(rows: Iterable[Example]) -> Any:
-    """[rows, words]. Counting fits nothing, so training and held-out rows can share one pass."""
+def word_counts(rows: Iterable[Example]) -> tuple[Any, np.ndarray]:
+    """[rows, words] of each text with its question, and each row's question's number.
+
+    Counting fits nothing, so training and held-out rows can share one pass.
+    """
+    numbers: dict[int, int] = {}
+    places = []  # for each row, its text's and its question's numbers
+
+    def distinct_texts() -> Iterator[str]:
+        for row in rows:
+            texts = (row.document.text, row.document.query or "")
+            for text in texts:
+                if hash(text) not in numbers:
+                    numbers[hash(text)] = len(numbers)
+                    yield visible(text)
+            places.append([numbers[hash(text)] for text in texts])
+
     try:
-        counter = CountVectorizer(dtype=np.float32)
-        return counter.fit_transform(visible(row.document.text) for row in rows)
+        counts = CountVectorizer(dtype=np.float32).fit_transform(distinct_texts())
     except ValueError:  # No text has a word.
-        return None
+        counts = None
+    texts, questions = np.array(places).T
+    return None if counts is None else counts[texts] + counts[questions], questions
 
 
 def majority_scores(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:
@@ -31,6 +47,16 @@ def majority_scores(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:
     shares = task.marks(targets).mean(0)
     chosen = (shares > 0.5) | (np.arange(len(shares)) == shares.argmax())
     return np.tile(np.where(chosen, 1.0, -1.0), (rows, 1))
+
+
+def majority_by_question(
+    task: Task, targets: np.ndarray, questions: np.ndarray, asked: np.ndarray
+) -> np.ndarray:
+    """The same for each of the `asked` questions, from the training rows that asked it too."""
+    scores = majority_scores(task, targets, len(asked))
+    for question in np.intersect1d(questions, asked):
+        scores[asked == question] = majority_scores(task, targets[questions == question], 1)
+    return scores
 
 
 def _two_class_scores(train: Any, marks: np.ndarray, held_out: Any) -> np.ndarray:

@@ -26,7 +26,7 @@ _FREE_TO_CHANGE = (
     *("repeats", "full_determinism", "early_stopping_patience"),
 )
 _LENGTHS = ("num_train_epochs", "max_steps")
-_DATA_KEYS = ("language", "backslash_escapes", "task")  # The fingerprint covers the others.
+_DATA_KEYS = ("language", "backslash_escapes", "unit", "task")  # The fingerprint has the rest.
 _LOCATIONS = ("encoder", "vectors", "reader", "init_from")  # The checkpoint holds their weights.
 
 

@@ -1,15 +1,22 @@
 """Builds the tokenizer and the untrained model that a recipe describes."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...config.encoder_choice import check_ngram_keys, choose_encoder, conflicting_keys
+from ...config.encoder_choice import (
+    check_neural_keys,
+    check_ngram_keys,
+    choose_encoder,
+    conflicting_keys,
+)
 from ...config.training import Recipe
 from ...errors import InputError, listing
 from ...hub.card import is_hub_id
 from ...hub.model import saved_config
-from ...nn.pooling import resolve_pooling
+from ...ngrams.questions.fit import FEWEST_ROWS
+from ...nn.pooling import pooling_class, resolve_pooling
 from ...tasks import TASKS, Task
 from ..cascade import Cascade
 from ..configuration import HierSelectConfig
@@ -41,6 +48,13 @@ class Built:
     facts: dict[str, Any] = field(default_factory=dict)  # for the metrics
 
 
+def _fixed_questions(rows: Corpus) -> list[str] | None:
+    """The training questions, if they are a list that is asked again and again."""
+    counts = Counter(str(row.document.query) for row in rows)
+    repeated = sum(count for count in counts.values() if count >= FEWEST_ROWS)
+    return list(counts) if repeated >= 0.95 * len(rows) else None
+
+
 def data_config(recipe: Recipe, task: Task, rows: Corpus) -> dict[str, Any]:
     """The config keys that the training data decides."""
     data, targets = recipe.data, task.encode(rows.labels, rows.ids)
@@ -54,6 +68,9 @@ def data_config(recipe: Recipe, task: Task, rows: Corpus) -> dict[str, Any]:
         "text_column": as_names(data.text_column),
         "label_column": data.label_column,
         "label_separator": data.label_separator,
+        "query_column": data.query_column,
+        "questions": _fixed_questions(rows) if data.query_column else None,
+        "rationale_column": data.rationale_column,
         "hub_data": hub_data if is_hub_id(data.path) else None,
         "data_fingerprint": rows.fingerprint(),
     }
@@ -64,11 +81,23 @@ def encoder_kind(name: str) -> str:
     return name if name in ENCODERS else "pretrained"
 
 
+def _refuse_other_questions(saved: dict[str, Any], recipe: Recipe) -> None:
+    if saved.get("encoder") == "ngrams" and (saved.get("query_column") or recipe.data.query_column):
+        raise InputError(
+            "An n-gram model for questions is always fitted afresh. Remove model.init_from, and "
+            "train on the old rows and the new ones together."
+        )
+    if saved.get("query_column") and not recipe.data.query_column:
+        raise InputError("model.init_from takes questions. Name theirs with data.query_column.")
+
+
 def with_encoder(recipe: Recipe, has_callbacks: bool = False) -> Recipe:
     """The recipe with `model.encoder` settled: what `auto` stands for, or `init_from`'s own."""
     model, encoder = recipe.model, recipe.model.encoder
     if model.init_from:
-        saved = saved_config(model.init_from).get("encoder")
+        config = saved_config(model.init_from)
+        saved = config.get("encoder")
+        _refuse_other_questions(config, recipe)
         if encoder != "auto" and encoder_kind(encoder) != saved:
             raise InputError(f"model.init_from has encoder {saved}. Remove model.encoder.")
         if encoder not in ("auto", saved):
@@ -85,11 +114,11 @@ def with_encoder(recipe: Recipe, has_callbacks: bool = False) -> Recipe:
             )
         encoder = str(saved)
     elif encoder == "auto":
-        encoder = choose_encoder(model, recipe.training, has_callbacks)
+        encoder = choose_encoder(recipe, has_callbacks)
     if encoder == "ngrams":
-        check_ngram_keys(model, recipe.training, has_callbacks)
-    elif model.sentence_embeddings:
-        raise InputError("model.sentence_embeddings needs model.encoder ngrams.")
+        check_ngram_keys(recipe, has_callbacks)
+    else:
+        check_neural_keys(recipe)
     return replace(recipe, model=model.model_copy(update={"encoder": encoder}))
 
 
@@ -120,7 +149,8 @@ def _continued(recipe: Recipe, from_data: dict[str, Any]) -> Built:
     old, tokenizer = load(str(recipe.model.init_from))
     _refuse_what_cannot_change(recipe, old)
     splitting = recipe.data.splitting
-    tokenizer.set_options(**{key: splitting[key] for key in splitting.keys() & recipe.data.given()})
+    given = splitting.keys() & {*recipe.data.given(), "takes_query"}
+    tokenizer.set_options(**{key: splitting[key] for key in given})
     saved = old.config.to_dict()
     del saved["id2label"], saved["label2id"]
     changes = {key: value for key, value in recipe.model.given().items() if key in CHANGEABLE}
@@ -161,15 +191,16 @@ def _copy_weights(old: Classifier, new: Classifier) -> None:
 def _fresh(recipe: Recipe, rows: Corpus, from_data: dict[str, Any]) -> Built:
     settings, kind = recipe.model, encoder_kind(recipe.model.encoder)
     keys = {key: getattr(settings, key) for key in (*CHANGEABLE, *FIXED)} | from_data
-    if settings.strict and "per_label" not in settings.model_fields_set:
-        keys["per_label"] = TASKS[from_data["task"]].several_labels and not settings.reader
+    if "per_label" not in settings.model_fields_set and TASKS[from_data["task"]].several_labels:
+        selects = pooling_class(resolve_pooling(settings.sentence_pooling)).selects
+        may = selects and settings.faithful is not False and not settings.reader
+        keys["per_label"] = may and (settings.strict or rows.has_gold_by_label())
     if settings.reader and not ENCODERS[kind].pretrained:
         # Refuse a bad cascade before its selector trains.
         HierSelectConfig(reader={"model_type": "any"}, **keys)
         blueprint = Cascade.selector_blueprint(settings, recipe.data)
     else:
-        texts = (row.document.text for row in rows)
-        blueprint = ENCODERS[kind].blueprint(settings, recipe.data, texts)
+        blueprint = ENCODERS[kind].blueprint(settings, recipe.data, rows.texts())
     model = Classifier(HierSelectConfig(encoder=kind, **{**keys, **blueprint.config}))
     blueprint.load_weights(model.encoder)
     return Built(model, blueprint.tokenizer, blueprint.facts)

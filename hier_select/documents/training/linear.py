@@ -1,6 +1,7 @@
 """Trains an n-gram model: tokenises the rows, has the solver fit them, and builds the model."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +9,11 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from ...config.encoder_choice import NGRAM_MODEL_KEYS
+from ...config.encoder_choice import uses_gold
 from ...config.training import Arguments, Recipe
 from ...errors import InputError
 from ...ngrams import fit as solvers
 from ...ngrams.features import build_vocabulary
-from ...ngrams.model import NgramModel
 from ...ngrams.prior import Prior
 from ...nn import Ragged
 from ...nn.pooling import resolve_pooling
@@ -21,20 +21,21 @@ from ...nn.selection import Adaptive
 from ...tasks import Task
 from ...tasks.folds import group_numbers
 from ..configuration import HierSelectConfig
+from ..data.columns import Example
 from ..data.corpus import Corpus
 from ..encoders.ngrams import NgramEncoder
+from ..encoding import Encoded
 from ..inference import load, logits_of
+from ..marks import label_marks
 from ..modeling import HierSelectForSequenceClassification as Classifier
 from ..tokenizer import HierSelectTokenizer
 from .factory import Built, data_config, finished
-from .report import Fitted, HeldOut
 from .sets import encoded_rows
-from .splits import Splits
 
 logger = logging.getLogger(__name__)
 
 # The votes rank the sentences, so the pooling needs neither a scorer nor noise.
-_POOLING_OPTIONS = {"hidden": 1, "noise": 0.0, "soft_above": None}
+POOLING_OPTIONS = {"hidden": 1, "noise": 0.0, "soft_above": None}
 BUDGET_ROWS = 2000
 
 
@@ -45,20 +46,44 @@ class Tokens:
     ids: np.ndarray
     sentence_lengths: np.ndarray
     document_lengths: np.ndarray
+    marks: np.ndarray | None  # [sentences, labels], if any row has gold
 
     @classmethod
-    def of(cls, rows: Corpus, tokenizer: HierSelectTokenizer, quiet: bool) -> "Tokens":
-        ids, lengths = [], []
-        documents = encoded_rows(rows, tokenizer)
-        for _, document in tqdm(documents, "Reading", len(rows), False, disable=quiet or None):
+    def of(
+        cls, rows: Corpus, task: Task, tokenizer: HierSelectTokenizer, recipe: Recipe
+    ) -> "Tokens":
+        ids, lengths, marks = [], [], []
+        with_gold = uses_gold(recipe) and any(row.gold for row in rows)
+        values, has = _evidence_labels(task, task.encode(rows.labels, rows.ids))
+        for row, (example, document) in enumerate(reading(rows, tokenizer, recipe)):
             ids.append(document.ids)
             lengths.append(np.array(document.lengths, dtype=np.int32))
+            if with_gold:
+                marks.append(label_marks(example, document, values, has[row]))
         return cls(
-            np.concatenate(ids), np.concatenate(lengths), np.array([len(n) for n in lengths])
+            np.concatenate(ids),
+            np.concatenate(lengths),
+            np.array([len(sentences) for sentences in lengths]),
+            np.concatenate(marks) if with_gold else None,
         )
 
 
-def _given_pooling(recipe: Recipe, old: Classifier | None) -> dict[str, Any]:
+def _evidence_labels(task: Task, targets: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """What evidence can be for, and which of those each row has. A value is low or high."""
+    if task.has_classes:
+        return task.values, task.marks(targets)
+    return ["low", "high"], np.stack([targets < targets.mean(), targets >= targets.mean()], axis=1)
+
+
+def reading(
+    rows: Corpus, tokenizer: HierSelectTokenizer, recipe: Recipe
+) -> Iterable[tuple[Example, Encoded]]:
+    """The encoded rows, under a progress bar."""
+    quiet = recipe.training.get("disable_tqdm") or None
+    return tqdm(encoded_rows(rows, tokenizer), "Reading", len(rows), False, disable=quiet)
+
+
+def given_pooling(recipe: Recipe, old: Classifier | None) -> dict[str, Any]:
     """The pooling's name and its count of sentences, as far as anyone has chosen them."""
     spec = recipe.model.given().get("sentence_pooling", {})
     given = {"name": spec} if isinstance(spec, str) else spec
@@ -69,7 +94,7 @@ def _given_pooling(recipe: Recipe, old: Classifier | None) -> dict[str, Any]:
 
 def _start(recipe: Recipe, rows: Corpus, old: Classifier | None, tokenizer: Any) -> Built:
     """A model without n-grams yet. It has the tokenizer, and any frozen encoder."""
-    texts = (row.document.text for row in rows)
+    texts = rows.texts()
     if old is None:
         blueprint = NgramEncoder.blueprint(recipe.model, recipe.data, texts)
         model = Classifier(HierSelectConfig(encoder="ngrams", **blueprint.config))
@@ -95,7 +120,7 @@ def _config_keys(
 ) -> dict[str, Any]:
     config = start.model.config
     kept = ("backbone", "sentence_pooler", "wrapping", "unknown_id")
-    pooling = resolve_pooling({**_POOLING_OPTIONS, **pooling})
+    pooling = resolve_pooling({**POOLING_OPTIONS, **pooling})
     # Where nothing rules it out, choosing by each label's own votes is strict already.
     strict = recipe.model.given().get("strict", config.strict and not config.per_label)
     strict = strict or (task.several_labels and isinstance(pooling.get("k"), int))
@@ -111,8 +136,6 @@ def _config_keys(
 
 def _model_like(start: Built, keys: dict[str, Any], ngrams: int) -> Built:
     model = Classifier(HierSelectConfig(**keys, num_ngrams=ngrams))
-    for unused in model.pooling.parameters():
-        unused.data.zero_()  # so that a run's files do not depend on torch's random state
     if model.encoder.words is not None:
         model.encoder.words.load_state_dict(start.model.encoder.words.state_dict())
     return finished(Built(model.eval(), start.tokenizer))
@@ -121,14 +144,16 @@ def _model_like(start: Built, keys: dict[str, Any], ngrams: int) -> Built:
 def _prepare(recipe: Recipe, task: Task, rows: Corpus) -> tuple[Built, dict[str, Any], Tokens]:
     old, tokenizer = load(recipe.model.init_from) if recipe.model.init_from else (None, None)
     start = _start(recipe, rows, old, tokenizer)
-    keys = _config_keys(recipe, task, start, _given_pooling(recipe, old))
+    keys = _config_keys(recipe, task, start, given_pooling(recipe, old))
     keys |= data_config(recipe, task, rows)
     HierSelectConfig(**keys)  # Refuse what cannot be built before the long part.
-    return start, keys, Tokens.of(rows, start.tokenizer, recipe.training.get("disable_tqdm", False))
+    return start, keys, Tokens.of(rows, task, start.tokenizer, recipe)
 
 
 def untrained(recipe: Recipe, task: Task, rows: Corpus) -> Built:
     """A model with the rows' n-grams and no weights yet, for gradient descent."""
+    if recipe.data.query_column:
+        raise InputError("A solver fits n-grams for questions. Use hier_select.train, or gru.")
     if recipe.model.init_from:
         raise InputError("To train a saved n-gram model further, load it with from_pretrained.")
     start, keys, tokens = _prepare(recipe, task, rows)
@@ -149,6 +174,17 @@ def _sentence_vectors(encoder: Any, tokens: Tokens, device: torch.device) -> np.
     return np.asarray(vectors.cpu().numpy())
 
 
+def checked_groups(rows: Corpus) -> np.ndarray:
+    groups = group_numbers(rows.groups)
+    if groups.max() == 0:
+        raise InputError("Training needs two rows or more, and two groups if rows are grouped.")
+    return groups
+
+
+def usual_k(pooling: dict[str, Any]) -> float:
+    return pooling.get("k") or round(pooling["budget"])
+
+
 def _solve(
     recipe: Recipe,
     task: Task,
@@ -166,11 +202,10 @@ def _solve(
         tokens.document_lengths,
         task.encode(rows.labels, rows.ids),
     )
-    groups = group_numbers(rows.groups)
-    if groups.max() == 0:
-        raise InputError("Training needs two rows or more, and two groups if rows are grouped.")
+    groups = checked_groups(rows)
     options: dict[str, Any] = {
-        "k": pooling.get("k") or round(pooling["budget"]),
+        "k": usual_k(pooling),
+        "marks": tokens.marks,
         "seed": arguments.seed,
         "groups": groups if any(rows.groups) else None,
         "dense": _sentence_vectors(encoder, tokens, arguments.device),
@@ -187,51 +222,28 @@ def _solve(
     return solvers.fit_labels(*data, **options)
 
 
-def _with_weights(start: Built, keys: dict[str, Any], fitted: NgramModel, rows: Corpus) -> Built:
-    if keys["per_label"]:
-        keys["thresholds"] = [fitted.threshold] * len(fitted.bias)
-    built = _model_like(start, keys, len(fitted.keys))
-    built.model.encoder.take(fitted)
-    if isinstance(built.model.pooling, Adaptive):
+def take_weights(built: Built, fitted: Any, rows: Corpus) -> Built:
+    """Puts the solver's result in a model that was built for it."""
+    model = built.model
+    for unused in model.pooling.parameters():
+        unused.data.zero_()  # so that a run's files do not depend on torch's random state
+    model.encoder.take(fitted)
+    if model.config.task_class.several_labels:
+        model.config.thresholds = [fitted.threshold] * model.config.num_labels
+    if isinstance(model.pooling, Adaptive):
         sample = rows.shuffled(BUDGET_ROWS, seed=0)
-        with built.model.pooling.calibrating():
-            logits_of(built.model, (doc for _, doc in encoded_rows(sample, built.tokenizer)))
+        with model.pooling.calibrating():
+            logits_of(model, (doc for _, doc in encoded_rows(sample, built.tokenizer)))
     return built
 
 
-def fit(recipe: Recipe, splits: Splits, arguments: Arguments) -> Fitted:
-    """Every training row trains. Without a validation split, cross-validation stands in for one."""
-    if "validation_share" in recipe.data.model_fields_set:
-        splits.cut_validation(recipe.data.validation_share)
-    # In the file's order, so that the folds can keep neighbours together.
-    splits.train = splits.train.take(np.argsort(splits.train.places))
-    task, rows = splits.task(), splits.train
-    splits.log_sizes()
+def solve(recipe: Recipe, task: Task, rows: Corpus, arguments: Arguments) -> tuple[Built, Any]:
+    """The model, and the solver's account of its held-out rows."""
     start, keys, tokens = _prepare(recipe, task, rows)
     if keys["data_fingerprint"] == start.model.config.data_fingerprint:
         logger.warning("model.init_from has seen these rows, so the held-out figures flatter.")
     solved = _solve(recipe, task, rows, start, keys, tokens, arguments)
-    built = _with_weights(start, keys, solved.model, rows)
     logger.info("The n-grams' weighting is %r.", solved.weighting.name)
-    held_out = {}
-    if "validation" not in splits.held_out:
-        targets = task.encode(rows.labels, rows.ids)[solved.folds >= 0]
-        held_out["validation"] = HeldOut(solved.held_out_logits, targets, solved.folds)
-    model = built.model.to(arguments.device)
-    for name, others in splits.held_out.items():
-        logits = logits_of(model, (doc for _, doc in encoded_rows(others, built.tokenizer)))
-        held_out[name] = HeldOut(logits, task.encode(others.labels, others.ids))
-    return Fitted(model, built.tokenizer, _resolved(recipe, arguments), held_out)
-
-
-def _resolved(recipe: Recipe, arguments: Arguments) -> dict[str, Any]:
-    """The keys that an n-gram model uses. What cross-validation chose, it will choose again."""
-    cuts_rows = "validation_share" in recipe.data.model_fields_set
-    data = recipe.data.model_dump(exclude=set() if cuts_rows else {"validation_share"})
-    model = {key: v for key, v in recipe.model.given().items() if key in NGRAM_MODEL_KEYS}
-    if "sentence_pooling" in recipe.model.model_fields_set:
-        given = _given_pooling(recipe, None)
-        typed = resolve_pooling(given)
-        model["sentence_pooling"] = {key: typed[key] for key in given}
-    training = {"output_dir": arguments.output_dir, "seed": arguments.seed}
-    return {"data": data, "model": model, "training": training}
+    return take_weights(
+        _model_like(start, keys, len(solved.model.keys)), solved.model, rows
+    ), solved

@@ -15,14 +15,16 @@ from ...config.training import Arguments, Recipe, build_arguments, training_valu
 from ...errors import InputError
 from ...io.atomic import STAGING
 from ...nn.selection import Adaptive
+from ...tasks import Task
 from ..encoders.backbone import Backbone
 from ..inference import load
 from ..modeling import HierSelectForSequenceClassification as Classifier
+from . import questions
 from .checkpoints import SELECTOR_STAGE, check_resumable, remove_checkpoints
 from .factory import Built, add_reader, build_model
 from .ranks import on_main_rank, on_several_machines
 from .report import Fitted, HeldOut
-from .sets import collate, tokenise
+from .sets import WITH_EVIDENCE, collate, has_gold, input_rows, logits_and_precision, stored
 from .splits import Splits
 
 # Keys about the machine and the run as a whole, which a cascade's selector stage shares.
@@ -48,29 +50,40 @@ def _resumed(start: Path, built: Built, recipe: dict[str, Any]) -> Built:
     return Built(Classifier(model.config), tokenizer, built.facts)  # `Trainer` loads the weights.
 
 
+def _deciding_metric(task: Task, splits: Splits, start: Path | None) -> str:
+    """What chooses between checkpoints. With gold, an answer from nonsense must not win."""
+    # The first release's checkpoints have no recipe, and their best score is the main metric's.
+    is_released = start is not None and not (start / "recipe.yaml").is_file()
+    marked = any(row.gold for row in splits.held_out["validation"])
+    return WITH_EVIDENCE if marked and not is_released else task.main_metric
+
+
 def prepare(
     recipe: Recipe, splits: Splits, arguments: Arguments, start: Path | None, scratch: Path
 ) -> Prepared:
     splits.cut_validation(recipe.data.validation_share)
-    if recipe.model.rationale_loss and not any(row.gold for row in splits.train):
-        raise InputError(
-            f"model.rationale_loss needs gold spans in the column {recipe.data.rationale_column!r}."
-        )
     task = splits.task()
     splits.log_sizes()
     set_seed(arguments.seed)
-    built = build_model(recipe, task, splits.train)
+    if recipe.model.encoder == "ngrams":  # The solver fits those, and their reader trains here.
+        built, solved = questions.solve(recipe, task, splits.train, arguments)
+    else:
+        built, solved = build_model(recipe, task, splits.train), None
     pretrained = built.model.config.has_pretrained_layers or bool(recipe.model.reader)
     if arguments.gradient_checkpointing and not pretrained:
         raise InputError("training.gradient_checkpointing needs a pretrained encoder or reader.")
-    values = training_values(recipe.training, pretrained, task.main_metric, len(splits.train))
+    metric = _deciding_metric(task, splits, start)
+    values = training_values(recipe.training, pretrained, metric, len(splits.train))
     resolved = recipe.resolved(built.model.config, values)
     sets = {}
     if start:
         built = _resumed(start, built, resolved)
     for name, rows in {"train": splits.train, **splits.held_out}.items():
-        targets = task.encode(rows.labels, rows.ids)
-        sets[name] = tokenise(rows, targets, built.tokenizer, scratch / f"{name}-tokens.arrow")
+        by_label = built.model.config.per_label and rows.has_gold_by_label()
+        inputs = input_rows(rows, task, built.tokenizer, by_label)
+        if solved and name == "train":
+            inputs = questions.shortlisted(inputs, solved.held_out_scores, recipe.model.shortlist)
+        sets[name] = stored(inputs, task, scratch / f"{name}-tokens.arrow")
         if on_several_machines():
             sets[name] = Dataset(sets[name].data.table).with_format("numpy")  # sent whole
     if not start:  # Only now is it sure that a new run will take their place.
@@ -121,7 +134,10 @@ def _selector_values(recipe: Recipe, prepared: Prepared) -> dict[str, Any]:
     given["output_dir"] = str(Path(prepared.values["output_dir"], SELECTOR_STAGE))
     if recipe.model.selector_epochs:
         given["num_train_epochs"] = recipe.model.selector_epochs
+    given |= recipe.model.selector_training or {}
     metric = prepared.built.model.config.task_class.main_metric
+    if prepared.values["metric_for_best_model"] == WITH_EVIDENCE:
+        metric = WITH_EVIDENCE
     return training_values(given, False, metric, len(prepared.sets["train"]))
 
 
@@ -139,7 +155,10 @@ def fit(recipe: Recipe, prepared: Prepared, callbacks: Sequence[Any]) -> Fitted:
     held_out = {}
     for name in [name for name in prepared.sets if name != "train"]:
         output = trainer.predict(prepared.sets[name], metric_key_prefix=name)
-        held_out[name] = HeldOut(output.predictions, output.label_ids)
+        precision = None
+        if has_gold(prepared.sets[name]):
+            _, precision = logits_and_precision(model.eval(), prepared.sets[name])
+        held_out[name] = HeldOut(output.predictions, output.label_ids, None, precision)
         if name == "validation":
             task = model.config.labels
             model.config.thresholds = task.choose_thresholds(output.predictions, output.label_ids)

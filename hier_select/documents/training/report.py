@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -11,7 +12,7 @@ from ...tasks import Task
 from ..data.corpus import Corpus
 from ..modeling import HierSelectForSequenceClassification as Classifier
 from ..tokenizer import HierSelectTokenizer
-from .baselines import majority_scores, svm_scores, word_counts
+from .baselines import majority_by_question, svm_scores, word_counts
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class HeldOut:
     logits: np.ndarray
     targets: np.ndarray
     folds: np.ndarray | None = None  # each row's fold, if these are the training rows themselves
+    evidence_precision: float | None = None
 
 
 @dataclass
@@ -38,7 +40,8 @@ class Fitted:
 
 def _text_keys(rows: Corpus) -> np.ndarray:
     """Equal for texts that differ only in case or spaces."""
-    return np.array([hash("".join(row.document.text.lower().split())) for row in rows])
+    key = lru_cache(1000)(lambda text: hash("".join(text.lower().split())))  # Questions share one.
+    return np.array([key(row.document.text) for row in rows])
 
 
 class Comparison:
@@ -48,7 +51,7 @@ class Comparison:
         self.task = task
         self.plain_task = replace(task, thresholds=None, always_one_label=False)
         self.targets = task.encode(train.labels, train.ids)
-        self.counts = word_counts(chain(train, *others.values()))
+        self.counts, self.questions = word_counts(chain(train, *others.values()))
         self.keys = np.concatenate([_text_keys(rows) for rows in (train, *others.values())])
         ends = np.cumsum([len(train), *map(len, others.values())])
         self.rows = {name: np.arange(ends[i], ends[i + 1]) for i, name in enumerate(others)}
@@ -64,7 +67,8 @@ class Comparison:
         scores: dict[str, list[np.ndarray]] = {"majority": [], "svm": []}
         for train, held in cuts:
             targets = self.targets[train]
-            scores["majority"].append(majority_scores(self.task, targets, len(held)))
+            asked = self.questions[train], self.questions[held]
+            scores["majority"].append(majority_by_question(self.task, targets, *asked))
             if self.counts is None:
                 scores["svm"].append(scores["majority"][-1])
             else:
@@ -115,6 +119,9 @@ def report(fitted: Fitted, train: Corpus, others: dict[str, Corpus]) -> tuple[di
         cells = others[name].labels if held_out.folds is None else ()
         found = task.metrics(held_out.logits, held_out.targets, cells)
         found |= comparison.figures(name, held_out)
+        if held_out.evidence_precision is not None:
+            found["evidence_precision_at_1"] = held_out.evidence_precision
+            logger.info("Its top sentence is gold in %.3f of cases.", held_out.evidence_precision)
         figures |= {f"{name}_{key}": value for key, value in found.items()}
         by_label = task.tables(held_out.logits, held_out.targets)
         tables |= {f"{name}_{key}": value for key, value in by_label.items()}

@@ -1,5 +1,6 @@
 """`train`: from a recipe to a finished model folder."""
 
+import logging
 import shutil
 import tempfile
 import time
@@ -11,26 +12,36 @@ from typing import Any
 
 from huggingface_hub import create_repo, upload_folder
 
+from ...config.encoder_choice import uses_gold
 from ...config.recipe import RecipeSource, read_sections
 from ...config.training import Arguments, Recipe, build_arguments, training_values
 from ...errors import InputError, memory_errors
 from ...hub.folders import locked, save_model
 from ...io.atomic import remove_folder
 from ..data.source import Source
-from . import linear, neural
+from . import linear, neural, solving
 from .checkpoints import SELECTOR_STAGE, remove_checkpoints, starting_point
 from .factory import build_model, with_encoder
 from .ranks import on_main_rank
 from .report import Fitted, report
 from .splits import Splits, read_splits
 
+logger = logging.getLogger(__name__)
+
 SCRATCH = ".rows"  # in the output folder, so that the next run clears what a killed one left
 MEMORY_ADVICE = "Lower training.per_device_train_batch_size, or data.max_train_samples."
 
 
 def splits_of(recipe: Recipe, dataset: Any, seed: int, scratch: Path) -> Splits:
-    source = Source.for_training(recipe.data, dataset, with_gold=recipe.model.rationale_loss > 0)
-    return read_splits(source, recipe.data, seed, scratch)
+    source = Source.for_training(recipe.data, dataset, with_gold=uses_gold(recipe))
+    splits = read_splits(source, recipe.data, seed, scratch)
+    named = recipe.model.rationale_loss or "rationale_column" in recipe.data.model_fields_set
+    if uses_gold(recipe) and named and not any(row.gold for row in splits.train):
+        problem = f"No training row has gold spans in the column {recipe.data.rationale_column!r}"
+        if recipe.model.rationale_loss:
+            raise InputError(f"{problem}, and model.rationale_loss needs gold spans.")
+        logger.warning("%s, so the labels alone teach.", problem)
+    return splits
 
 
 def fit(
@@ -42,14 +53,14 @@ def fit(
     callbacks: Sequence[Any] = (),
 ) -> Fitted:
     """Every rank calls it. Only the main rank has the `splits`, and only its result counts."""
-    if recipe.model.encoder != "ngrams":
+    if recipe.model.encoder != "ngrams" or recipe.model.reader:
         prepare = partial(neural.prepare, recipe, splits, arguments, start, scratch)
         return neural.fit(recipe, on_main_rank(arguments, prepare), callbacks)
     if start:
         raise InputError(f"{start} is a neural model's checkpoint, and this run is of n-grams.")
 
     def solve() -> Fitted:
-        fitted = linear.fit(recipe, splits, arguments)
+        fitted = solving.fit(recipe, splits, arguments)
         remove_checkpoints(Path(str(arguments.output_dir)))  # of a run that this one replaces
         return fitted
 

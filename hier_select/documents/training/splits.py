@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from ...config.documents import DataSettings
 from ...errors import InputError, listing
@@ -98,6 +100,15 @@ def _warn_of_leaks(splits: Splits) -> None:
             logger.warning("Groups in both train and %s: %s.", name, listing(shared, 5))
 
 
+def _groups_with_documents(rows: Corpus) -> list[str | None]:
+    """Groups in which the rows that share a document are together too."""
+    groups = group_numbers(rows.groups)
+    documents = group_numbers([hash(row.document.text) for row in rows]) + len(rows)
+    links = sparse.coo_array((np.ones(len(rows)), (groups, documents)), (2 * len(rows),) * 2)
+    _, components = connected_components(links, directed=False)
+    return [str(component) for component in components[groups]]
+
+
 def _held_out(
     source: Source, corrections: Corrections, data: DataSettings, seed: int, scratch: Path
 ) -> dict[str, Corpus]:
@@ -139,7 +150,7 @@ def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) ->
     """The training rows come shuffled. `scratch` is a folder for the rows on disk."""
     warn_of_unused(source.name, (name for name in source.splits if name not in (*SPLITS, "all")))
     source.part("train")  # If it is missing, say so before reading the others.
-    corrections = Corrections(data.corrections, with_gold=source.columns.rationale is not None)
+    corrections = Corrections(data.corrections, source.columns)
     held_out = _held_out(source, corrections, data, seed, scratch)
     rows = source.examples("train", labelled=True, amend=corrections.amend)
     train = Corpus.store(chain(rows, corrections.others()), scratch / "train.arrow")
@@ -147,4 +158,6 @@ def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) ->
     train = _shuffled(train, corrections, data.max_train_samples, seed)
     splits = Splits(train, held_out, task_class, one_hot, tuple(source.class_names("train")))
     _warn_of_leaks(splits)
+    if data.query_column:
+        train.groups = _groups_with_documents(train)
     return splits

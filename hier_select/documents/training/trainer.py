@@ -19,7 +19,7 @@ from ...io.atomic import STAGING, disk_errors, flush, remove_folder
 from ...nn.selection import set_progress
 from ..encoders.backbone import Backbone
 from .checkpoints import remove_old
-from .sets import collate
+from .sets import WITH_EVIDENCE, collate, logits_and_precision
 
 
 class Schedule(TrainerCallback):
@@ -87,6 +87,20 @@ class DocumentTrainer(Trainer):
             self.add_callback(EarlyStoppingCallback(args.early_stopping_patience))
         self._recipe = recipe
         self._staging: Path | None = None
+
+    def evaluation_loop(self, *args: Any, **kwargs: Any) -> Any:
+        """Adds the evidence's quality, where that helps to choose the checkpoint."""
+        output = super().evaluation_loop(*args, **kwargs)
+        config, metrics = self.model.config, output.metrics
+        task = config.task_class
+        score = metrics.get(f"eval_{task.main_metric}")
+        if score is not None and "evidence" in str(self.args.metric_for_best_model):
+            precision = logits_and_precision(self.model, self.eval_dataset)[1] or 0.0
+            if task.lower_is_better:  # the share of the variance that is explained
+                score = 1 - score / config.target_scale**2
+            metrics["eval_evidence_precision_at_1"] = precision
+            metrics[f"eval_{WITH_EVIDENCE}"] = (score + precision) / 2
+        return output
 
     def _parameter_groups(self, model: Any) -> list[dict[str, Any]]:
         """Pretrained layers learn at `learning_rate`, and new ones beside them faster."""

@@ -1,0 +1,115 @@
+"""Rows that each ask one question of one document, and how far a sentence echoes a question."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..features import NO_KEY, PADDING_KEY, ngram_keys, owners_of, sentence_matrix, starts_of
+
+_CHANNELS = 6
+OVERLAP_FEATURES = 2 * _CHANNELS
+
+
+def question_key(ids: np.ndarray) -> int:
+    """Names a question by its tokens, so case and spacing do not count. It is never 0."""
+    digest = hashlib.sha256(ids.astype("<i8").tobytes()).digest()
+    return int.from_bytes(digest[:7], "little") + 1
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A pair is one row's question with one of its sentences. What rows share is held once."""
+
+    ids: np.ndarray  # the distinct documents' tokens, end to end
+    sentence_lengths: np.ndarray  # tokens in each of their sentences
+    questions: list[np.ndarray]  # the distinct questions' tokens
+    sentences: np.ndarray  # [pairs]: each one's sentence number
+    lengths: np.ndarray  # [rows]: how many pairs each has
+    asked: np.ndarray  # [rows]: each one's question number
+
+    @classmethod
+    def of(cls, rows: Iterable[tuple[np.ndarray, Sequence[int], np.ndarray]]) -> "Pairs":
+        """Each row is its document's tokens, its sentences' lengths, and its question's tokens."""
+        documents: dict[tuple[bytes, ...], np.ndarray] = {}  # with their sentences' numbers
+        numbers: dict[bytes, int] = {}
+        questions: list[np.ndarray] = []
+        all_ids, all_lengths, sentences, asked = [], [], [], []
+        count = 0
+        for ids, sentence_lengths, question in rows:
+            lengths = np.asarray(sentence_lengths, np.int32)
+            key = (ids.tobytes(), lengths.tobytes())
+            if key not in documents:
+                documents[key] = np.arange(count, count + len(lengths), dtype=np.int32)
+                count += len(lengths)
+                all_ids.append(ids)
+                all_lengths.append(lengths)
+            if question.tobytes() not in numbers:
+                numbers[question.tobytes()] = len(questions)
+                questions.append(question)
+            sentences.append(documents[key])
+            asked.append(numbers[question.tobytes()])
+        return cls(
+            np.concatenate(all_ids),
+            np.concatenate(all_lengths),
+            questions,
+            np.concatenate(sentences),
+            np.array([len(numbered) for numbered in sentences]),
+            np.array(asked),
+        )
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """[pairs]: each one's row."""
+        return owners_of(self.lengths)
+
+    def word_weights(self, vocabulary_size: int) -> np.ndarray:
+        """What a match of each word is worth. The last entry is for words beyond the vocabulary.
+
+        A word that most sentences hold says little, and so does one that most questions hold.
+        """
+        words = np.arange(vocabulary_size)
+        in_sentences = sentence_matrix(self.ids, self.sentence_lengths, words).sum(axis=0)
+        in_questions = np.zeros(vocabulary_size + 1)
+        for question in self.questions:
+            in_questions[np.unique(question.clip(max=vocabulary_size))] += 1
+        in_questions[-1] = 0
+        rarity = np.log((2 + len(self.sentence_lengths)) / (1 + np.append(in_sentences, 0)))
+        return (rarity * (1 - in_questions / (len(self.questions) + 1)) ** 2).astype(np.float32)
+
+    def overlap(self, word_weights: np.ndarray) -> np.ndarray:
+        """[pairs, OVERLAP_FEATURES]: shares of the question that the sentence holds."""
+        terms = [_terms(question, word_weights) for question in self.questions]
+        keys = np.unique(np.concatenate([[PADDING_KEY], *(keys for keys, _ in terms)]))
+        holds = sentence_matrix(self.ids, self.sentence_lengths, keys)
+        shares = np.zeros((len(self.sentences), _CHANNELS), np.float32)
+        table = np.zeros((len(keys), _CHANNELS), np.float32)
+        asked = self.asked[self.rows]
+        groups = np.split(np.argsort(asked, kind="stable"), starts_of(np.bincount(asked))[1:-1])
+        for pairs, (own_keys, values) in zip(groups, terms, strict=True):
+            columns = np.searchsorted(keys, own_keys)
+            np.add.at(table, columns, values)
+            shares[pairs] = holds[self.sentences[pairs]] @ table
+            table[columns] = 0
+        return np.hstack([shares, np.sqrt(shares)])
+
+
+def _terms(question: np.ndarray, word_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A question's words and word pairs, and their values [terms, channels], which sum to 1.
+
+    Questions often follow a template whose parts matter unequally, so some channels favour the
+    question's start, its middle or its end.
+    """
+    words, phrases, _ = ngram_keys(question, np.array([len(question)]))
+    weights = np.where(words == NO_KEY, 0, word_weights[question.clip(max=len(word_weights) - 1)])
+    phrase_weights = np.sqrt(weights * np.append(weights[1:], 0))
+    place = np.clip((weights.cumsum() - weights / 2) / (weights.sum() or 1), 0, 1)
+    start, middle, end = (1 - place) ** 4, place * (1 - place), place**3
+    values = np.zeros((2, len(question), _CHANNELS), np.float32)
+    values[0, :, :4] = np.stack([weights, weights * start, weights * middle, weights * end], 1)
+    values[1, :, 4:] = np.stack([phrase_weights, phrase_weights * start], 1)
+    keys, by_term = np.concatenate([words, phrases]), values.reshape(-1, _CHANNELS)
+    by_term /= by_term.sum(axis=0).clip(min=1e-9)
+    return keys[keys != NO_KEY], by_term[keys != NO_KEY]
