@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from hier_select.documents.batching import batches
 from hier_select.documents.data.source import Source
-from hier_select.documents.inference import batches, load, run
+from hier_select.documents.inference import load, run
 from hier_select.nn import Ragged
 from hier_select.nn.process import tune_process
 from hier_select.nn.selection import Adaptive

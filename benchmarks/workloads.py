@@ -12,8 +12,9 @@ import torch
 
 import hier_select
 from hier_select.config.recipe import read_sections
+from hier_select.documents.batching import batches
 from hier_select.documents.data.columns import Example
-from hier_select.documents.inference import batches, flat_inputs, load, logits_of
+from hier_select.documents.inference import flat_inputs, load, logits_of
 from hier_select.documents.sentences import Document
 from hier_select.nn.gru import BiGRU
 from hier_select.rationales.explainer import Explainer

@@ -90,7 +90,7 @@ def predict(
         explainer = loaded.explainer(top_k=top_k, all_sentences=all_sentences, min_score=min_score)
         examples = Source.for_model(loaded.model.config, data, **reading).examples(split)
         with memory_errors(MEMORY_ADVICE):
-            records = explainer.explain(examples, unselected, pandas_index(data))
+            records = explainer.explain(examples, unselected, pandas_index(data), every_core=True)
     if output:
         records.save(output, format)
     if html:

@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from . import api
 from .config.recipe import RecipeSource, read_sections
 from .config.training import Recipe, build_arguments, training_values
+from .documents.batching import example_batches
 from .documents.data.columns import Columns, as_names
 from .documents.data.source import Source
-from .documents.inference import example_batches
 from .documents.training.factory import with_encoder
 from .documents.training.run import fit, splits_of
 from .errors import InputError

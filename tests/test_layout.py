@@ -9,7 +9,7 @@ from .models import ROOT
 # Lowest first. Names on one level do not import each other.
 LEVELS = [
     {"errors", "registration"},
-    {"options", "registry"},
+    {"options", "registry", "arrays"},
     {"nn"},
     {"tasks", "ngrams"},
     {"io", "config"},
@@ -17,6 +17,7 @@ LEVELS = [
     {"documents", "bags"},
     {"rationales"},
     {"api", "auto"},
+    {"export"},
     {"estimator", "cli"},
     {"__init__", "__main__"},
 ]

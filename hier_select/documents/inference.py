@@ -1,8 +1,8 @@
 """Loading a saved document model, and running it over encoded documents."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,14 +10,10 @@ from torch import Tensor
 
 from ..errors import InputError
 from .batch import HierSelectOutput
-from .data.columns import Example
+from .batching import batches
 from .encoding import Encoded
 from .modeling import HierSelectForSequenceClassification
 from .tokenizer import HierSelectTokenizer
-
-BATCH_CHARACTERS = 250_000
-BATCH_ROWS = 512
-Item = TypeVar("Item")
 
 
 def check_tokenizer(model: Any, tokenizer: Any) -> None:
@@ -48,24 +44,6 @@ def load(name: str | Path) -> tuple[HierSelectForSequenceClassification, HierSel
         raise InputError(f"The tokenizer files in {name} are damaged or missing: {error}") from None
     check_tokenizer(model, tokenizer)
     return model, tokenizer
-
-
-def batches(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
-    """In order, and bounded by characters, so that memory does not depend on document length."""
-    batch: list[Item] = []
-    total = 0
-    for item in items:
-        batch.append(item)
-        total += size(item)
-        if total >= BATCH_CHARACTERS or len(batch) >= BATCH_ROWS:
-            yield batch
-            batch, total = [], 0
-    if batch:
-        yield batch
-
-
-def example_batches(examples: Iterable[Example]) -> Iterator[list[Example]]:
-    return batches(examples, lambda example: len(example.document.text))
 
 
 def flat_inputs(

@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..arrays.selection import is_all
 from ..errors import InputError
 from ..hub.model import Model
 from ..nn import Ragged, build_pooling
 from ..nn.dropout import Dropout
 from ..nn.gru import BiGRU
-from ..nn.selection import is_all
 from .batch import Batch, HierSelectOutput
 from .cascade import Cascade
 from .configuration import HierSelectConfig

@@ -9,10 +9,9 @@ from ..nn import Ragged
 from ..nn.chunks import distinct, in_chunks
 from .batch import Batch, HierSelectOutput
 from .encoders.backbone import Backbone
+from .engines.linear import READER_SHARE
 from .losses import ranking_loss
 from .selection import top
-
-READER_SHARE = 0.5  # of a shortlisted sentence's score and vote. The n-grams have the rest.
 
 
 class Asking(nn.Module):
@@ -58,7 +57,7 @@ class CrossEncoder(nn.Module):
         self.head = nn.Linear(self.backbone.width, config.num_labels)
         self.before = config.wrapping[0]
 
-    def _pairs(self, batch: Batch, wanted: Tensor) -> list[Tensor]:
+    def pairs(self, batch: Batch, wanted: Tensor) -> list[Tensor]:
         """For each wanted sentence [tokens, 2]: ids, and whether each is the sentence's."""
         assert batch.query_ids is not None
         assert batch.queries is not None
@@ -77,11 +76,10 @@ class CrossEncoder(nn.Module):
         # A reranker sums up in its first token. Other encoders spread what they read.
         return ((states[pairs.starts] + pairs.mean(states)) / 2,)
 
-    def forward(self, batch: Batch, wanted: Tensor) -> tuple[Tensor, Tensor]:
-        """The head's outputs and the scores of the sentences whose numbers are `wanted`."""
-        pairs = self._pairs(batch, wanted)
-        lengths = Ragged(batch.ids.new_tensor([len(pair) for pair in pairs]))
-        most = self.backbone.chunk_tokens(batch.ids)
+    def forward(self, pairs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """The head's outputs and the scores."""
+        lengths = Ragged(pairs[0].new_tensor([len(pair) for pair in pairs]))
+        most = self.backbone.chunk_tokens(pairs[0])
         (vectors,) = in_chunks(self._first_and_mean, torch.cat(pairs), lengths, most)
         return self.head(vectors), self.scorer(vectors)[:, 0].float()
 
@@ -106,7 +104,7 @@ def _reader_loss(model: Any, batch: Batch, labels: Tensor, marked: Tensor | None
     The training rows hold only their shortlists, so it reads every sentence.
     """
     documents = batch.documents
-    outputs, scores = model.reader(batch, torch.arange(len(documents.index)))
+    outputs, scores = model.reader(model.reader.pairs(batch, torch.arange(len(documents.index))))
     votes = model.to_logits(outputs) * documents.softmax(scores).unsqueeze(1)
     loss = model.task_loss(documents.sum(votes), labels)
     if marked is None:
@@ -142,7 +140,7 @@ def answer_linearly(
 
     if model.reader:
         wanted = (top(scores, documents, model.config.shortlist) | choose()).nonzero()[:, 0]
-        outputs, read_scores = model.reader(batch, wanted)
+        outputs, read_scores = model.reader(model.reader.pairs(batch, wanted))
         read = (model.to_logits(outputs), read_scores)
         votes, scores = _with_reading(votes, scores, read, wanted, documents)
     weights = documents.softmax(scores.masked_fill(~choose(), torch.finfo(scores.dtype).min))

@@ -1,52 +1,41 @@
-"""How a faithful model ranks and chooses sentences, apart from its pooling."""
+"""The selection rules that need no gradient, for tensors. The rules are in numpy."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ..arrays import selection
+from ..ngrams.ranking import context_scores, strict_scores
 from ..nn import Ragged
-from ..nn.selection import count_or_share
 from .configuration import HierSelectConfig
 from .encoders.ngrams import Evidence
 
 
+def _array(tensor: Tensor) -> np.ndarray:
+    return (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True)
+
+
 def top(scores: Tensor, documents: Ragged, k: float | str) -> Tensor:
     """A mask of each document's best sentences. `scores` is [S], or [S, labels] for each label."""
-    columns = scores.view(len(scores), -1).T
-    chosen = documents.repeat(len(columns)).top(columns.flatten(), count_or_share(k))
-    return chosen.view(columns.shape).T.reshape(scores.shape)
+    mask = selection.top(_array(scores), _array(documents.lengths), k)
+    return torch.from_numpy(mask).to(scores.device)
 
 
 def ngram_scores(
     config: HierSelectConfig, evidence: Evidence, verdict_bias: Tensor, documents: Ragged
 ) -> Tensor:
-    """What ranks an n-gram model's sentences. hier_select/ngrams/model.py fits it the same way."""
-    sentences, has_classes = evidence.sentences.detach(), config.task_class.has_classes
-    if evidence.documents is None:  # How strongly each sentence speaks, whatever it says.
-        return sentences.amax(1) if has_classes else sentences[:, 0].abs()
-    # How well each sentence agrees with the verdict on its whole document.
-    verdicts = documents.spread(evidence.documents.detach() + verdict_bias)
-    if has_classes:
-        return sentences.gather(1, verdicts.argmax(1, keepdim=True))[:, 0]
-    return -(sentences - verdicts)[:, 0].abs()
+    sentences, has_classes = _array(evidence.sentences), config.task_class.has_classes
+    if evidence.documents is None:
+        scores = strict_scores(has_classes, sentences)
+    else:
+        verdicts = _array(evidence.documents + verdict_bias)
+        scores = context_scores(has_classes, sentences, verdicts, _array(documents.lengths))
+    return torch.from_numpy(scores[:, 0]).to(verdict_bias.device)
 
 
 def within_rationale(
     config: HierSelectConfig, votes: Tensor, weights: Tensor, documents: Ragged
 ) -> Tensor:
-    """A strict multi-label model's weights [S, labels], given each label's free choice.
-
-    The rationale is the sentences of the labels that the model gives. The other labels then
-    choose as many among those alone. That can only lower their logits, so no decision changes,
-    and every probability comes from the rationale.
-    """
-    logits = documents.sum(votes * weights)
-    thresholds = torch.tensor(config.thresholds or 0.5, dtype=torch.float64)
-    given = logits.cpu().double().sigmoid() >= thresholds
-    likeliest = torch.arange(logits.shape[1]) == logits.argmax(1, keepdim=True).cpu()
-    given = torch.where(given.any(1, keepdim=True), given, likeliest).to(votes.device)
-    rationale = ((weights > 0) & documents.spread(given)).any(1).nonzero()[:, 0]
-    chosen = Ragged(torch.bincount(documents.index[rationale], minlength=len(documents)))
-    by_label = votes[rationale].T
-    ranks = chosen.repeat(len(by_label)).rank(by_label.flatten()).view(by_label.shape).T
-    counts = chosen.spread(documents.sum(weights > 0))
-    return torch.zeros_like(weights).index_copy(0, rationale, chosen.share(ranks < counts))
+    """A strict multi-label model's weights [S, labels], given each label's free choice."""
+    given = (_array(votes), _array(weights > 0), _array(documents.lengths), config.thresholds)
+    return documents.share(torch.from_numpy(selection.within_rationale(*given)).to(votes.device))

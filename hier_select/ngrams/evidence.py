@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .features import owners_of, starts_of
-from .model import best_rows
+from ..arrays.ragged import owners_of, starts_of
+from ..arrays.selection import best_rows
 from .solver import Line, Rows, make_solver, solve
 
 # A sentence's mark, for one label or one question.

@@ -7,9 +7,11 @@ from sklearn.svm import LinearSVC, LinearSVR
 
 from .corpus import Corpus, count_columns
 from .evidence import evidence_line
-from .features import damp_repeats, is_word, normalise
-from .model import Kind, NgramModel, document_vectors, top_k_averager
+from .features import damp_repeats, normalise
+from .lookup import is_word
+from .model import Kind, NgramModel, top_k_averager
 from .prior import Prior
+from .ranking import document_vectors
 from .solver import Line, Rows, make_solver, mean_line, solve
 
 _CONTRAST_SMOOTHING = 4.0
@@ -144,7 +146,7 @@ def fit_linear(
     centre = corpus.dense.mean(axis=0)
     documents = Rows(
         normalise(damp_repeats(corpus.documents, weighting.repeat_weight), scales, softening),
-        document_vectors(corpus, centre),
+        document_vectors(corpus.dense - centre, corpus.lengths),
     )
     sentences = None
     if problem.kind == "labels" or corpus.marks is not None:

@@ -1,4 +1,4 @@
-"""A fitted model, and the numpy reference for its forward pass."""
+"""A fitted model, and what it says of a training corpus."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -6,12 +6,14 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from ..nn.ragged import count_of
+from ..arrays.ragged import starts_of
+from ..arrays.selection import best_rows, count_of
 from .corpus import Corpus
-from .features import PADDING_KEY, damp_repeats, normalise, owners_of, starts_of
+from .features import damp_repeats, normalise
+from .lookup import PADDING_KEY
+from .ranking import document_vectors
 
 Kind = Literal["classes", "values", "labels"]
-_FEW_SENTENCES = 8
 
 
 @dataclass(frozen=True)
@@ -35,75 +37,18 @@ class NgramModel:
         ngrams = normalise(corpus.sentences, self.scales, self.softening)
         return ngrams @ self.weights + (corpus.dense - self.dense_centre) @ self.dense_weights
 
-    def votes(self, corpus: Corpus) -> np.ndarray:
-        return self.evidence(corpus) + self.bias
-
     def verdicts(self, corpus: Corpus) -> np.ndarray:
         """[documents, labels]: the same weights applied to each document as a whole."""
         counts = damp_repeats(corpus.documents, self.repeat_weight)
         ngrams = normalise(counts, self.scales, self.softening)
-        dense = document_vectors(corpus, self.dense_centre)
+        dense = document_vectors(corpus.dense - self.dense_centre, corpus.lengths)
         return ngrams @ self.weights + dense @ self.dense_weights + self.verdict_bias
-
-    def scores(self, corpus: Corpus) -> np.ndarray:
-        """What ranks the sentences: [sentences, labels] for "labels", else [sentences, 1]."""
-        evidence = self.evidence(corpus)
-        if self.kind == "labels":
-            return evidence
-        if self.strict:
-            return strict_scores(self.kind, evidence)
-        return context_scores(self.kind, evidence, self.verdicts(corpus), corpus.lengths)
-
-    def logits(self, corpus: Corpus) -> np.ndarray:
-        return mean_of_top(self.votes(corpus), self.scores(corpus), corpus.lengths, self.k)
 
     def without_unused_ngrams(self) -> "NgramModel":
         used = (self.scales > 0) | (self.keys == PADDING_KEY)
         return replace(
             self, keys=self.keys[used], scales=self.scales[used], weights=self.weights[used]
         )
-
-
-def document_vectors(corpus: Corpus, centre: np.ndarray) -> np.ndarray:
-    """[documents, d]: the sum of each document's centred sentence vectors, at unit length."""
-    sums = np.add.reduceat(corpus.dense - centre, starts_of(corpus.lengths)[:-1])
-    return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-6)
-
-
-def strict_scores(kind: Kind, evidence: np.ndarray) -> np.ndarray:
-    """How strongly each sentence speaks, whatever it says."""
-    if kind == "values":
-        return np.abs(evidence)
-    return evidence.max(axis=1, keepdims=True)
-
-
-def context_scores(
-    kind: Kind, evidence: np.ndarray, verdicts: np.ndarray, lengths: np.ndarray
-) -> np.ndarray:
-    """How well each sentence agrees with the verdict on its document."""
-    if kind == "values":
-        return -np.abs(evidence - np.repeat(verdicts, lengths, axis=0))
-    winners = np.repeat(verdicts.argmax(axis=1), lengths)
-    return np.take_along_axis(evidence, winners[:, None], axis=1)
-
-
-def best_rows(scores: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The sorted numbers of each document's best sentences, as many as `counts` says."""
-    starts = starts_of(lengths)[:-1]
-    if counts.max() > _FEW_SENTENCES:
-        owners = owners_of(lengths)
-        order = np.lexsort((-scores, owners))
-        return np.sort(order[np.arange(len(order)) - starts[owners] < counts[owners]])
-    # Taking the best a few times over is much faster than sorting.
-    remaining = scores.copy()
-    rounds = []
-    for rank in range(counts.max()):
-        best_scores = np.maximum.reduceat(remaining, starts)
-        best = np.flatnonzero(remaining == np.repeat(best_scores, lengths))
-        first_best = best[np.searchsorted(best, starts[counts > rank])]
-        remaining[first_best] = -np.inf
-        rounds.append(first_best)
-    return np.sort(np.concatenate(rounds))
 
 
 def top_k_averager(scores: np.ndarray, lengths: np.ndarray, k: float) -> sparse.csr_array:

@@ -10,7 +10,8 @@ from .calibration import Calibration, best_threshold, calibrate, fair_shift
 from .corpus import ENOUGH_HELD_OUT_ROWS, Corpus
 from .evidence import top_hits
 from .linear import Problem, Weighting, fit_linear
-from .model import NgramModel, context_scores, mean_of_top, strict_scores
+from .model import NgramModel, mean_of_top
+from .ranking import context_scores, strict_scores
 
 
 @dataclass(frozen=True)
@@ -75,12 +76,12 @@ def _try(problem: Problem, setting: _Setting, held: _HeldOut, targets: np.ndarra
     if problem.kind == "labels":
         scores = held.evidence
     elif problem.strict:
-        scores = strict_scores(problem.kind, held.evidence)
+        scores = strict_scores(problem.kind == "classes", held.evidence)
     else:
         if problem.kind == "classes":
             verdict_shift = fair_shift(held.verdicts, targets, problem.class_weights)
         verdicts = held.verdicts + verdict_shift
-        scores = context_scores(problem.kind, held.evidence, verdicts, held.lengths)
+        scores = context_scores(problem.kind == "classes", held.evidence, verdicts, held.lengths)
     margins = mean_of_top(held.evidence, scores, held.lengths, problem.k) + held.biases
 
     calibration = calibrate(problem.kind, margins, targets, problem.class_weights)

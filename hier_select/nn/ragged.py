@@ -1,22 +1,13 @@
 """Ragged batches: instances lie end to end, so padding does not exist."""
 
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-
-def ceil_div(dividend: Any, divisor: int) -> Any:
-    """Whole-number division that rounds up."""
-    return (dividend + divisor - 1) // divisor
-
-
-def count_of(k: float, size: Any) -> Any:
-    """An int `k` itself, or a float `k`'s share of `size`, rounded up."""
-    # Whole numbers, since 0.3 * 10 in floating point may round up to 4.
-    return k if isinstance(k, int) else ceil_div(size * max(1, round(k * 1e6)), 1_000_000)
+from ..arrays.selection import ceil_div as ceil_div
+from ..arrays.selection import count_of as count_of
 
 
 class Ragged:

@@ -9,26 +9,13 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from ..arrays.selection import count_or_share
 from ..errors import InputError
 from .pooling import Pooled, Pooling, register_pooling
 from .ragged import Ragged
 from .soft import Scorer
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
-
-
-def count_or_share(k: object) -> float:
-    """An int is a count; a float up to 1.0 is a share; `all` is the share 1.0."""
-    if k == "all":
-        return 1.0
-    if (type(k) is int and k >= 1) or (type(k) is float and 0 < k <= 1):
-        return k
-    raise InputError(f"K is a count such as 3, a share such as 0.3, or all. It cannot be {k!r}.")
-
-
-def is_all(k: object) -> bool:
-    """The share 1.0 is everything, and the count 1 is not."""
-    return k == "all" or (isinstance(k, float) and k == 1)
 
 
 def gumbel_like(scores: Tensor) -> Tensor:

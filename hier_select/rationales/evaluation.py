@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from ..documents.batching import example_batches
 from ..documents.data.source import Source
-from ..documents.inference import example_batches
 from ..errors import InputError
 from .explainer import Explainer
 from .scoring import Scoreboard, independent_classifier

@@ -11,9 +11,10 @@ from accelerate import PartialState
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
+from ..documents.batching import example_batches
 from ..documents.data.columns import Example
 from ..documents.data.source import Source
-from ..documents.inference import example_batches, load
+from ..documents.inference import load
 from ..errors import InputError, memory_errors
 from ..io.atomic import refuse_same_file
 from ..io.writers import choose_format, open_writer
@@ -30,7 +31,7 @@ def _sharded(
     pending = iter(batches)
     while turn := list(islice(pending, state.num_processes)):
         mine = [work(batch) for batch in turn[state.process_index : state.process_index + 1]]
-        yield from gather_object(mine) if state.num_processes > 1 else mine
+        yield from gather_object(mine)
 
 
 def predict_command(
@@ -67,7 +68,10 @@ def predict_command(
     shows_bar = output and state.is_main_process
     examples = source.examples(split, quiet=not state.is_main_process)
     rows = tqdm(examples, "Predicting", unit=" rows", disable=None if shows_bar else True)
-    results = _sharded(example_batches(rows), work, state)
+    if state.num_processes > 1:
+        results = _sharded(example_batches(rows), work, state)
+    else:
+        results = explainer.record_batches(rows, unselected or bool(html), every_core=True)
     if not state.is_main_process:
         for _ in results:
             pass

@@ -1,17 +1,14 @@
 """The model's outputs for a batch, cut into one reading for each document."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays.selection import count_of, count_or_share
 from ..documents.data.columns import Example
 from ..documents.encoding import Encoded
-from ..documents.inference import run
-from ..nn.pooling import pooling_class
-from ..nn.ragged import count_of
-from ..nn.selection import count_or_share
-from ..tasks import Task
+from ..documents.engines.base import Engine, TopK
 
 SOFT_LISTED = 3  # sentences, and words in each, where the pooling selects none
 
@@ -42,22 +39,18 @@ def _heaviest(scores: np.ndarray, top_k: float | str | None) -> np.ndarray:
 
 
 def read(
-    model: Any,
-    task: Task,
-    examples: Sequence[Example],
-    encoded: Sequence[Encoded],
-    top_k: float | str | None,
+    engine: Engine, examples: Sequence[Example], encoded: Sequence[Encoded], top_k: TopK
 ) -> Iterator[Reading]:
-    config, output = model.config, run(model, encoded, top_k)
-    selects = config.faithful or (top_k is None and pooling_class(config.sentence_pooling).selects)
-    decisions = task.decide(output["logits"])
+    facts, output = engine.facts, engine.run(encoded, top_k)
+    selects = facts.faithful or (top_k is None and facts.selects_sentences)
+    decisions = engine.task.decide(output["logits"])
     sentence = token = 0
     for i, (example, document) in enumerate(zip(examples, encoded, strict=True)):
         rows = slice(sentence, sentence + len(document.spans))  # not an empty text's stand-in
         logits = output["logits"][i]
         weights, scores = output["sentence_weights"][rows], output["sentence_scores"][rows]
         by_label, label_scores = {}, None
-        if config.per_label:
+        if facts.per_label:
             label_scores = scores
             predicted = np.flatnonzero(decisions[i]).tolist() or [int(logits.argmax())]
             by_label = {label: weights[:, label] for label in predicted}

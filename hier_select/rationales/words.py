@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..documents.tokenizer import HierSelectTokenizer
+from ..documents.encoding import TextEncoder
 
 
 class Words(NamedTuple):
@@ -16,11 +16,9 @@ class Words(NamedTuple):
     values: np.ndarray  # the sum over the word's tokens
 
 
-def whole_words(
-    tokenizer: HierSelectTokenizer, sentences: list[str], values: list[np.ndarray]
-) -> Words:
+def whole_words(encoder: TextEncoder, sentences: list[str], values: list[np.ndarray]) -> Words:
     """`values` has a number for each token of each sentence, without the special tokens."""
-    spans = tokenizer.text_encoder.token_words(sentences)
+    spans = encoder.token_words(sentences)
     owners = np.repeat(np.arange(len(sentences)), [len(tokens) for tokens in values])
     in_word = spans[:, 0] < spans[:, 1]
     _, first_token, word = np.unique(spans[in_word, 0], return_index=True, return_inverse=True)

@@ -13,17 +13,13 @@ from torch import Tensor
 
 from ..errors import MAX_LABELS, InputError, listing, unknown
 from ..registry import Registry
+from .decisions import Decision, as_list
 from .numbers import as_number, is_number
 
 logger = logging.getLogger(__name__)
 
 TASKS: Registry["Task"] = Registry("task")
 CALIBRATION_BINS = 10
-
-
-def as_list(cell: Any) -> list[Any]:
-    """A row's labels, whether it has one or several."""
-    return cell if isinstance(cell, list) else [cell]
 
 
 def refuse_lookalikes(values: Iterable[Any]) -> None:
@@ -44,19 +40,14 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 
 
 @dataclass
-class Task:
+class Task(Decision):
     """A *cell* is one row's label as read from a file. A *target* is its encoding for the loss."""
 
     name: ClassVar[str]
     problem_type: ClassVar[str]  # its name in transformers
     main_metric: ClassVar[str]  # what chooses between checkpoints or settings
     lower_is_better: ClassVar[bool] = False
-    has_classes: ClassVar[bool] = True
-    several_labels: ClassVar[bool] = False
 
-    values: list[Any]  # the user's own, one for each output
-    thresholds: list[float] | None = None
-    always_one_label: bool = False
     one_hot: bool = False  # the training labels were lists of 0 and 1
 
     # From cells to targets
@@ -81,10 +72,6 @@ class Task:
         if lonely := [value for value in values if counts[value] == 1]:
             logger.warning("Labels with a single training row: %s.", listing(lonely, 10))
         return cls(values)
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [str(value) for value in self.values]
 
     @cached_property
     def numbering(self) -> dict[str, int]:
@@ -163,25 +150,6 @@ class Task:
         """Decision thresholds from held-out rows, for a task that has them."""
         return None
 
-    # From logits to answers
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """[rows, labels]. For regression, the values themselves."""
-        raise NotImplementedError
-
-    def decide(self, logits: np.ndarray) -> np.ndarray:
-        """Predictions, in the form of targets."""
-        raise NotImplementedError
-
-    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        """Each row's `label`, `score` and `probabilities`, as records hold them."""
-        raise NotImplementedError
-
-    @property
-    def polarity_scale(self) -> np.ndarray | None:
-        """Each label's place between -1 and 1, where the labels have an order."""
-        return None
-
     # Scoring
 
     def metrics(
@@ -224,10 +192,6 @@ class Task:
             for min_score in (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
         ]
         return {"per_label": per_label, "accuracy_by_coverage": coverage}
-
-    def scores(self, logits: np.ndarray) -> np.ndarray:
-        """Each answer's `score`: how sure the model is of it."""
-        return np.asarray(self.probabilities(logits).max(1))
 
     def at_min_score(
         self, logits: np.ndarray, targets: np.ndarray, min_score: float

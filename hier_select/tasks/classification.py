@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.metrics import f1_score
 from torch import Tensor
 from torch.nn import functional
 
 from ..errors import InputError
 from .base import TASKS, Task, calibration_error
+from .decisions import OneClass
 from .multi_label import are_marks, from_marks
 
 UNSEEN = -100  # a label that training never saw: left out of losses, wrong in metrics
 
 
 @TASKS.register("classification")
-class Classification(Task):
+class Classification(OneClass, Task):
     """A softmax over the classes, trained by cross-entropy."""
 
     name = "classification"
@@ -54,27 +54,6 @@ class Classification(Task):
     @staticmethod
     def loss(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
         return functional.cross_entropy(logits.float(), targets.long(), weights, reduction="none")
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return np.asarray(softmax(logits.astype(np.float64), axis=-1))
-
-    def decide(self, logits: np.ndarray) -> np.ndarray:
-        return np.asarray(logits.argmax(1))
-
-    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        rows = zip(self.decide(logits).tolist(), self.probabilities(logits).tolist(), strict=True)
-        return [
-            {
-                "label": self.values[choice],
-                "score": probabilities[choice],
-                "probabilities": dict(zip(self.names, probabilities, strict=True)),
-            }
-            for choice, probabilities in rows
-        ]
-
-    @property
-    def polarity_scale(self) -> np.ndarray | None:
-        return np.array([-1.0, 1.0]) if len(self.values) == 2 else None
 
     def marks(self, targets: np.ndarray) -> np.ndarray:
         return np.asarray(targets[:, None] == np.arange(len(self.values))).astype(np.int8)

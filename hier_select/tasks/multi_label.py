@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
 from sklearn.metrics import f1_score
 from torch import Tensor
 from torch.nn import functional
 
 from ..errors import InputError
 from .base import TASKS, Task, as_list
+from .decisions import AnyLabels
 from .numbers import as_number
 
 OWN_THRESHOLD_ROWS = 25  # With fewer held-out examples, a label's own threshold is mostly noise.
@@ -45,13 +45,12 @@ def from_marks(cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
 
 
 @TASKS.register("multi_label")
-class MultiLabel(Task):
+class MultiLabel(AnyLabels, Task):
     """A sigmoid and a threshold for each label."""
 
     name = "multi_label"
     problem_type = "multi_label_classification"
     main_metric = "micro_f1"
-    several_labels = True
 
     @classmethod
     def from_cells(
@@ -96,33 +95,6 @@ class MultiLabel(Task):
         shared = (hits.sum(1) / np.maximum(sizes.sum(1), 1)).argmax()
         own = (hits / np.maximum(sizes, 1)).argmax(0)
         return [float(grid[i]) for i in np.where(targets.sum(0) >= OWN_THRESHOLD_ROWS, own, shared)]
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return np.asarray(expit(logits.astype(np.float64)))
-
-    def decide(self, logits: np.ndarray) -> np.ndarray:
-        marks = self.probabilities(logits) >= np.asarray(self.thresholds or 0.5)
-        if self.always_one_label:
-            empty = np.flatnonzero(~marks.any(1))
-            marks[empty, logits[empty].argmax(1)] = True
-        return marks
-
-    def scores(self, logits: np.ndarray) -> np.ndarray:
-        """The least likely predicted label's probability, or how unlikely the likeliest one is."""
-        probabilities, marks = self.probabilities(logits), self.decide(logits)
-        weakest = np.where(marks, probabilities, 1).min(1)
-        return np.where(marks.any(1), weakest, 1 - probabilities.max(1))
-
-    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        columns = (self.decide(logits), self.scores(logits).tolist(), self.probabilities(logits))
-        return [
-            {
-                "label": [self.values[i] for i in np.flatnonzero(marks)],
-                "score": score,
-                "probabilities": dict(zip(self.names, probabilities.tolist(), strict=True)),
-            }
-            for marks, score, probabilities in zip(*columns, strict=True)
-        ]
 
     def row_scores(self, logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         predicted, gold = self.decide(logits), targets > 0

@@ -8,11 +8,12 @@ import numpy as np
 from ..errors import InputError
 from .base import TASKS
 from .classification import UNSEEN, Classification
+from .decisions import OrderedClass
 from .numbers import as_number, is_number
 
 
 @TASKS.register("rating")
-class Rating(Classification):
+class Rating(OrderedClass, Classification):
     """Trained as classification. The order adds each sentence's polarity, and a squared error."""
 
     name = "rating"
@@ -32,10 +33,6 @@ class Rating(Classification):
             )
         super().from_cells(cells, ids)  # for its checks
         return cls(list(class_names))
-
-    @property
-    def polarity_scale(self) -> np.ndarray:
-        return np.linspace(-1, 1, len(self.values))
 
     def metrics(
         self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[Any] = ()

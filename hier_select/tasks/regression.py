@@ -8,18 +8,18 @@ from torch import Tensor
 
 from ..errors import InputError
 from .base import TASKS, Task
+from .decisions import OneValue
 from .numbers import as_number
 
 
 @TASKS.register("regression")
-class Regression(Task):
+class Regression(OneValue, Task):
     """One output, trained by squared error. The head works in standard deviations."""
 
     name = "regression"
     problem_type = "regression"
     main_metric = "mse"
     lower_is_better = True
-    has_classes = False
 
     @classmethod
     def from_cells(
@@ -51,16 +51,6 @@ class Regression(Task):
     @staticmethod
     def loss(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
         return (logits.float().squeeze(1) - targets.view(-1)).square()
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return logits.astype(np.float64)
-
-    def decide(self, logits: np.ndarray) -> np.ndarray:
-        return logits[:, 0]
-
-    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        values = self.decide(logits).tolist()
-        return [{"label": value, "score": None, "probabilities": {}} for value in values]
 
     def metrics(
         self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[Any] = ()

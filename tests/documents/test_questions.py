@@ -261,7 +261,7 @@ def test_the_estimator_and_cross_validation_take_questions():
 
 def test_the_reader_reads_only_the_shortlist(trained):
     pipe, seen = explainer(trained("questions_reader")), []
-    hook = pipe.model.reader.register_forward_hook(lambda _, args, __: seen.append(len(args[1])))
+    hook = pipe.model.reader.register_forward_hook(lambda _, args, __: seen.append(len(args[0])))
     text = " ".join(f"We went there on day {day}." for day in range(30)) + " The soup was awful."
     record = pipe({"text": text, "query": "How was the soup?"}, unselected=True)
     hook.remove()

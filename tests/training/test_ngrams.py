@@ -19,6 +19,8 @@ from hier_select.documents.encoders.backbone import Backbone
 from hier_select.documents.training.factory import with_encoder
 from hier_select.ngrams import fit
 from hier_select.ngrams.corpus import Corpus
+from hier_select.ngrams.model import mean_of_top
+from hier_select.ngrams.ranking import context_scores, strict_scores
 
 from ..models import TEXTS, dataset_for, explainer, is_opinion, recipe_for, rows_for
 
@@ -110,7 +112,11 @@ def test_the_saved_model_computes_what_the_solver_fitted(kind, solver, tmp_path,
     )
     corpus = Corpus.of(ids, lengths, [len(d.lengths) for d in encoded], fitted.keys)
     inputs = pipe.tokenizer(TEXTS, padding=True, return_tensors="pt").to(pipe.device)
-    found, wanted = pipe.model(**inputs).logits.detach().cpu().numpy(), fitted.logits(corpus)
+    evidence, has_classes = fitted.evidence(corpus), fitted.kind == "classes"
+    scores = context_scores(has_classes, evidence, fitted.verdicts(corpus), corpus.lengths)
+    scores = strict_scores(has_classes, evidence) if fitted.strict else scores
+    wanted = mean_of_top(evidence + fitted.bias, scores, corpus.lengths, fitted.k)
+    found = pipe.model(**inputs).logits.detach().cpu().numpy()
     np.testing.assert_allclose(found, wanted, atol=1e-3)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...errors import InputError, listing
 from ...io.cells import parse_collection, plain
-from ...tasks.base import as_list
+from ...tasks.decisions import as_list
 from ...tasks.numbers import as_number
 from ..lines import Span
 

@@ -8,14 +8,6 @@ from ...errors import InputError, missing_file
 from ...hub.card import is_hub_id
 from ...io.tables import SUFFIXES
 
-# With ERASER Movies' Hub columns under these names, one recipe serves any copy of it.
-_MOVIES_COLUMNS = {"review": "text", "evidences": "rationales"}
-
-
-def usual_column_names(columns: list[str]) -> dict[str, str]:
-    """The renaming that a public set's columns need. It is empty for any other table."""
-    return _MOVIES_COLUMNS if set(columns) == {*_MOVIES_COLUMNS, "label"} else {}
-
 
 def _modapte_90(splits: Mapping[str, Any]) -> dict[str, Any]:
     """Reuters as it is usually scored: the topics in both splits, and articles that have one."""

@@ -1,14 +1,13 @@
 """One split's rows, from files or from Python objects, with their cells by column key."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError
-from ...io.cells import parse_collection, plain
-from ...io.rows import Request, Row, column_key, filled, keyed
+from ...io.cells import parse_collection
+from ...io.rows import Request, Row, column_key, filled
 from ...io.tables import (
     UNTYPED_SUFFIXES,
     class_names,
@@ -18,7 +17,7 @@ from ...io.tables import (
 )
 from . import layouts
 from .columns import Columns
-from .public_sets import usual_column_names
+from .objects import named_row, object_rows
 
 logger = logging.getLogger(__name__)
 
@@ -44,12 +43,6 @@ def _with_sentence_lists(rows: Iterator[Row], columns: Columns, path: Path) -> I
             sentences = _as_sentences(row[key])
             row[key] = row[key] if sentences is None else sentences
         yield where, row
-
-
-def _named_row(row: Mapping[Any, Any], where: str, request: Request) -> dict[str, Any]:
-    """A public set's columns answer to our usual names as well as to their own."""
-    aliases = {new: row[old] for old, new in usual_column_names(list(row)).items()}
-    return keyed({**row, **aliases}, where, request.required)
 
 
 def _layout_rows(path: Path, columns: Columns, request: Request) -> Iterator[Row] | None:
@@ -85,33 +78,16 @@ def file_rows(path: Path, columns: Columns, request: Request) -> Iterator[Row]:
         yield from _with_sentence_lists(read_table(path, request), columns, path)
     elif path.suffix.lower() == ".parquet":  # It may be a public set, under that set's names.
         for where, row in read_table(path, Request([])):
-            yield where, _named_row(row, str(path), request)
+            yield where, named_row(row, str(path), request)
     else:
         yield from read_table(path, request)
 
 
-def _items(data: Any) -> Iterable[Any]:
-    if hasattr(data, "itertuples"):  # a DataFrame, which would iterate over its column names
-        if not data.columns.is_unique:
-            raise InputError("The DataFrame has two columns of one name. Rename one.")
-        return (dict(zip(data.columns, row, strict=True)) for row in data.itertuples(False, None))
-    try:
-        return iter(data)
-    except TypeError:
-        raise InputError(f"The data must be a path, a list or a table, not {data!r:.60}.") from None
-
-
-def object_rows(data: Any, columns: Columns, request: Request) -> Iterator[Row]:
-    """`data` is a `Dataset`, a DataFrame, or any sequence of texts or of dicts."""
+def data_rows(data: Any, columns: Columns, request: Request) -> Iterator[Row]:
+    """The rows of data in memory, with a `ClassLabel` column's numbers as their names."""
     names = class_names_of(data)
-    for number, item in enumerate(_items(data)):
-        where = f"row {number}"
-        if isinstance(item, Mapping):
-            yield where, with_class_names(_named_row(item, where, request), names)
-        elif isinstance(item, int | float) and plain(item) is not None:
-            raise InputError(f"{where}: a text is a string or a list of sentences, not {item!r}.")
-        else:
-            yield where, {column_key(columns.text[0]): item}
+    for where, row in object_rows(data, columns, request):
+        yield where, with_class_names(row, names)
 
 
 def class_names_of(part: Any) -> dict[str, list[str]]:

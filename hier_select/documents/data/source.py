@@ -14,7 +14,7 @@ from ...io.rows import Request, Row, column_key
 from .columns import Columns, Example, as_names
 from .folders import SPLIT_NAMES, folder_splits
 from .public_sets import load_from_hub
-from .rows import class_names_of, file_rows, object_rows
+from .rows import class_names_of, data_rows, file_rows
 
 logger = logging.getLogger(__name__)
 
@@ -122,7 +122,7 @@ class Source:
     def _rows(self, part: Any, request: Request) -> Iterable[Row]:
         if isinstance(part, Files):
             return (row for path in part for row in file_rows(path, self.columns, request))
-        return object_rows(part, self.columns, request)
+        return data_rows(part, self.columns, request)
 
     def examples(
         self,

@@ -1,6 +1,7 @@
 """Linear votes over each sentence's n-grams."""
 
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ...arrays.ragged import starts_of
+from ...arrays.sparse import SparseRows
 from ...config.documents import DataSettings, ModelSettings
-from ...ngrams import features
+from ...ngrams import lookup
 from ...nn import Ragged
 from ..tokenizer import HierSelectTokenizer
 from ..vocabulary import count_words
@@ -37,9 +40,11 @@ class LinearEncoder(Encoder):
     def __init__(self, config: Any) -> None:
         super().__init__(config)
         self.width = config.num_labels
-        self.has_subwords = config.has_pretrained_layers
-        self.wrapping = config.wrapping
-        self.unknown_id = config.unknown_id
+        self.subwords = None
+        if config.has_pretrained_layers:
+            self.subwords = lookup.Subwords(
+                config.wrapping[0], config.wrapping[1], config.unknown_id
+            )
         self.keys = nn.Buffer(torch.arange(config.num_ngrams))
         self.scales = nn.Buffer(torch.ones(config.num_ngrams))
         self.softening = nn.Buffer(torch.ones(()))
@@ -51,36 +56,22 @@ class LinearEncoder(Encoder):
         for name, tensor in tensors:
             tensor.copy_(torch.as_tensor(getattr(fitted, name)))
 
-    def word_ids(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Token ids as `features` takes them."""
-        if not self.has_subwords:
-            return ids
-        return features.from_subwords(ids, lengths, self.wrapping, self.unknown_id)
+    def arrays(self) -> SimpleNamespace:
+        """The tensors by name, for numpy. On a CPU they share their memory."""
+        tensors = [*self.named_parameters(recurse=False), *self.named_buffers(recurse=False)]
+        wide = {name: t.float() if t.is_floating_point() else t for name, t in tensors}
+        return SimpleNamespace(**{name: t.numpy(force=True) for name, t in wide.items()})
 
-    def times_weights(self, rows: Any) -> Tensor:
-        """A sparse matrix's product with the weights."""
+    def word_ids(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        return lookup.word_ids(ids, lengths, self.subwords)
+
+    def times_weights(self, rows: SparseRows) -> Tensor:
         device = self.weights.device
-        columns = torch.from_numpy(rows.indices).long().to(device)
-        starts = torch.from_numpy(rows.indptr[:-1]).long().to(device)
-        values = torch.from_numpy(rows.data).to(self.weights)
+        columns = torch.from_numpy(rows.columns).to(device)
+        starts = torch.from_numpy(starts_of(rows.lengths)[:-1]).to(device)
+        values = torch.from_numpy(rows.values).to(self.weights)
         return functional.embedding_bag(
             columns, self.weights, starts, mode="sum", per_sample_weights=values
-        )
-
-    def vote_columns(self, labels: np.ndarray, questions: list[Any]) -> np.ndarray:
-        """Which of an n-gram's weights votes for each of `labels`, under each of `questions`."""
-        return labels
-
-    @torch.no_grad()
-    def token_votes(
-        self, ids: np.ndarray, lengths: np.ndarray, labels: np.ndarray, questions: list[Any]
-    ) -> np.ndarray:
-        """Each token's exact part of its sentence's n-gram vote, for one label a sentence."""
-        tensors = (self.keys, self.scales.float(), self.weights.float().view(len(self.keys), -1))
-        keys, scales, weights = (tensor.detach().cpu().numpy() for tensor in tensors)
-        word_ids, columns = self.word_ids(ids, lengths), self.vote_columns(labels, questions)
-        return features.token_parts(
-            word_ids, lengths, columns, keys, scales, weights, float(self.softening)
         )
 
 
@@ -134,19 +125,15 @@ class NgramEncoder(LinearEncoder):
         if self.words:
             self.words.requires_grad_(False)
 
-    def _weighted(self, matrix: Any, scales: np.ndarray) -> Tensor:
-        return self.times_weights(features.normalise(matrix, scales, float(self.softening)))
-
     def evidence(self, ids: Tensor, sentences: Ragged, documents: Ragged | None) -> Evidence:
         """With `documents`, the same weights are also applied to each document as a whole."""
-        lengths, scales = sentences.lengths.cpu().numpy(), self.scales.float().cpu().numpy()
-        word_ids = self.word_ids(ids.cpu().numpy(), lengths)
-        matrix = features.sentence_matrix(word_ids, lengths, self.keys.cpu().numpy())
-        of_sentences, of_documents = self._weighted(matrix, scales), None
+        own, lengths = self.arrays(), sentences.lengths.cpu().numpy()
+        held = lookup.held_ngrams(self.word_ids(ids.cpu().numpy(), lengths), lengths, own.keys)
+        of_sentences = self.times_weights(held.normalised(own.scales, own.softening))
+        of_documents = None
         if documents is not None:
-            counts = features.document_matrix(matrix, documents.lengths.cpu().numpy())
-            whole = features.damp_repeats(counts, float(self.repeat_weight))
-            of_documents = self._weighted(whole, scales)
+            whole = lookup.of_documents(held, documents.lengths.cpu().numpy(), own.repeat_weight)
+            of_documents = self.times_weights(whole.normalised(own.scales, own.softening))
         if self.words:
             vectors = self.words.vectors(ids, sentences) - self.dense_centre
             of_sentences = of_sentences + vectors @ self.dense_weights

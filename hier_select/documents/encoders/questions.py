@@ -1,15 +1,14 @@
 """Linear scores and votes over each sentence's n-grams and its overlap with a question."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...arrays.ragged import split
 from ...config.documents import DataSettings, ModelSettings
-from ...ngrams.features import starts_of
-from ...ngrams.questions.model import SCORE_FEATURES, score_features, slots_of, slotted_ngrams
+from ...ngrams.questions.model import SCORE_FEATURES, pair_features, votes_and_scores
 from ...ngrams.questions.pairs import OVERLAP_FEATURES, Pairs
 from ..batch import Batch
 from ..tokenizer import HierSelectTokenizer
@@ -32,7 +31,7 @@ class QuestionEncoder(LinearEncoder):
     def __init__(self, config: Any) -> None:
         super().__init__(config)
         slots, outputs = config.num_question_slots, 1 + self.width
-        self.vocabulary_size = config.vocab_size + 2 * self.has_subwords
+        self.vocabulary_size = config.vocab_size + (2 if self.subwords else 0)
         self.weights = nn.Parameter(torch.zeros(config.num_ngrams * slots, outputs))
         self.overlap_weights = nn.Parameter(torch.zeros(slots, OVERLAP_FEATURES, outputs))
         self.score_weights = nn.Parameter(torch.zeros(slots, SCORE_FEATURES, self.width))
@@ -59,48 +58,22 @@ class QuestionEncoder(LinearEncoder):
         }
         return Blueprint(tokenizer, config)
 
-    def _question_words(self, ids: np.ndarray) -> np.ndarray:
-        return self.word_ids(ids, np.array([len(ids)]))
-
-    def pairs(self, rows: Iterable[tuple[np.ndarray, Any, Any]]) -> Pairs:
-        """Each row is its document's tokens, its sentences' lengths, and its question's tokens."""
-        return Pairs.of(
-            (self.word_ids(ids, np.asarray(lengths)), lengths, self._question_words(question))
-            for ids, lengths, question in rows
-        )
-
-    @staticmethod
-    def _rows(batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        assert batch.query_ids is not None
-        assert batch.queries is not None
-
-        def split(values: Tensor, lengths: Tensor) -> list[np.ndarray]:
-            return np.split(values.cpu().numpy(), starts_of(lengths.cpu().numpy())[1:-1])
-
-        return zip(
-            split(batch.ids, batch.document_tokens),
-            split(batch.sentences.lengths, batch.documents.lengths),
-            split(batch.query_ids, batch.queries.lengths),
-            strict=True,
-        )
-
-    def vote_columns(self, labels: np.ndarray, questions: list[Any]) -> np.ndarray:
-        words = [self._question_words(question) for question in questions]
-        return slots_of(words, self.question_keys.cpu().numpy()) * (1 + self.width) + 1 + labels
-
     def votes_and_scores(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """[S, labels] and [S]"""
-        pairs = self.pairs(self._rows(batch))
-        tensors = (self.keys, self.scales.float(), self.word_weights.float(), self.question_keys)
-        keys, scales, word_weights, question_keys = (tensor.cpu().numpy() for tensor in tensors)
-        slots = slots_of(pairs.questions, question_keys)[pairs.asked][pairs.rows]
-        softening = float(self.softening)
-        ngrams = slotted_ngrams(pairs, slots, keys, scales, softening, len(question_keys))
-        overlap = torch.from_numpy(pairs.overlap(word_weights)).to(self.weights)
-        own = torch.from_numpy(slots).to(self.weights.device)
-
-        outputs = self.times_weights(ngrams) + self.bias[own]
-        outputs = outputs + (overlap.unsqueeze(2) * self.overlap_weights[own]).sum(1)
-        scores, votes = outputs[:, 0].float(), outputs[:, 1:].float()
-        seen = torch.stack(score_features(scores), dim=1)
-        return votes + (seen.unsqueeze(2) * self.score_weights[own]).sum(1), scores
+        assert batch.query_ids is not None
+        assert batch.queries is not None
+        runs = [
+            (batch.ids, batch.document_tokens),
+            (batch.sentences.lengths, batch.documents.lengths),
+            (batch.query_ids, batch.queries.lengths),
+        ]
+        columns = [split(values.cpu().numpy(), lengths.cpu().numpy()) for values, lengths in runs]
+        pairs = Pairs.of(zip(*columns, strict=True), self.subwords)
+        ngrams, overlap, slots = pair_features(pairs, self.arrays())
+        votes, scores = votes_and_scores(
+            self.times_weights(ngrams),
+            torch.from_numpy(overlap).to(self.weights),
+            torch.from_numpy(slots).to(self.weights.device),
+            self,
+        )
+        return votes.float(), scores.float()

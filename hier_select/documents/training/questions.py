@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.ragged import starts_of
 from ...config.encoder_choice import uses_gold
 from ...config.training import Arguments, Recipe
 from ...ngrams.evidence import GOLD
-from ...ngrams.features import starts_of
 from ...ngrams.model import Kind
 from ...ngrams.questions.fit import Fitted, fit_questions
+from ...ngrams.questions.pairs import Pairs
 from ...nn.pooling import resolve_pooling
 from ...tasks import Task
 from ..configuration import HierSelectConfig
 from ..data.corpus import Corpus
 from ..encoders.loading import load_backbone
 from ..encoders.questions import QuestionEncoder
+from ..engines.linear import READER_SHARE
 from ..marks import sentence_marks
 from ..modeling import HierSelectForSequenceClassification as Classifier
-from ..questions import READER_SHARE
 from .factory import Built, data_config, finished
 from .linear import POOLING_OPTIONS, checked_groups, given_pooling, reading, take_weights, usual_k
 from .sets import Row
@@ -59,7 +60,7 @@ def solve(recipe: Recipe, task: Task, rows: Corpus, arguments: Arguments) -> tup
             marks.append(sentence_marks(document, example.gold))
             yield document.ids, document.lengths, document.query
 
-    pairs = encoder.pairs(tokens())
+    pairs = Pairs.of(tokens(), encoder.subwords)
     kind, targets = _targets(task, rows, config)
     logger.info(
         "Questions: %s distinct, %s. Rows with evidence: %s.",

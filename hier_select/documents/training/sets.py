@@ -11,10 +11,11 @@ from datasets import Dataset
 
 from ...ngrams.evidence import top_hits
 from ...tasks import Task
+from ..batching import batches, example_batches
 from ..data.columns import Example
 from ..data.corpus import Corpus, map_from_disk
 from ..encoding import Encoded
-from ..inference import batches, example_batches, flat_inputs
+from ..inference import flat_inputs
 from ..marks import label_marks, sentence_marks
 from ..tokenizer import HierSelectTokenizer
 

@@ -9,9 +9,10 @@ from scipy import sparse
 from ..calibration import Calibration, best_threshold, calibrate
 from ..corpus import Corpus, fold_numbers
 from ..evidence import GOLD, top_hits
-from ..features import UNKNOWN_ID, build_vocabulary, normalise
+from ..features import build_vocabulary, normalise
 from ..fit import MIXED
 from ..linear import ngram_scales, softening_of
+from ..lookup import UNKNOWN_ID
 from ..model import Kind, top_k_averager
 from ..solver import Line, Rows, make_solver, solve
 from .model import SCORE_FEATURES, SHARED, QuestionModel, score_features, slots_of

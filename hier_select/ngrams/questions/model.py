@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ..features import normalise, sentence_matrix
+from ...arrays.ragged import starts_of
+from ...arrays.sparse import SparseRows
+from ..lookup import held_ngrams
 from .pairs import Pairs, question_key
 
 SHARED = 0  # the slot of every question that has no weights of its own
@@ -48,19 +49,27 @@ def slots_of(questions: list[np.ndarray], question_keys: np.ndarray) -> np.ndarr
     return np.where(question_keys[places] == keys, places, SHARED)
 
 
-def slotted_ngrams(
-    pairs: Pairs,
-    slots: np.ndarray,
-    keys: np.ndarray,
-    scales: np.ndarray,
-    softening: float,
-    most: int,
-) -> sparse.csr_array:
-    """[pairs, n-grams * `most` slots]: each pair's n-grams, in the columns of its slot."""
-    sentences = sentence_matrix(pairs.ids, pairs.sentence_lengths, keys)
-    ngrams = normalise(sentences, scales, softening)[pairs.sentences]
-    columns = ngrams.indices * most + np.repeat(slots, np.diff(ngrams.indptr))
-    return sparse.csr_array((ngrams.data, columns, ngrams.indptr), (len(slots), len(keys) * most))
+def pair_features(pairs: Pairs, model: Any) -> tuple[SparseRows, np.ndarray, np.ndarray]:
+    """Each pair's n-grams in the columns of its slot, its overlap, and its slot.
+
+    `model` has `QuestionModel`'s arrays.
+    """
+    slots = slots_of(pairs.questions, model.question_keys)[pairs.asked][pairs.rows]
+    held = held_ngrams(pairs.ids, pairs.sentence_lengths, model.keys)
+    sentences = held.normalised(model.scales, model.softening)
+    ngrams = sentences.take(pairs.sentences, starts_of(sentences.lengths))
+    columns = ngrams.columns * len(model.question_keys) + np.repeat(slots, ngrams.lengths)
+    return ngrams._replace(columns=columns), pairs.overlap(model.word_weights), slots
+
+
+def votes_and_scores(of_ngrams: Any, overlap: Any, slots: Any, model: Any) -> tuple[Any, Any]:
+    """[pairs, labels] and [pairs], from arrays or from tensors."""
+    outputs = of_ngrams + (overlap[:, :, None] * model.overlap_weights[slots]).sum(1)
+    outputs = outputs + model.bias[slots]
+    scores, votes = outputs[:, 0], outputs[:, 1:]
+    for number, feature in enumerate(score_features(scores)):
+        votes = votes + feature[:, None] * model.score_weights[slots, number]
+    return votes, scores
 
 
 def score_features(scores: Any) -> list[Any]:

@@ -1,13 +1,16 @@
 """Rows that each ask one question of one document, and how far a sentence echoes a question."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..features import NO_KEY, PADDING_KEY, ngram_keys, owners_of, sentence_matrix, starts_of
+from ...arrays.ragged import owners_of, split, starts_of
+from ...arrays.sparse import SparseRows
+from ..lookup import NO_KEY, PADDING_KEY, Subwords, chunks, held_ngrams, ngram_keys, word_ids
 
 _CHANNELS = 6
 OVERLAP_FEATURES = 2 * _CHANNELS
@@ -31,7 +34,7 @@ class Pairs:
     asked: np.ndarray  # [rows]: each one's question number
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[np.ndarray, Sequence[int], np.ndarray]]) -> "Pairs":
+    def of(cls, rows: Iterable[tuple[np.ndarray, Any, Any]], subwords: Subwords | None) -> "Pairs":
         """Each row is its document's tokens, its sentences' lengths, and its question's tokens."""
         documents: dict[tuple[bytes, ...], np.ndarray] = {}  # with their sentences' numbers
         numbers: dict[bytes, int] = {}
@@ -44,11 +47,11 @@ class Pairs:
             if key not in documents:
                 documents[key] = np.arange(count, count + len(lengths), dtype=np.int32)
                 count += len(lengths)
-                all_ids.append(ids)
+                all_ids.append(word_ids(ids, lengths, subwords))
                 all_lengths.append(lengths)
             if question.tobytes() not in numbers:
                 numbers[question.tobytes()] = len(questions)
-                questions.append(question)
+                questions.append(word_ids(question, [len(question)], subwords))
             sentences.append(documents[key])
             asked.append(numbers[question.tobytes()])
         return cls(
@@ -71,27 +74,31 @@ class Pairs:
         A word that most sentences hold says little, and so does one that most questions hold.
         """
         words = np.arange(vocabulary_size)
-        in_sentences = sentence_matrix(self.ids, self.sentence_lengths, words).sum(axis=0)
+        in_sentences = np.zeros(vocabulary_size + 1)
+        for chunk in chunks(self.ids, self.sentence_lengths):
+            np.add.at(in_sentences, held_ngrams(*chunk, words).columns, 1)
         in_questions = np.zeros(vocabulary_size + 1)
         for question in self.questions:
             in_questions[np.unique(question.clip(max=vocabulary_size))] += 1
         in_questions[-1] = 0
-        rarity = np.log((2 + len(self.sentence_lengths)) / (1 + np.append(in_sentences, 0)))
+        rarity = np.log((2 + len(self.sentence_lengths)) / (1 + in_sentences))
         return (rarity * (1 - in_questions / (len(self.questions) + 1)) ** 2).astype(np.float32)
 
     def overlap(self, word_weights: np.ndarray) -> np.ndarray:
         """[pairs, OVERLAP_FEATURES]: shares of the question that the sentence holds."""
         terms = [_terms(question, word_weights) for question in self.questions]
         keys = np.unique(np.concatenate([[PADDING_KEY], *(keys for keys, _ in terms)]))
-        holds = sentence_matrix(self.ids, self.sentence_lengths, keys)
+        parts = [held_ngrams(*chunk, keys) for chunk in chunks(self.ids, self.sentence_lengths)]
+        holds = SparseRows(*map(np.concatenate, zip(*parts, strict=True)))
+        starts = starts_of(holds.lengths)
         shares = np.zeros((len(self.sentences), _CHANNELS), np.float32)
         table = np.zeros((len(keys), _CHANNELS), np.float32)
         asked = self.asked[self.rows]
-        groups = np.split(np.argsort(asked, kind="stable"), starts_of(np.bincount(asked))[1:-1])
+        groups = split(np.argsort(asked, kind="stable"), np.bincount(asked))
         for pairs, (own_keys, values) in zip(groups, terms, strict=True):
             columns = np.searchsorted(keys, own_keys)
             np.add.at(table, columns, values)
-            shares[pairs] = holds[self.sentences[pairs]] @ table
+            shares[pairs] = holds.take(self.sentences[pairs], starts).times(table)
             table[columns] = 0
         return np.hstack([shares, np.sqrt(shares)])
 

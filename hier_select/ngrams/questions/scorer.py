@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from ...arrays.ragged import starts_of
 from ..evidence import (
     GOLD,
     NOT_GOLD,
@@ -14,7 +15,6 @@ from ..evidence import (
     sample_of,
     with_guesses,
 )
-from ..features import starts_of
 from ..solver import Line, Rows, make_solver, solve
 from .model import SHARED
 from .pairs import Pairs

@@ -1,0 +1,138 @@
+"""From word ids to the n-grams that each sentence holds. Prediction needs numpy alone."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays.ragged import owners_of, starts_of
+from ..arrays.sparse import SparseRows
+
+UNKNOWN_ID = 1  # 0 is padding. Neither is ever part of an n-gram.
+MAX_ORDER = 3
+ID_BITS = 21  # three ids fill an int64
+NO_KEY = -1
+PADDING_KEY = 0  # matches nothing, but heads every vocabulary so that none is empty
+_CHUNK_TOKENS = 1_000_000
+
+
+class Subwords(NamedTuple):
+    """What a pretrained tokenizer does otherwise than ours."""
+
+    before: int  # special tokens before each sentence
+    after: int
+    unknown_id: int
+
+
+def word_ids(ids: np.ndarray, sentence_lengths: Any, subwords: Subwords | None) -> np.ndarray:
+    """Token ids as this module takes them. Special tokens become unknown words."""
+    if subwords is None:
+        return ids
+    starts = starts_of(sentence_lengths)
+    shifted = np.where(ids == subwords.unknown_id, UNKNOWN_ID, ids + UNKNOWN_ID + 1)
+    for place in range(subwords.before):
+        shifted[starts[:-1] + place] = UNKNOWN_ID
+    for place in range(subwords.after):
+        shifted[starts[1:] - 1 - place] = UNKNOWN_ID
+    return shifted
+
+
+def ngram_keys(ids: np.ndarray, sentence_lengths: np.ndarray) -> np.ndarray:
+    """[MAX_ORDER, tokens]: the keys of the 1-, 2- and 3-gram that start at each token.
+
+    A key is the words' ids as digits in base 2**ID_BITS. It is NO_KEY where the n-gram would
+    leave its sentence or hold an unknown word.
+    """
+    known = (ids > UNKNOWN_ID) & (ids < 1 << ID_BITS)
+    sentence = owners_of(sentence_lengths)
+    continues = known[1:] & (sentence[1:] == sentence[:-1])
+    keys = np.full((MAX_ORDER, len(ids)), NO_KEY, np.int64)
+    keys[0] = np.where(known, ids, NO_KEY)
+    for extra in range(1, MAX_ORDER):
+        shorter = keys[extra - 1, :-extra]
+        valid = (shorter != NO_KEY) & continues[extra - 1 :]
+        keys[extra, :-extra] = np.where(valid, (shorter << ID_BITS) | ids[extra:], NO_KEY)
+    return keys
+
+
+def is_word(keys: np.ndarray) -> np.ndarray:
+    """Which keys are of one word."""
+    return keys < 1 << ID_BITS
+
+
+def chunks(
+    ids: np.ndarray, sentence_lengths: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Runs of whole sentences, short enough that their keys take little memory."""
+    starts = starts_of(sentence_lengths)
+    first = 0
+    while first < len(sentence_lengths):
+        stop = int(np.searchsorted(starts, starts[first] + _CHUNK_TOKENS))
+        stop = min(stop, len(sentence_lengths))
+        yield ids[starts[first] : starts[stop]], sentence_lengths[first:stop]
+        first = stop
+
+
+def _columns(keys: np.ndarray, vocabulary: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the keys that are in the vocabulary, and their numbers there."""
+    # Searching in order is several times faster, as it stays in the processor's cache.
+    order = np.argsort(keys)
+    in_order = keys[order]
+    columns = np.searchsorted(vocabulary, in_order).clip(max=len(vocabulary) - 1)
+    found = np.flatnonzero(vocabulary[columns] == in_order)
+    return order[found], columns[found]
+
+
+def _counted(rows: np.ndarray, columns: np.ndarray, row_count: int) -> SparseRows:
+    """How often each pair of a row and a column occurs."""
+    pairs = np.sort(rows.astype(np.int64) << 32 | columns)
+    firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
+    counts = np.diff(firsts, append=len(pairs)).astype(np.float32)
+    pairs = pairs[firsts]
+    return SparseRows(np.bincount(pairs >> 32, minlength=row_count), pairs & 0xFFFFFFFF, counts)
+
+
+def held_ngrams(
+    ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: np.ndarray
+) -> SparseRows:
+    """[sentences, n-grams]: 1 where the sentence holds the n-gram."""
+    places, columns = _columns(ngram_keys(ids, sentence_lengths).ravel(), vocabulary)
+    rows = np.tile(owners_of(sentence_lengths), MAX_ORDER)[places]
+    counts = _counted(rows, columns, len(sentence_lengths))
+    return counts._replace(values=np.ones_like(counts.values))
+
+
+def of_documents(sentences: SparseRows, lengths: np.ndarray, repeat_weight: float) -> SparseRows:
+    """[documents, n-grams]: 1 + repeat_weight * log(how many of its sentences hold the n-gram)."""
+    rows = np.repeat(owners_of(lengths), sentences.lengths)
+    counts = _counted(rows, sentences.columns, len(lengths))
+    return counts._replace(values=1 + np.float32(repeat_weight) * np.log(counts.values))
+
+
+def token_parts(
+    ids: np.ndarray,
+    sentence_lengths: np.ndarray,
+    labels: np.ndarray,
+    vocabulary: np.ndarray,
+    scales: np.ndarray,
+    weights: np.ndarray,
+    softening: float,
+) -> np.ndarray:
+    """[tokens]: parts that sum to each sentence's evidence for its one of `labels`.
+
+    An n-gram's part is shared equally among its places in the sentence, and then its tokens.
+    """
+    parts = np.zeros(len(ids))
+    places, columns = _columns(ngram_keys(ids, sentence_lengths).ravel(), vocabulary)
+    extra_tokens, first_tokens = np.divmod(places, len(ids))
+    sentences = owners_of(sentence_lengths)[first_tokens].astype(np.int64)
+    pairs = sentences * len(vocabulary) + columns
+    _, pair_numbers, pair_counts = np.unique(pairs, return_inverse=True, return_counts=True)
+    repeats = pair_counts[pair_numbers]
+    squared_lengths = np.bincount(sentences, scales[columns] ** 2 / repeats, len(sentence_lengths))
+    values = weights[columns, labels[sentences]] / np.sqrt(squared_lengths + softening)[sentences]
+    values /= repeats * (extra_tokens + 1)
+    for offset in range(MAX_ORDER):
+        reaches = extra_tokens >= offset
+        parts += np.bincount(first_tokens[reaches] + offset, values[reaches], len(ids))
+    return parts
