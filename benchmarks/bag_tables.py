@@ -12,6 +12,7 @@ from hier_select.bags import cross_validation as validation
 from hier_select.bags.data.bagset import BagSet
 from hier_select.bags.data.downloads import CATALOG
 from hier_select.bags.data.files import read_bags
+from hier_select.bags.metrics import key_precision
 from hier_select.bags.training import build_config, fit
 from hier_select.config.bags import DataSettings, Recipe, TrainingSettings
 from hier_select.config.recipe import read_sections
@@ -75,7 +76,8 @@ def paper_recipe(args: argparse.Namespace, name: str, file: str, flags: dict) ->
         "training.per_device_train_batch_size": args.batch_size,
         "training.learning_rate": rate * args.batch_size,
         "training.weight_decay": 2 * penalty,
-        "training.max_grad_norm": 5.0,  # At the larger rate, normalised DMIS otherwise diverges.
+        # At a larger rate than the papers', normalised DMIS diverges unless it is clipped.
+        "training.max_grad_norm": 5.0 if args.batch_size > 1 else None,
     }
     return our_recipe(args, f"paper/{file}", scaled | flags)
 
@@ -98,7 +100,7 @@ def shallow(args: argparse.Namespace, method: str, bags: BagSet) -> dict[str, fl
             scores.update(zip(np.flatnonzero(~mask), found or [], strict=False))
         right.append(decided == labels)
         if bags.keys:
-            precisions.append(validation.key_precision(bags, [scores[i] for i in range(len(bags))]))
+            precisions.append(key_precision(bags, [scores[i] for i in range(len(bags))]))
     result = {
         "accuracy": np.mean(right),
         "accuracy_se": validation.standard_error(np.array(right), masks),
@@ -158,9 +160,7 @@ def table3(args: argparse.Namespace) -> None:
         ),
         "mi-SVM": lambda bags: shallow(args, "mi-SVM", bags),
         "sum": lambda bags: {
-            "key_instance_precision": validation.key_precision(
-                bags, [m.sum(1) for m in bags.instances]
-            )
+            "key_instance_precision": key_precision(bags, [m.sum(1) for m in bags.instances])
         },
     }
     for column in args.only or columns:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from hier_select import register_pooling
-from hier_select.bags.cross_validation import bag_metrics
 from hier_select.bags.data.bagset import BagSet
+from hier_select.bags.metrics import bag_metrics
 from hier_select.bags.training import build_config, fit
 from hier_select.config.bags import Recipe
 from hier_select.config.recipe import read_sections

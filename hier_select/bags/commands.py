@@ -1,5 +1,6 @@
-"""Training, cross-validation and prediction for bags, from Python or the command line."""
+"""Training, cross-validation, evaluation and prediction, from Python or the command line."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
@@ -8,20 +9,39 @@ import numpy as np
 from ..config.bags import DataSettings, Recipe
 from ..config.recipe import RecipeSource, read_sections
 from ..errors import memory_errors
-from ..hub.folders import locked, refuse_overwrite, save_model
+from ..hub.folders import locked, save_model
 from ..io.atomic import refuse_same_file
 from ..io.predictions import Predictions
 from ..io.writers import choose_format, open_writer
 from . import cross_validation
+from .data.bagset import BagSet
 from .data.files import read_bags
+from .metrics import bag_metrics
 from .modeling import BagModel
 from .training import build_config, fit
+from .training.checkpoints import Checkpoint, claim_folder
+from .training.ranks import Ranks
+from .training.validation import cut_validation
 
-MEMORY_ADVICE = "Lower training.per_device_train_batch_size."
+MEMORY_ADVICE = "Lower training.per_device_train_batch_size or training.max_instances_per_step."
+
+
+def _score_and_save(
+    model: BagModel, recipe: Recipe, bags: BagSet, validation: np.ndarray
+) -> dict[str, float]:
+    metrics = {}
+    for split, mask in (("train", ~validation), ("validation", validation)):
+        if mask.any():
+            part = bags.take(np.flatnonzero(mask))
+            logits, _, scores = zip(*model.outputs(part), strict=True)
+            found = bag_metrics(model.config.labels, part, np.stack(logits), scores)
+            metrics |= {f"{split}_{name}": value for name, value in found.items()}
+    save_model(Path(recipe.training.output_dir), model, None, recipe.resolved(), metrics)
+    return metrics
 
 
 def train(recipe: RecipeSource = None, dataset: Any = None) -> dict[str, Any]:
-    """Trains on every bag, saves the model, and returns its metrics on those same bags.
+    """Trains and saves a model, and returns its metrics on the training and validation bags.
 
     Args:
         recipe: A YAML file, or a dict with the sections `data`, `model` and `training`.
@@ -31,15 +51,19 @@ def train(recipe: RecipeSource = None, dataset: Any = None) -> dict[str, Any]:
         hier_select.bags.train({"training": {"output_dir": "out/bags"}}, load_bags(arrays, labels))
     """
     parsed = Recipe.parse(read_sections(recipe))
-    folder = Path(parsed.training.output_dir)
-    with locked(folder), memory_errors(MEMORY_ADVICE):
-        refuse_overwrite(folder, parsed.training.overwrite_output_dir)
+    settings, folder = parsed.training, Path(parsed.training.output_dir)
+    ranks = Ranks.join(settings.use_cpu)
+    with ExitStack() as held, memory_errors(MEMORY_ADVICE):
+        ranks.on_main(lambda: held.enter_context(locked(folder)))
+        ranks.on_main(lambda: claim_folder(parsed))
         bags = read_bags(parsed.data, labelled=True, given=dataset)
-        (model,) = fit(build_config(parsed, bags), bags, parsed.training)
-        logits, _, scores = zip(*model.outputs(bags), strict=True)
-        found = cross_validation.bag_metrics(model.config.labels, bags, np.stack(logits), scores)
-        metrics = {f"train_{name}": value for name, value in found.items()}
-        save_model(folder, model, None, parsed.resolved(), metrics)
+        config, every = build_config(parsed, bags), np.ones(len(bags), dtype=bool)
+        share = parsed.data.validation_share
+        validation = cut_validation(bags, config.labels, every, share, settings.seed)
+        checkpoint = ranks.on_main(lambda: Checkpoint(parsed, bags, ranks.count))
+        (model,) = fit(config, bags, settings, validation=validation[None], checkpoint=checkpoint)
+        metrics = ranks.on_main(lambda: _score_and_save(model, parsed, bags, validation))
+        ranks.on_main(lambda: checkpoint.path.unlink(missing_ok=True))
     return {"output_dir": str(folder), **metrics}
 
 
@@ -60,13 +84,31 @@ def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str
         return cross_validation.cross_validate(parsed, bags)
 
 
-def predict_bags(model: BagModel, data: Any, top_k: Any = None, **reading: Any) -> Predictions:
+def _read_for(model: BagModel, data: Any, labelled: bool, reading: dict[str, Any]) -> BagSet:
     """Columns that `reading` does not name are those that the model was trained on."""
     config = model.config
-    trained = {"bag_column": config.bag_column, "label_column": config.label_column}
     named = {key: value for key, value in reading.items() if value}
-    keys = {**trained, "feature_columns": config.feature_names, **named}
-    return model.predict(read_bags(DataSettings.parse(keys, "data"), False, data), top_k)
+    keys = {"bag_column": config.bag_column, "label_column": config.label_column}
+    if "features_dir" not in named:
+        keys["feature_columns"] = config.feature_names
+    keys = read_sections({"data": keys | named})["data"]
+    return read_bags(DataSettings.parse(keys, "data"), labelled, data)
+
+
+def predict_bags(model: BagModel, data: Any, top_k: Any = None, **reading: Any) -> Predictions:
+    return model.predict(_read_for(model, data, False, reading), top_k)
+
+
+def evaluate_bags(model: BagModel, data: Any, top_k: Any = None, **reading: Any) -> dict[str, Any]:
+    bags, task = _read_for(model, data, True, reading), model.config.labels
+    by_bag, _, scores = zip(*model.outputs(bags, top_k), strict=True)
+    logits = np.stack(by_bag)
+    tables = task.tables(logits, task.encode(bags.labels, bags.ids))
+    return {**bag_metrics(task, bags, logits, scores), "bags": len(bags), **tables}
+
+
+def evaluate_command(model: str, data: str, **reading: Any) -> dict[str, Any]:
+    return evaluate_bags(BagModel.load(model), data, **reading)
 
 
 def predict_command(

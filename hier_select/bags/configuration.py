@@ -46,6 +46,7 @@ class HierSelectBagsConfig(Config):
     label_column: str = _DATA.label_column
     architecture: str = _MODEL.architecture
     pooling: Any = _MODEL.pooling
+    ensemble: int = _MODEL.ensemble
     hidden_sizes: list[int] = field(default_factory=lambda: list(_MODEL.hidden_sizes))
     scaling: str = _MODEL.scaling
     clip: float | None = _MODEL.clip
@@ -53,7 +54,8 @@ class HierSelectBagsConfig(Config):
     input_dropout: float = _MODEL.input_dropout
     soft_loss: float = _MODEL.soft_loss
     similarity: str = _MODEL.similarity
-    reference_lengths: list[int] | None = None  # of a similarity network's training bags
+    class_weights: Any = _MODEL.class_weights
+    reference_lengths: list[int] | None = None  # of the training bags that bsn and kernel keep
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
@@ -62,5 +64,14 @@ class HierSelectBagsConfig(Config):
 
     @property
     def faithful(self) -> bool:
+        if isinstance(self.pooling, list):
+            return False
         answers_from_votes = ARCHITECTURES[self.architecture].can_be_faithful
         return bool(answers_from_votes and pooling_class(self.pooling).selects)
+
+    @property
+    def stackable(self) -> bool:
+        """Whether several such models can train as one stack."""
+        specs = self.pooling if isinstance(self.pooling, list) else [self.pooling]
+        parts = [ARCHITECTURES[self.architecture], *map(pooling_class, specs)]
+        return all(part.stackable for part in parts)

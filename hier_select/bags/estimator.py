@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..config.bags import ModelSettings, Recipe
+from ..tasks.classification import Classification
 from ..tasks.targets import numbered_labels
 from .data.bagset import BagSet
 from .training import build_config, fit
@@ -29,7 +30,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         architecture: str | None = None,
-        pooling: str | dict[str, Any] | None = None,
+        pooling: str | dict[str, Any] | list[Any] | None = None,
         hidden_sizes: list[int] | tuple[int, ...] | None = None,
         scaling: str | None = None,
         clip: float | None = None,
@@ -43,6 +44,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         learning_rate: float | None = None,
         weight_decay: float | None = None,
         seed: int | None = None,
+        ensemble: int | None = None,
+        class_weights: str | dict[Any, float] | None = None,
     ) -> None:
         self.architecture = architecture
         self.pooling = pooling
@@ -59,12 +62,17 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
         self.seed = seed
+        self.ensemble = ensemble
+        self.class_weights = class_weights
 
     def fit(self, X: Any, y: Any) -> Self:
         given = {key: value for key, value in self.get_params().items() if value is not None}
         model = {key: given.pop(key) for key in ModelSettings.model_fields if key in given}
-        recipe = Recipe.parse({"model": model, "training": given})
         self.classes_, labels, _ = numbered_labels(y)
+        if isinstance(self.class_weights, dict):  # Training knows the classes by their numbers.
+            weights = Classification(self.classes_.tolist()).class_weights(self.class_weights, y)
+            model["class_weights"] = dict(enumerate(weights or []))
+        recipe = Recipe.parse({"model": model, "training": given})
         bags = BagSet.of(X, labels)
         config = build_config(recipe, bags)
         # The outputs follow `classes_`, even for a label that no training bag has.

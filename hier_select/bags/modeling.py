@@ -16,9 +16,10 @@ from ..io.predictions import Predictions
 from ..nn import Ragged, build_pooling
 from .configuration import ARCHITECTURES, HierSelectBagsConfig
 from .data.bagset import BagSet
-
-BATCH_INSTANCES = 50_000
-SOFT_LISTED = 3
+from .ensemble import combine, resized
+from .records import bag_record
+from .scaling import centre_and_spread
+from .side_by_side import SideBySide
 
 
 @dataclass
@@ -53,19 +54,23 @@ class HierSelectForBagClassification(Model):
     base_model_prefix = "hier_select_bags"
     main_input_name = "instances"
     can_be_faithful: ClassVar[bool] = False  # with a pooling that selects
+    stackable: ClassVar[bool] = True  # It runs under `torch.vmap`.
+    takes_steps: ClassVar[bool] = True  # If not, `solve` trains it.
     centre: Tensor
     spread: Tensor
+    target_scaling: Tensor  # in regression, the training labels' mean and deviation
 
     def __new__(cls, config: Any = None, *args: Any, **kwargs: Any) -> Any:
         # Copying and unpickling give no config, and already name the subclass.
-        return super().__new__(cls if config is None else ARCHITECTURES[config.architecture])
+        if config is None:
+            return super().__new__(cls)
+        return super().__new__(
+            Ensemble if config.ensemble > 1 else ARCHITECTURES[config.architecture]
+        )
 
     def __init__(self, config: HierSelectBagsConfig) -> None:
         super().__init__(config)
-        self.register_buffer("centre", torch.zeros(config.num_features))
-        self.register_buffer("spread", torch.ones(config.num_features))
-        sizes = [config.num_features, *config.hidden_sizes]
-        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(sizes))
+        self.add_encoder()
         self.poolings = nn.ModuleList()
         self.heads = nn.ModuleList()
         several_labels = config.task_class.several_labels
@@ -94,10 +99,17 @@ class HierSelectForBagClassification(Model):
         """A model to train after this one, on the same `bags`, if the architecture has one."""
         return None
 
+    def solve(self, bags: BagSet) -> "HierSelectForBagClassification":
+        """The trained model, for an architecture that takes no steps."""
+        raise NotImplementedError
+
     # What it can use
 
     def add_pooling(self, width: int) -> None:
-        self.poolings.append(build_pooling(self.config.pooling, width))
+        spec = self.config.pooling
+        self.poolings.append(
+            SideBySide(width, spec) if isinstance(spec, list) else build_pooling(spec, width)
+        )
 
     def add_head(self, width: int) -> None:
         self.heads.append(nn.Linear(width, 1 if self.binary else self.config.num_labels))
@@ -116,43 +128,70 @@ class HierSelectForBagClassification(Model):
         return rows * (kept / (1 - rate)).to(rows.dtype)
 
     def to_probabilities(self, outputs: Tensor) -> Tensor:
+        if not self.config.task_class.has_classes:
+            return outputs
         return outputs.sigmoid() if self.sigmoids else outputs.softmax(1)
 
     def from_probabilities(self, probabilities: Tensor) -> Tensor:
+        if not self.config.task_class.has_classes:
+            return probabilities
         inside = probabilities.clamp(1e-7, 1 - 1e-7)
         return inside.log() - (1 - inside).log() if self.sigmoids else inside.log()
 
     # The rest
 
-    def fit_scaling(self, instances: np.ndarray) -> None:
-        if self.config.scaling == "standard":
-            varies = np.ptp(instances, axis=0) > 0
-            deviation = np.where(varies, instances.std(0, dtype=np.float64), 1)
-            self.centre.copy_(torch.from_numpy(instances.mean(0, dtype=np.float64)))
-            self.spread.copy_(torch.from_numpy(deviation))
-        elif self.config.scaling == "global":
-            self.spread.fill_(float(np.sqrt(np.square(instances, dtype=np.float64).mean())) or 1.0)
+    def add_encoder(self) -> None:
+        self.register_buffer("centre", torch.zeros(self.config.num_features))
+        self.register_buffer("spread", torch.ones(self.config.num_features))
+        if not self.config.task_class.has_classes:
+            self.register_buffer("target_scaling", torch.tensor([0.0, 1.0]))
+        sizes = [self.config.num_features, *self.config.hidden_sizes]
+        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(sizes))
+
+    def fit_scaling(self, bags: BagSet) -> None:
+        centre, spread = centre_and_spread(bags, self.config.scaling)
+        self.centre.copy_(torch.from_numpy(centre))
+        self.spread.copy_(torch.from_numpy(spread))
+        task = self.config.labels
+        if not task.has_classes:
+            scaling = task.target_scaling(task.encode(bags.labels, bags.ids))
+            self.target_scaling.copy_(torch.tensor(scaling))
+
+    def copy_scaling(self, other: "HierSelectForBagClassification") -> None:
+        for name, buffer in other.named_buffers(recurse=False):
+            self.get_buffer(name).copy_(buffer)
+
+    def scale(self, instances: Tensor) -> Tensor:
+        rows = (instances - self.centre) / self.spread
+        return rows.clamp(-self.config.clip, self.config.clip) if self.config.clip else rows
 
     def encode(self, instances: Tensor) -> list[Tensor]:
         """Each layer's instance features."""
-        rows = (instances - self.centre) / self.spread
-        if self.config.clip:
-            rows = rows.clamp(-self.config.clip, self.config.clip)
-        rows = self.dropout(rows, self.config.input_dropout)
+        rows = self.dropout(self.scale(instances), self.config.input_dropout)
         features = []
         for layer in self.layers:
             rows = torch.relu(layer(rows))
             features.append(rows)
         return features
 
-    def _logits(self, outputs: Tensor) -> Tensor:
+    def to_logits(self, outputs: Tensor) -> Tensor:
+        """A head's outputs as one logit a label, or as an amount in the labels' units."""
+        if not self.config.task_class.has_classes:
+            return outputs * self.target_scaling[1] + self.target_scaling[0]
         return torch.cat([-outputs, outputs], 1) / 2 if self.binary else outputs
 
-    def bag_losses(self, verdict: Verdict, labels: Tensor) -> Tensor:
+    def bag_losses(
+        self, verdict: Verdict, labels: Tensor, class_weights: Tensor | None = None
+    ) -> Tensor:
         """One loss for each bag."""
-        loss, trained = self.config.task_class.loss, verdict.trained or [(1.0, verdict.outputs)]
-        parts = [weight * loss(self._logits(outputs), labels) for weight, outputs in trained]
-        return torch.stack(parts).sum(0)
+        task, trained = self.config.task_class, verdict.trained or [(1.0, verdict.outputs)]
+        parts = [
+            weight * task.loss(self.to_logits(outputs), labels, class_weights)
+            for weight, outputs in trained
+        ]
+        losses = torch.stack(parts).sum(0)
+        # Errors in standard deviations suit one learning rate, whatever the labels' units.
+        return losses if task.has_classes else losses / self.target_scaling[1].square()
 
     def forward(
         self,
@@ -166,22 +205,25 @@ class HierSelectForBagClassification(Model):
             raise InputError("Only a faithful model takes top_k.")
         if lengths is None:
             lengths = torch.tensor([len(instances)], device=instances.device)
-        verdict = self.classify(self.encode(instances), Ragged(lengths, len(instances)), top_k)
+        return self._answer(instances, Ragged(lengths, len(instances)), labels, top_k)
+
+    def _answer(
+        self, instances: Tensor, bags: Ragged, labels: Tensor | None, top_k: float | str | None
+    ) -> BagOutput:
+        verdict = self.classify(self.encode(instances), bags, top_k)
         loss = None if labels is None else self.bag_losses(verdict, labels).mean()
-        return BagOutput(loss, self._logits(verdict.outputs), verdict.weights, verdict.scores)
+        return BagOutput(loss, self.to_logits(verdict.outputs), verdict.weights, verdict.scores)
 
     def outputs(
         self, bags: BagSet, top_k: float | str | None = None
     ) -> Iterator[tuple[np.ndarray, ...]]:
         """Each bag's logits, instance weights and instance scores, in evaluation mode."""
         bags.check_width(self.config.num_features, "the model takes")
-        sizes = np.array([len(matrix) for matrix in bags.instances])
-        batch_starts = np.flatnonzero(np.diff(sizes.cumsum() // BATCH_INSTANCES)) + 1
-        for rows in np.split(np.arange(len(bags)), batch_starts):
+        for instances, lengths in bags.chunks(self.device):
             with torch.no_grad():
-                output = self.eval()(*bags.batch(rows, self.device), top_k=top_k)
+                output = self.eval()(instances, lengths, top_k=top_k)
             logits, weights, scores = (tensor.float().cpu().numpy() for tensor in output.values())
-            cuts = sizes[rows].cumsum()[:-1]
+            cuts = lengths.cumsum(0)[:-1].tolist()
             yield from zip(logits, np.split(weights, cuts), np.split(scores, cuts), strict=True)
 
     def predict(self, bags: Any, top_k: float | str | None = None) -> Predictions:
@@ -196,22 +238,37 @@ class HierSelectForBagClassification(Model):
             print(record["label"], record["selected"])
         """
         given, task = BagSet.from_any(bags), self.config.labels
-        records = Predictions(model=self)
-        outputs = self.outputs(given, top_k)
-        for name, (logits, weights, scores) in zip(given.ids, outputs, strict=True):
-            heaviest = np.argsort(-weights, kind="stable")[:SOFT_LISTED]
-            selected = np.flatnonzero(weights) if self.faithful else np.sort(heaviest)
-            records.append(
-                {
-                    "id": name,
-                    **task.answers(logits[None])[0],
-                    "faithful": self.faithful,
-                    "selected": selected.tolist(),
-                    "weights": weights[selected].tolist(),
-                    "key_instance": int(scores.argmax()),
-                }
-            )
-        return records
+        records = (
+            bag_record(given, row, task, self.faithful, *output)
+            for row, output in enumerate(self.outputs(given, top_k))
+        )
+        return Predictions(records, model=self)
 
 
 BagModel = HierSelectForBagClassification
+
+
+class Ensemble(BagModel):
+    """What making a `BagModel` gives when `config.ensemble` is above 1."""
+
+    @classmethod
+    def of(cls, members: Sequence[BagModel]) -> "Ensemble":
+        model = cls(resized(members[0].config, len(members)))
+        model.members = nn.ModuleList(members)
+        return model.eval()
+
+    def add_encoder(self) -> None:
+        """Each member has its own."""
+
+    def build(self) -> None:
+        config = resized(self.config, 1)
+        self.members = nn.ModuleList(BagModel(config) for _ in range(self.config.ensemble))
+
+    def _answer(
+        self, instances: Tensor, bags: Ragged, labels: Tensor | None, top_k: float | str | None
+    ) -> BagOutput:
+        loss = None
+        if labels is not None:  # Each member learns alone, as in our own loop.
+            losses = [member(instances, bags.lengths, labels).loss for member in self.members]
+            loss = torch.stack(losses).mean()
+        return BagOutput(loss, *combine(self.members, instances, bags, top_k))

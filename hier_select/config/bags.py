@@ -9,9 +9,15 @@ from ..nn.pooling import resolve_pooling
 from ..options import Options
 from .documents import Share
 
+PoolingSpec = str | dict[str, Any]
+VALIDATION_SHARE = 0.1  # if only early stopping asks for validation
 
-def resolve_bag_pooling(spec: str | dict[str, Any]) -> dict[str, Any]:
+
+def resolve_bag_pooling(spec: PoolingSpec | list[PoolingSpec]) -> Any:
     """One instance is enough to make a bag positive, where a document needs a few sentences."""
+    if isinstance(spec, list):
+        resolved = [resolve_bag_pooling(one) for one in spec]
+        return resolved if len(resolved) > 1 else resolved[0]
     given = {"name": spec} if isinstance(spec, str) else spec
     default = {"k": 1} if given.get("name", "dmis") == "dmis" else {}
     return resolve_pooling(default | given)
@@ -19,17 +25,22 @@ def resolve_bag_pooling(spec: str | dict[str, Any]) -> dict[str, Any]:
 
 class DataSettings(Options):
     path: str | None = None
+    features_dir: str | None = None
     bag_column: str = "bag"
     label_column: str = "label"
     label_separator: str | None = None
     instance_label_column: str | None = None
     feature_columns: list[str] | None = None
+    group_column: str | None = None
+    task: str | None = None
+    validation_share: Annotated[float, Field(gt=0, lt=1)] | None = None
     encoding: str = "utf-8"
 
 
 class ModelSettings(Options):
     architecture: str = "mi_net"
-    pooling: str | dict[str, Any] = "dmis"
+    pooling: PoolingSpec | Annotated[list[PoolingSpec], Field(min_length=1)] = "dmis"
+    ensemble: PositiveInt = 1
     hidden_sizes: Annotated[list[PositiveInt], Field(min_length=1)] = Field(default=[256, 128, 64])
     scaling: Literal["standard", "global", "none"] = "standard"
     clip: PositiveFloat | None = None
@@ -37,6 +48,7 @@ class ModelSettings(Options):
     input_dropout: Share = 0.0
     soft_loss: NonNegativeFloat = 0.2
     similarity: Literal["max", "mean", "min"] = "mean"
+    class_weights: Literal["balanced"] | dict[str | int, NonNegativeFloat] | None = None
 
 
 class TrainingSettings(Options):
@@ -44,9 +56,12 @@ class TrainingSettings(Options):
 
     output_dir: str = "out/bags"
     overwrite_output_dir: bool = False
+    resume_from_checkpoint: bool = False
     num_train_epochs: PositiveInt | None = None
+    early_stopping_patience: PositiveInt | None = None
     similarity_epochs: PositiveInt = 10
     per_device_train_batch_size: PositiveInt = 32
+    max_instances_per_step: PositiveInt | None = None
     optim: Literal["adamw_torch", "sgd"] = "adamw_torch"
     learning_rate: PositiveFloat = 1e-3
     lr_scheduler_type: Literal["linear", "constant"] = "linear"
@@ -70,12 +85,17 @@ class Recipe:
         data = DataSettings.parse(sections.get("data", {}), "data")
         model = ModelSettings.parse(sections.get("model", {}), "model")
         model.pooling = resolve_bag_pooling(model.pooling)
-        return cls(data, model, TrainingSettings.parse(sections.get("training", {}), "training"))
+        training = TrainingSettings.parse(sections.get("training", {}), "training")
+        if training.early_stopping_patience and data.validation_share is None:
+            data.validation_share = VALIDATION_SHARE
+        return cls(data, model, training)
 
     def resolved(self) -> dict[str, Any]:
         """A recipe that trains the same model again."""
         return {
             "data": self.data.model_dump(),
             "model": self.model.model_dump(),
-            "training": self.training.model_dump(exclude={"overwrite_output_dir"}),
+            "training": self.training.model_dump(
+                exclude={"overwrite_output_dir", "resume_from_checkpoint"}
+            ),
         }

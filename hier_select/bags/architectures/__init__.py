@@ -1,3 +1,3 @@
 """Bag architectures. Each is one registered subclass of `BagModel`."""
 
-from . import bsn, ds, instance, mi_net, rc  # noqa: F401  (they register)
+from . import bsn, ds, instance, kernel, mi_net, rc, transformer  # noqa: F401  (they register)

@@ -77,16 +77,20 @@ class BagSimilarityNet(MiNet):
     def second_stage(self, bags: BagSet) -> BagModel:
         """MI-Net's encoder, against its own frozen features of the training bags."""
         config = copy.deepcopy(self.config)
-        config.reference_lengths = [len(matrix) for matrix in bags.instances]
+        config.reference_lengths = bags.sizes.tolist()
         model = BagSimilarityNet(config).to(self.device).eval()
         first_stage_only = ("heads.", "poolings.")
         shared = {k: v for k, v in self.state_dict().items() if not k.startswith(first_stage_only)}
         model.load_state_dict(shared, strict=False)
-        instances, lengths = bags.batch(range(len(bags)), model.device)
-        model.similarity.freeze(model.encode(instances)[-1], Ragged(lengths))
+        features = torch.cat([model.encode(rows)[-1] for rows, _ in bags.chunks(model.device)])
+        model.similarity.freeze(features, Ragged(torch.from_numpy(bags.sizes).to(model.device)))
         # It starts as a vote of the similar bags' labels, which a short training then refines.
         task = config.labels
-        marks = torch.from_numpy(task.marks(task.encode(bags.labels, bags.ids))).float()
+        targets = task.encode(bags.labels, bags.ids)
+        if task.has_classes:
+            marks = torch.from_numpy(task.marks(targets)).float()
+        else:
+            marks = torch.from_numpy(targets[:, None]) / model.target_scaling[1].item()
         centred = (marks - marks.mean(0)).T
         model.get_parameter("heads.0.weight").copy_(centred[1:] if model.binary else centred)
         return model

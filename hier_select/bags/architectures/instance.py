@@ -2,8 +2,9 @@
 
 from torch import Tensor
 
+from ...errors import InputError
 from ...nn import Ragged
-from ..configuration import register_architecture
+from ..configuration import HierSelectBagsConfig, register_architecture
 from ..modeling import Verdict
 from .mi_net import MiNet
 
@@ -15,6 +16,11 @@ class InstanceNet(MiNet):
     Among three or more classes it pools the logits instead, since every bag has some instance
     that is sure of the background class.
     """
+
+    @classmethod
+    def check(cls, config: HierSelectBagsConfig) -> None:
+        if isinstance(config.pooling, list):
+            raise InputError("instance pools probabilities, so it takes one pooling, not a list.")
 
     def classify(self, layers: list[Tensor], bags: Ragged, top_k: float | str | None) -> Verdict:
         votes = self.heads[0](self.dropout(layers[-1]))

@@ -1,56 +1,70 @@
-"""Checked bags in memory, and the ragged batches made from them."""
+"""Checked bags, in memory or in files, and the ragged batches made from them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...errors import MAX_BAG_INSTANCES, InputError
+from ...errors import InputError, unknown
 from ...io.cells import read_label
+from ...io.rows import is_blank
 from ...tasks.column import as_classes
 from ...tasks.multi_label import are_marks, from_marks
+from .feature_files import FeatureFiles, check_files
+from .matrices import as_matrix
+
+CHUNK_INSTANCES = 32_768
 
 
-def check_size(name: object, size: int) -> None:
-    if size > MAX_BAG_INSTANCES:
-        raise InputError(
-            f"Bag {name} is past the limit of {MAX_BAG_INSTANCES:,} instances. Split it."
-        )
+def group_name(cell: Any) -> str | None:
+    """As text, so that 7 and "7" are one group. pandas gives NaN for an empty cell."""
+    return None if is_blank(cell) or cell != cell else str(cell).strip()
 
 
-def _matrix(name: object, bag: Any) -> np.ndarray:
-    try:
-        check_size(name, len(bag))
-        with np.errstate(over="ignore"):
-            matrix = np.asarray(bag, dtype=np.float32)
-    except InputError:
-        raise
-    except (TypeError, ValueError):
-        raise InputError(f"Bag {name} must hold rows of numbers, all of one length.") from None
-    if matrix.ndim != 2 or not matrix.size:
-        raise InputError(
-            f"Bag {name} has the shape {matrix.shape}. A bag is instances × features, with at "
-            "least one of each."
-        )
-    if not np.isfinite(matrix).all():
-        row, column = np.argwhere(~np.isfinite(matrix))[0]
-        raise InputError(
-            f"Bag {name}: feature {column} of instance {row} (counting from 0) is missing, NaN or "
-            "too large. Fill it in, or remove the instance."
-        )
-    return matrix
+def cut_by_size(sizes: Iterable[int], most: float) -> list[slice]:
+    """Consecutive runs whose sizes sum to `most` or less. A larger item is a run of its own."""
+    runs, start, total = [], 0, 0
+    for place, size in enumerate(sizes):
+        if total and total + size > most:
+            runs.append(slice(start, place))
+            start, total = place, 0
+        total += size
+    return [*runs, slice(start, None)]
+
+
+def as_batch(matrices: Sequence[np.ndarray], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Instances end to end [N, features], and each bag's count of them."""
+    lengths = torch.tensor([len(matrix) for matrix in matrices], device=device)
+    return torch.from_numpy(np.concatenate(matrices)).to(device), lengths
+
+
+def _read_labels(labels: Iterable[Any] | None, names: list[Any], count: int) -> list[Any]:
+    if not count:
+        raise InputError("There are no bags.")
+    cells = [None] * count if labels is None else list(labels)
+    if len(cells) != count:
+        raise InputError(f"There are {count} bags and {len(cells)} labels.")
+    cells = [read_label(cell, f"Bag {name}") for name, cell in zip(names, cells, strict=True)]
+    return as_classes(from_marks(cells, names) if are_marks(cells) else cells)
+
+
+def _take(held: list[Any] | None, rows: Iterable[int]) -> Any:
+    return None if held is None else [held[i] for i in rows]
 
 
 @dataclass
 class BagSet:
     ids: list[Any]
-    instances: list[np.ndarray]  # each [instances, features]
+    instances: list[np.ndarray] | FeatureFiles  # each [instances, features]
     labels: list[Any]  # None where a bag has none
     keys: list[np.ndarray] | None = None  # each bag's mask of key instances
     feature_names: list[str] | None = None
+    groups: list[str | None] | None = None
+    coords: list[np.ndarray | None] | None = None  # each [instances, axes]
 
     @classmethod
     def of(
@@ -61,19 +75,11 @@ class BagSet:
         instance_labels: Iterable[Any] | None = None,
     ) -> "BagSet":
         given = list(bags)
-        if not given:
-            raise InputError("There are no bags.")
         names = list(range(len(given)) if ids is None else ids)
-        cells = [None] * len(given) if labels is None else list(labels)
-        if len(cells) != len(given):
-            raise InputError(f"There are {len(given)} bags and {len(cells)} labels.")
-        matrices = [_matrix(name, bag) for name, bag in zip(names, given, strict=True)]
-        cells = [read_label(cell, f"Bag {name}") for name, cell in zip(names, cells, strict=True)]
-        if are_marks(cells):
-            cells = from_marks(cells, names)
-        result = cls(names, matrices, as_classes(cells))
-        commonest_width = np.bincount([matrix.shape[1] for matrix in matrices]).argmax()
-        result.check_width(int(commonest_width), "most bags have")
+        cells = _read_labels(labels, names, len(given))
+        matrices = [as_matrix(name, bag) for name, bag in zip(names, given, strict=True)]
+        result = cls(names, matrices, cells)
+        result.check_one_width()
         if instance_labels is not None:
             keys = [np.ravel(marks) > 0 for marks in instance_labels]
             # Labels that only repeat their bag's say nothing about which instance is the key.
@@ -81,46 +87,90 @@ class BagSet:
         return result
 
     @classmethod
-    def from_any(cls, bags: Any) -> "BagSet":
-        """From a list of arrays, or from rows with `instances`, as `load_bags` returns them."""
+    def of_files(
+        cls, paths: list[Path], labels: Iterable[Any] | None = None, *, ids: list[Any]
+    ) -> "BagSet":
+        cells = _read_labels(labels, ids, len(paths))
+        files, coords = check_files(paths)
+        result = cls(ids, files, cells)
+        result.check_one_width()
+        if any(places is not None for places in coords):
+            result.coords = coords
+        return result
+
+    @classmethod
+    def from_any(cls, bags: Any, group_column: str | None = None) -> "BagSet":
+        """From a list of arrays, or from rows as `load_bags` returns them."""
         if isinstance(bags, BagSet):
             return bags
-        if hasattr(bags, "with_format"):  # A `Dataset` then gives arrays, not lists of lists.
+        if "instances" in getattr(bags, "column_names", ()):
+            # A `Dataset` then gives arrays, not lists of lists.
             bags = bags.with_format("numpy", columns=["instances"], output_all_columns=True)
         rows = bags.to_dict("records") if hasattr(bags, "itertuples") else list(bags)
-        if not rows or not isinstance(rows[0], Mapping):
-            return cls.of(rows)
-        if "instances" not in rows[0]:
-            raise InputError("Each row needs its `instances`, as in what load_bags returns.")
-        marks = [row["instance_labels"] for row in rows] if "instance_labels" in rows[0] else None
-        return cls.of(
-            (list(row["instances"]) for row in rows),
-            labels=[row.get("label") for row in rows],
-            ids=[row.get("bag", number) for number, row in enumerate(rows)],
-            instance_labels=marks,
-        )
+        columns = list(rows[0]) if rows and isinstance(rows[0], Mapping) else []
+        result = cls._from_rows(rows) if columns else cls.of(rows)
+        # `load_bags` calls the column `group`, whatever the table called it.
+        if name := next((name for name in (group_column, "group") if name in columns), None):
+            result.groups = [group_name(row[name]) for row in rows]
+        elif group_column:
+            raise unknown("column", group_column, columns)
+        return result
+
+    @classmethod
+    def _from_rows(cls, rows: list[Any]) -> "BagSet":
+        labels = [row.get("label") for row in rows]
+        ids = [row.get("bag", number) for number, row in enumerate(rows)]
+        if "instances" in rows[0]:
+            has_marks = "instance_labels" in rows[0]
+            marks = [row["instance_labels"] for row in rows] if has_marks else None
+            return cls.of((list(row["instances"]) for row in rows), labels, ids, marks)
+        if "file" in rows[0]:
+            return cls.of_files([Path(row["file"]) for row in rows], labels, ids=ids)
+        raise InputError("Each row needs its `instances` or `file`, as in what load_bags returns.")
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        if isinstance(self.instances, FeatureFiles):
+            return self.instances.shapes
+        return [matrix.shape for matrix in self.instances]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Each bag's count of instances."""
+        return np.array([shape[0] for shape in self.shapes])
+
+    @property
     def width(self) -> int:
-        return int(self.instances[0].shape[1])
+        return self.shapes[0][1]
 
     def check_width(self, width: int, whose: str) -> None:
-        for name, matrix in zip(self.ids, self.instances, strict=True):
-            if matrix.shape[1] != width:
-                raise InputError(f"Bag {name} has {matrix.shape[1]} features, and {whose} {width}.")
+        for name, (_, found) in zip(self.ids, self.shapes, strict=True):
+            if found != width:
+                raise InputError(f"Bag {name} has {found} features, and {whose} {width}.")
+
+    def check_one_width(self) -> None:
+        commonest = np.bincount([shape[1] for shape in self.shapes]).argmax()
+        self.check_width(int(commonest), "most bags have")
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "BagSet":
-        ids, instances, labels = (
-            [held[i] for i in rows] for held in (self.ids, self.instances, self.labels)
+        held = self.instances
+        return BagSet(
+            ids=_take(self.ids, rows),
+            instances=held.take(rows) if isinstance(held, FeatureFiles) else _take(held, rows),
+            labels=_take(self.labels, rows),
+            keys=_take(self.keys, rows),
+            feature_names=self.feature_names,
+            groups=_take(self.groups, rows),
+            coords=_take(self.coords, rows),
         )
-        keys = [self.keys[i] for i in rows] if self.keys else None
-        return BagSet(ids, instances, labels, keys, self.feature_names)
 
     def batch(self, rows: Iterable[int], device: torch.device) -> tuple[Tensor, Tensor]:
-        """Instances end to end [N, features], and each bag's count of them."""
-        chosen = [self.instances[i] for i in rows]
-        lengths = torch.tensor([len(matrix) for matrix in chosen], device=device)
-        return torch.from_numpy(np.concatenate(chosen)).to(device), lengths
+        return as_batch([self.instances[i] for i in rows], device)
+
+    def chunks(self, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+        """All the bags in order, as batches of a bounded size."""
+        for run in cut_by_size(self.sizes, CHUNK_INSTANCES):
+            yield self.batch(range(len(self))[run], device)

@@ -11,7 +11,8 @@ from ...errors import InputError
 from ...io.cells import read_label
 from ...io.rows import is_blank
 from ...tasks.numbers import as_number, spelling
-from .bagset import BagSet, check_size
+from .bagset import BagSet, group_name
+from .matrices import check_size
 
 NUMBER = re.compile(r"\s*[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")
@@ -25,6 +26,7 @@ class Collector:
     instances: dict[Any, list[np.ndarray]] = field(default_factory=dict)
     labels: dict[Any, Any] = field(default_factory=dict)
     marks: dict[Any, list[float]] = field(default_factory=dict)
+    groups: dict[Any, str | None] = field(default_factory=dict)
     width: int = 0
     point: bool = False  # some number has a decimal point
     comma: str | None = None  # where the first number with a comma is
@@ -53,7 +55,13 @@ class Collector:
             ) from None
 
     def add(
-        self, where: str, name: Any, label: Any, cells: Sequence[Any], mark: Any = None
+        self,
+        where: str,
+        name: Any,
+        label: Any,
+        cells: Sequence[Any],
+        mark: Any = None,
+        group: Any = None,
     ) -> None:
         if is_blank(name):
             raise InputError(f"{where} names no bag. Repeat the bag's name on each of its rows.")
@@ -78,6 +86,9 @@ class Collector:
             raise InputError(
                 f"{place} has conflicting labels: {self.labels[name]!r} and {label!r}."
             )
+        group = group_name(group)
+        if group is not None and self.groups.setdefault(name, group) != group:
+            raise InputError(f"{place} is in two groups: {self.groups[name]!r} and {group!r}.")
 
     def finish(self) -> BagSet:
         if self.comma and (self.point or not self.decimal_comma):

@@ -57,26 +57,37 @@ def read_named_table(path: Path, data: DataSettings, request: Request) -> BagSet
     """One instance a row or, as `load_bags` gives them, one bag a row."""
     bag, label = column_key(data.bag_column), column_key(data.label_column)
     mark = column_key(data.instance_label_column or "")
+    group = column_key(data.group_column or "")
     found = Collector()
     names: list[str] | None = None
     try:
         for where, row in read_table(path, request):
             if names is None:
                 mark = mark or next(filter(_INSTANCE_LABEL.fullmatch, row), "")
-                names = _feature_columns(row, data, {bag, label, mark})
+                if not group and {"instances", "group"} <= row.keys():
+                    group = "group"
+                names = _feature_columns(row, data, {bag, label, mark, group})
+                if not names:
+                    raise InputError(
+                        f"{path} has no feature columns. If each bag has a file of its own, name "
+                        "their folder with --data.features_dir (in training) or --features-dir."
+                    )
             if missing := [name for name in names if name not in row]:
                 problem = unknown("feature column", missing[0], row)
                 raise InputError(f"Bag {row[bag]} ({where}): {problem}")
             value = read_label(row.get(label), where, data.label_separator)
             if names == ["instances"]:
-                marks = row.get(mark) or [None] * len(row["instances"])
-                for cells, flag in zip(row["instances"], marks, strict=True):
-                    found.add(where, row[bag], value, cells, flag)
+                instances = row["instances"]
+                marks = row.get(mark) or [None] * len(instances)
             else:
-                found.add(where, row[bag], value, [row[name] for name in names], row.get(mark))
+                instances, marks = [[row[name] for name in names]], [row.get(mark)]
+            for cells, flag in zip(instances, marks, strict=True):
+                found.add(where, row[bag], value, cells, flag, row.get(group) if group else None)
     except RaggedRow as error:
         raise InputError(f"Bag {error.cells.get(bag)}: {error}") from None
     bags = found.finish()
+    if group:
+        bags.groups = [found.groups.get(name) for name in bags.ids]
     if names and names != ["instances"]:
         bags.feature_names = names
         if data.label_column in request.required and not data.feature_columns:

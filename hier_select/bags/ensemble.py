@@ -1,0 +1,42 @@
+"""Several models of one architecture, from different random starts, saved as one."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..nn import Ragged
+from ..nn.selection import standardise
+from .configuration import HierSelectBagsConfig
+
+
+def resized(config: HierSelectBagsConfig, members: int) -> HierSelectBagsConfig:
+    """A member's config from its ensemble's, or the other way round."""
+    changed = copy.deepcopy(config)
+    changed.ensemble = members
+    return changed
+
+
+def combine(
+    members: Sequence[Any] | nn.ModuleList,
+    instances: Tensor,
+    bags: Ragged,
+    top_k: float | str | None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean of the members' logits, with the instances' weights and scores.
+
+    Faithful members make one choice together, by their mean score, and each answers from it.
+    """
+    outputs = [member(instances, bags.lengths, top_k=top_k) for member in members]
+    scores = torch.stack([standardise(output.scores, bags) for output in outputs]).mean(0)
+    weights = torch.stack([output.weights for output in outputs]).mean(0)
+    if members[0].faithful:
+        # The members' counts differ only under the adaptive pooling.
+        counts = torch.stack([bags.sum(output.weights > 0) for output in outputs]).mean(0)
+        counts = counts.round().long()
+        selected = bags.rank(scores) < bags.spread(counts)
+        weights = bags.share(selected)
+        outputs = [member(instances[selected], counts, top_k="all") for member in members]
+    return torch.stack([output.logits for output in outputs]).mean(0), weights, scores

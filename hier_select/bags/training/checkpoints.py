@@ -1,0 +1,103 @@
+"""The one file from which an interrupted run goes on."""
+
+import hashlib
+import logging
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ...config.bags import Recipe
+from ...errors import InputError
+from ...hub.folders import refuse_overwrite
+from ...io.atomic import atomic_write, disk_errors
+from ..data.bagset import BagSet
+
+logger = logging.getLogger(__name__)
+
+NAME = "checkpoint.pt"
+# They say where things are, or concern one start of the run. The bags themselves are compared.
+_FREE_TO_CHANGE = ("path", "features_dir", "output_dir", "use_cpu", "disable_tqdm")
+_START_AGAIN = "start again with --training.overwrite_output_dir true"
+
+
+def _fingerprint(bags: BagSet) -> str:
+    digest = hashlib.sha256(repr((bags.labels, bags.groups, bags.shapes)).encode())
+    for matrix in bags.instances:
+        digest.update(matrix.tobytes())
+    return digest.hexdigest()
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:  # `torch.load` does not look at the checksums.
+                raise zipfile.BadZipFile
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+        return {key: saved[key] for key in ("settings", "bags", "loops")}
+    except (OSError, RuntimeError, LookupError, pickle.UnpicklingError, zipfile.BadZipFile):
+        raise InputError(
+            f"{path} is damaged, so the run cannot go on. Remove it, and train again."
+        ) from None
+
+
+def claim_folder(recipe: Recipe) -> None:
+    """Refuses an output folder that another run has used, unless the recipe says what to do."""
+    settings, folder = recipe.training, Path(recipe.training.output_dir)
+    resumes = settings.resume_from_checkpoint and (folder / NAME).exists()
+    refuse_overwrite(folder, settings.overwrite_output_dir or resumes)
+    if (folder / NAME).exists() and not (resumes or settings.overwrite_output_dir):
+        raise InputError(
+            f"{folder} holds an unfinished run. Go on with --training.resume_from_checkpoint "
+            f"true, or {_START_AGAIN}."
+        )
+
+
+class Checkpoint:
+    """The state of each training loop of a run, in order. Most runs have one loop."""
+
+    def __init__(self, recipe: Recipe, bags: BagSet, ranks: int) -> None:
+        self.path = Path(recipe.training.output_dir, NAME)
+        self.settings = {"a process count of": ranks} | {
+            f"{section}.{key}": value
+            for section, keys in recipe.resolved().items()
+            for key, value in keys.items()
+            if key not in _FREE_TO_CHANGE
+        }
+        self.bags = _fingerprint(bags)
+        self.loops: dict[int, dict[str, Any]] = {}
+        self._current = -1
+        if recipe.training.resume_from_checkpoint:
+            self._resume()
+
+    def _resume(self) -> None:
+        if not self.path.exists():
+            logger.warning("There is no %s, so training starts from the beginning.", self.path)
+            return
+        saved = _read(self.path)
+        for key, value in self.settings.items():
+            if (before := saved["settings"].get(key)) != value:
+                raise InputError(
+                    f"{self.path} was trained with {key} {before}, and this run has {value}. "
+                    f"Restore it to resume, or {_START_AGAIN}."
+                )
+        if saved["bags"] != self.bags:
+            raise InputError(
+                f"The bags are not those that {self.path} was trained on. Restore them to "
+                f"resume, or {_START_AGAIN}."
+            )
+        logger.info("Going on from %s.", self.path)
+        self.loops = saved["loops"]
+
+    def next_loop(self) -> dict[str, Any] | None:
+        """Moves on to the next loop, and gives its saved state if it has one."""
+        self._current += 1
+        return self.loops.get(self._current)
+
+    def save(self, state: dict[str, Any]) -> None:
+        self.loops[self._current] = state
+        saved = {"settings": self.settings, "bags": self.bags, "loops": self.loops}
+        with disk_errors(self.path.parent), atomic_write(self.path) as partial:
+            torch.save(saved, partial)

@@ -1,0 +1,80 @@
+"""From a recipe and its bags to a model's config."""
+
+import logging
+
+from ...config.bags import ModelSettings, Recipe, TrainingSettings
+from ...errors import InputError
+from ...tasks import TASKS, Task
+from ...tasks.classification import Classification
+from ...tasks.multi_label import MultiLabel
+from ...tasks.numbers import as_number
+from ...tasks.regression import Regression
+from ..configuration import ARCHITECTURES, HierSelectBagsConfig
+from ..data.bagset import BagSet
+
+logger = logging.getLogger(__name__)
+
+_MODEL_KEYS_OF_STEPS = (
+    "hidden_sizes",
+    "dropout",
+    "input_dropout",
+    "soft_loss",
+    "similarity",
+    "ensemble",
+    "class_weights",
+)
+_TRAINING_KEYS_OF_STEPS = (
+    "num_train_epochs",
+    "similarity_epochs",
+    "per_device_train_batch_size",
+    "max_instances_per_step",
+    "early_stopping_patience",
+    "optim",
+    "learning_rate",
+    "lr_scheduler_type",
+    "weight_decay",
+    "max_grad_norm",
+)
+
+
+def _guess_task(labels: list[object]) -> type[Task]:
+    if any(isinstance(label, list) for label in labels):
+        return MultiLabel
+    numbers = [as_number(label) for label in labels]
+    are_decimals = None not in numbers and any(isinstance(number, float) for number in numbers)
+    if are_decimals and 2 * len(set(numbers)) > len(numbers):
+        logger.info("The labels are decimal numbers, mostly distinct, so the task is regression.")
+        return Regression
+    return Classification
+
+
+def _refuse_keys_of_steps(recipe: Recipe) -> None:
+    sections = (
+        ("model", recipe.model, ModelSettings(), _MODEL_KEYS_OF_STEPS),
+        ("training", recipe.training, TrainingSettings(), _TRAINING_KEYS_OF_STEPS),
+    )
+    for section, given, defaults, keys in sections:
+        for key in keys:
+            if getattr(given, key) != getattr(defaults, key):
+                raise InputError(
+                    f"{section}.{key} is for networks, and {recipe.model.architecture} is solved "
+                    "in closed form. Remove the key, or choose another model.architecture."
+                )
+
+
+def build_config(recipe: Recipe, bags: BagSet) -> HierSelectBagsConfig:
+    kind = TASKS[recipe.data.task] if recipe.data.task else _guess_task(bags.labels)
+    task = kind.from_cells(bags.labels, bags.ids)
+    task.always_one_label = False  # A rule fitted on every bag would reach the held-out folds.
+    keys = recipe.model.model_dump()
+    if not ARCHITECTURES[recipe.model.architecture].takes_steps:
+        _refuse_keys_of_steps(recipe)
+        keys["hidden_sizes"] = []
+    return HierSelectBagsConfig(
+        **keys,
+        **task.config(),
+        num_features=bags.width,
+        feature_names=bags.feature_names,
+        bag_column=recipe.data.bag_column,
+        label_column=recipe.data.label_column,
+    )

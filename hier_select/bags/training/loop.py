@@ -1,0 +1,170 @@
+"""The training loop. All models walk the same batches, and each learns from its own bags."""
+
+import copy
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ...config.bags import TrainingSettings
+from ...errors import InputError
+from ...nn.selection import set_progress
+from ..data.bagset import as_batch
+from ..modeling import BagModel
+from .checkpoints import Checkpoint
+from .ranks import Ranks
+from .stack import Stack
+from .steps import Step, Steps
+from .validation import BestEpoch, validation_loss
+
+logger = logging.getLogger(__name__)
+
+Watcher = Callable[[int, Sequence[BagModel]], None]
+
+
+@dataclass
+class Run:
+    """What all the loops of one run share."""
+
+    steps: Steps
+    ranks: Ranks
+    checkpoint: Checkpoint | None = None
+    watch: Watcher | None = None
+
+
+def _optimizer(named: dict[str, Tensor], settings: TrainingSettings) -> torch.optim.Optimizer:
+    groups = [
+        {
+            "params": [p for name, p in named.items() if name.endswith("bias") == bias],
+            "weight_decay": decay,
+        }
+        for bias, decay in ((False, settings.weight_decay), (True, 0.0))
+    ]
+    if settings.optim == "sgd":
+        return torch.optim.SGD(groups, settings.learning_rate, momentum=0.9, nesterov=True)
+    return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+
+
+class Loop:
+    """Trains `models`. `masks` and `validation` [models, bags] mark each one's bags."""
+
+    def __init__(
+        self, run: Run, models: Sequence[BagModel], masks: np.ndarray, validation: np.ndarray
+    ) -> None:
+        self.run, self.models, self.masks = run, models, masks
+        self.bags, self.settings, self.device = run.steps.bags, run.steps.settings, run.ranks.device
+        config = models[0].config
+        targets = config.labels.encode(self.bags.labels, self.bags.ids)
+        self.targets = torch.from_numpy(targets).to(self.device)
+        self.class_weights = None
+        if config.class_weights is not None:
+            weights = [config.labels.class_weights(config.class_weights, targets[m]) for m in masks]
+            self.class_weights = torch.tensor(weights, device=self.device)
+        self.stack = Stack(models, self.class_weights)
+        self.optimizer = _optimizer(self.stack.parameters, self.settings)
+        self.held_out = [self.bags.take(np.flatnonzero(mask)) for mask in validation if mask.any()]
+        self.best = [BestEpoch() for _ in models]
+        self.epoch = self.step = 0  # how many are done
+
+    def train(self, epochs: int | None) -> None:
+        plan, checkpoint = self.run.steps.plan(epochs), self.run.checkpoint
+        total = sum(map(len, plan))
+        if checkpoint and (state := checkpoint.next_loop()):
+            self._restore(state)
+        # Cross-validation has no checkpoint, and a bar of its own. None hides one in a log file.
+        hidden = self.settings.disable_tqdm or not checkpoint or self.run.ranks.number > 0 or None
+        with tqdm(desc="Steps", total=total, initial=self.step, disable=hidden) as bar:
+            while self.epoch < len(plan) and not all(best.stopped for best in self.best):
+                for step in plan[self.epoch]:
+                    self._take_step(step, total)
+                    bar.update()
+                self._validate()
+                self.epoch += 1
+                if checkpoint:
+                    self.run.ranks.on_main(lambda: checkpoint.save(self._state()))
+        self._finish()
+
+    def _take_step(self, step: Step, total: int) -> None:
+        settings, ranks = self.settings, self.run.ranks
+        set_progress(self.stack.template.train(), self.epoch, self.step, total)
+        left = 1 - self.step / total if settings.lr_scheduler_type == "linear" else 1
+        for group in self.optimizer.param_groups:
+            group["lr"] = settings.learning_rate * left
+        if ranks.count > 1:  # Each rank draws its own noise, and a checkpoint need not hold it.
+            seeds = np.random.SeedSequence([settings.seed, self.step, ranks.number])
+            torch.manual_seed(int(seeds.generate_state(1)[0]))
+        counts = self.masks[:, np.concatenate(step)].sum(1)  # each model's bags, over all ranks
+        self.optimizer.zero_grad(set_to_none=bool(counts.any()))
+        if counts.any():
+            loss = self._backward(step[ranks.number], counts)
+            if not ranks.sum_gradients(list(self.stack.parameters.values()), loss).isfinite():
+                raise InputError(
+                    f"Training diverged at step {self.step}. Lower training.learning_rate."
+                )
+            if settings.max_grad_norm:
+                self.stack.clip_gradients(settings.max_grad_norm)
+        self.optimizer.step()
+        if self.run.watch:
+            self.run.watch(self.step, self.models)
+        self.step += 1
+
+    def _backward(self, rows: np.ndarray, counts: np.ndarray) -> Tensor:
+        """This rank's part of the loss: the sum over the models of each one's mean."""
+        rows = rows[self.masks[:, rows].any(0)]
+        if not len(rows):
+            return torch.zeros((), device=self.device)
+        batch = as_batch(self.run.steps.read(rows, self.step), self.device)
+        losses = self.stack.losses(*batch, self.targets[rows])
+        own = losses.where(torch.from_numpy(self.masks[:, rows]).to(self.device), 0)
+        loss = (own.sum(1) / torch.from_numpy(counts.clip(1)).to(self.device)).sum()
+        loss.backward()
+        return loss
+
+    def _validation_losses(self) -> list[float]:
+        weights = [None] * len(self.models) if self.class_weights is None else self.class_weights
+        each = zip(self.models, self.held_out, weights, strict=True)
+        return [validation_loss(*one) for one in each]
+
+    def _validate(self) -> None:
+        if self.held_out:
+            losses = self.run.ranks.on_main(self._validation_losses)
+            for best, model, loss in zip(self.best, self.models, losses, strict=True):
+                best.update(model, self.epoch, loss, self.settings.early_stopping_patience)
+
+    def _finish(self) -> None:
+        for model, best in zip(self.models, self.best, strict=True):
+            if best.weights is not None:
+                model.load_state_dict(best.weights)
+                if self.run.checkpoint:
+                    logger.info("Kept epoch %d of the %d trained.", best.epoch + 1, self.epoch)
+            set_progress(model.eval(), self.epoch - 1, self.step - 1, self.step - 1)
+            if not all(parameter.isfinite().all() for parameter in model.parameters()):
+                raise InputError(
+                    "Training diverged at its last step. Lower training.learning_rate."
+                )
+
+    def _state(self) -> dict[str, Any]:
+        state = {
+            "done": (self.epoch, self.step),
+            "models": [model.state_dict() for model in self.models],
+            "optimizer": self.optimizer.state_dict(),
+            "best": [vars(best) for best in self.best],
+            "random": torch.get_rng_state(),
+            "cuda_random": torch.cuda.get_rng_state() if self.device.type == "cuda" else None,
+        }
+        return copy.deepcopy(state)  # The checkpoint keeps it while the models change.
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.epoch, self.step = state["done"]
+        for model, weights in zip(self.models, state["models"], strict=True):
+            model.load_state_dict(weights)
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.best = [BestEpoch(**best) for best in state["best"]]
+        torch.set_rng_state(state["random"])
+        if self.device.type == "cuda" and state["cuda_random"] is not None:
+            torch.cuda.set_rng_state(state["cuda_random"])

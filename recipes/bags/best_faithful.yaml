@@ -1,0 +1,11 @@
+# The most accurate faithful setting on the five classical sets: the answer is the vote of one
+# instance, which best.yaml's verdict chooses. Developed with fold seed 0, and reported on seed 42.
+# hier-select bags cross-validate recipes/bags/best_faithful.yaml --data.path fox
+# Results: docs/bag-results.md
+data:
+  path: musk1
+model:
+  architecture: kernel
+  pooling: {name: dmis, k: 1}
+training:
+  repeats: 10
