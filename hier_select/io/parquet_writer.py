@@ -59,6 +59,7 @@ class Parquet(Writer):
             "selected": pa.list_(whole),
             "weights": pa.list_(number),
             "key_instance": whole,
+            "coords": pa.list_(pa.list_(number)),
         }
         keys = records[0] if records else ("id", "label", "score", "probabilities")
         return pa.schema({key: types[key] for key in keys})

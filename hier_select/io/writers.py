@@ -124,6 +124,8 @@ def flat_record(record: Record) -> dict[str, Any]:
         row["spans"] = [[entry["start"], entry["end"]] for entry in record["rationale"]]
     else:
         row |= {key: record[key] for key in ("selected", "weights", "key_instance")}
+        if "coords" in record:
+            row["coords"] = record["coords"]
     row |= {f"p({name})": value for name, value in record["probabilities"].items()}
     return row | {key: record[key] for key in ("abstained", "warning") if key in record}
 
