@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .bags.commands import predict_bags
+from .bags.commands import evaluate_bags, predict_bags
 from .bags.modeling import BagModel
 from .documents import inference
 from .documents.data.source import Source
@@ -72,8 +72,8 @@ def predict(
         output: A file to save the records in. Its ending, or `format`, decides how.
         format: The name of an output format.
         html: A file to save the review page in.
-        **reading: `text_column`, `label_column`, `query_column` and `encoding`; a Hub data
-            set's `name`, `revision` and `data_dir`; or a bag table's `bag_column`.
+        **reading: `text_column`, `label_column`, `query_column` and `encoding`; a Hub data set's
+            `name`, `revision` and `data_dir`; or a bag table's `bag_column` and `features_dir`.
 
     Example:
         records = hier_select.predict("out/reviews", ["The soup was awful."])
@@ -112,7 +112,7 @@ def evaluate(
     rationale_column: str | None = None,
     **reading: Any,
 ) -> dict[str, Any]:
-    """A document model's metrics on labelled rows.
+    """A model's metrics on labelled documents or bags.
 
     Args:
         model: A folder, a Hub id, or what `load` returned.
@@ -125,15 +125,18 @@ def evaluate(
         text_column: By default, the one used in training.
         label_column: By default, the one used in training.
         rationale_column: People's spans, if the data has them. By default, as in training.
-        **reading: `query_column` and `encoding`, and a Hub data set's `name`, `revision` and
-            `data_dir`.
+        **reading: As for `predict`.
 
     Example:
         print(hier_select.evaluate("out/reviews", frame)["accuracy"])
     """
     loaded = load(model)
     if isinstance(loaded, BagModel):
-        raise InputError("`evaluate` takes a document model. For bags, use `bags predict`.")
+        if rationales or independent or text_column or min_score is not None:
+            raise InputError(
+                "rationales, independent, text_column and min_score are for document models."
+            )
+        return evaluate_bags(loaded, data, top_k, label_column=label_column, **reading)
     explainer = loaded.explainer(top_k=top_k, min_score=min_score)
     source = Source.for_model(loaded.model.config, data, text_column, label_column, **reading)
     gold = None

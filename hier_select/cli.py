@@ -28,6 +28,7 @@ _COMMANDS = {
     "predict": (".rationales.predict", "predict_command"),
     "bags train": (".bags.commands", "train"),
     "bags cross-validate": (".bags.commands", "cross_validate"),
+    "bags evaluate": (".bags.commands", "evaluate_command"),
     "bags predict": (".bags.commands", "predict_command"),
 }
 
@@ -75,6 +76,19 @@ def _document_command(parent: Any, name: str, text: str) -> argparse.ArgumentPar
     return parser
 
 
+def _bag_command(parent: Any, name: str, text: str) -> argparse.ArgumentParser:
+    parser = _command(parent, name, text, "a file, a folder of feature files or a data set's name")
+    parser.add_argument(
+        "--features-dir", metavar="FOLDER", help="one feature file for each bag that DATA lists"
+    )
+    parser.add_argument("--label-column", help="default: the one used in training")
+    parser.add_argument("--bag-column", help="default: the one used in training")
+    parser.add_argument(
+        "--top-k", type=_top_k, metavar="N_OR_SHARE", help="instances to select: 3, 0.3 or all"
+    )
+    return parser
+
+
 def _add_output(parser: argparse.ArgumentParser, formats: str) -> None:
     parser.add_argument("--output", metavar="FILE", help="default: standard output")
     parser.add_argument("--format", help=f"{formats} (default: by FILE's ending)")
@@ -112,15 +126,11 @@ def build_parser() -> argparse.ArgumentParser:
     actions = bags.add_subparsers(dest="action", required=True)
     _command(actions, "train", "Train a bag model.", "recipe")
     _command(actions, "cross-validate", "Repeated stratified cross-validation.", "recipe")
-    predict = _command(
-        actions,
-        "predict",
-        "Write a label and key instances for each bag.",
-        "a file or a data set's name",
-    )
+    evaluate = _bag_command(actions, "evaluate", "Score a model on labelled bags.")
+    evaluate.add_argument("--label-separator", help="between a bag's several labels")
+    evaluate.add_argument("--instance-label-column", help="above 0 for a key instance")
+    predict = _bag_command(actions, "predict", "Write a label and key instances for each bag.")
     _add_output(predict, "jsonl, csv or parquet")
-    predict.add_argument("--label-column", help="default: the one used in training")
-    predict.add_argument("--bag-column", help="default: the one used in training")
     return parser
 
 
