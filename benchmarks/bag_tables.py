@@ -1,7 +1,9 @@
 """The paper's Tables 1 to 3 and Figures 4 and 5, as Markdown rows and plots."""
 
 import argparse
+import time
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from hier_select.nn import Ragged
 from hier_select.nn.process import tune_process
 from hier_select.nn.selection import standardise
 
+from .key_instances import DETECTORS
 from .shallow_bags import BASELINES
 
 RECIPES = Path(__file__).parent.parent / "recipes" / "bags"
@@ -108,21 +111,36 @@ def shallow(args: argparse.Namespace, method: str, bags: BagSet) -> dict[str, fl
     return result | ({"key_instance_precision": np.mean(precisions)} if precisions else {})
 
 
+def detect(args: argparse.Namespace, method: str, bags: BagSet) -> dict[str, float]:
+    labels, precisions = np.array(bags.labels), []
+    settings = TrainingSettings(seed=args.seed, repeats=args.repeats)
+    for masks in validation.fold_masks(bags, settings):
+        scores = {}
+        for mask in masks:
+            train, test = (bags.take(np.flatnonzero(part)).instances for part in (mask, ~mask))
+            found = DETECTORS[method](train, labels[mask], test)
+            scores.update(zip(np.flatnonzero(~mask), found, strict=True))
+        precisions.append(key_precision(bags, [scores[i] for i in range(len(bags))]))
+    return {"key_instance_precision": np.mean(precisions)}
+
+
 def print_row(name: str, results: Iterable[dict[str, float]]) -> None:
+    start = time.process_time()  # `results` is computed as it is read.
     means, errors = (
         100 * np.array([(found["accuracy"], found["accuracy_se"]) for found in results]).T
     )
     overall = np.linalg.norm(errors) / len(errors)
     cells = [f"{mean:.1f} ± {error:.1f}" for mean, error in zip(means, errors, strict=True)]
     print(
-        f"| {name} | {' | '.join(cells)} | {means.mean():.1f} ± {overall:.1f} |",
+        f"| {name} | {' | '.join(cells)} | {means.mean():.1f} ± {overall:.1f} | "
+        f"{time.process_time() - start:.0f} s |",
         flush=True,
     )
 
 
 def table1(args: argparse.Namespace) -> None:
     sets = {name: bags_of(args, name) for name in CLASSIC}
-    for row in args.only or ["classic", *NETWORKS, *BASELINES]:
+    for row in args.only or ["best", "best_faithful", "classic", *NETWORKS, *BASELINES]:
         if row in BASELINES:
             print_row(row, (shallow(args, row, bags) for bags in sets.values()))
             continue
@@ -159,6 +177,7 @@ def table3(args: argparse.Namespace) -> None:
             paper_recipe(args, "newsgroups", "dmis", {}), bags
         ),
         "mi-SVM": lambda bags: shallow(args, "mi-SVM", bags),
+        **{name: partial(detect, args, name) for name in DETECTORS},
         "sum": lambda bags: {
             "key_instance_precision": key_precision(bags, [m.sum(1) for m in bags.instances])
         },

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import normalize
@@ -100,10 +101,18 @@ def mi_fv(train: Bags, labels: np.ndarray, test: Bags) -> Answer:
     return _described(describe, train, labels, test)
 
 
+def extra_trees(train: Bags, labels: np.ndarray, test: Bags) -> Answer:
+    """200 trees on each feature's mean, maximum and minimum."""
+    rows = [np.concatenate([bag.mean(0), bag.max(0), bag.min(0)]) for bag in train + test]
+    trees = ExtraTreesClassifier(200, random_state=0).fit(rows[: len(train)], labels)
+    return trees.predict(rows[len(train) :]), None
+
+
 BASELINES: dict[str, Callable[[Bags, np.ndarray, Bags], Answer]] = {
     "mi-SVM": lambda *fold: _instance_svm(*fold, witness_only=False),
     "MI-SVM": lambda *fold: _instance_svm(*fold, witness_only=True),
     "mi-Graph": mi_graph,
     "miVLAD": mi_vlad,
     "miFV": mi_fv,
+    "trees": extra_trees,
 }

@@ -25,9 +25,9 @@ def group_name(cell: Any) -> str | None:
     return None if is_blank(cell) or cell != cell else str(cell).strip()
 
 
-def cut_by_size(sizes: Iterable[int], most: float) -> list[slice]:
+def cut_by_size(sizes: Iterable[float], most: float) -> list[slice]:
     """Consecutive runs whose sizes sum to `most` or less. A larger item is a run of its own."""
-    runs, start, total = [], 0, 0
+    runs, start, total = [], 0, 0.0
     for place, size in enumerate(sizes):
         if total and total + size > most:
             runs.append(slice(start, place))

@@ -93,7 +93,10 @@ def fit(
     run = Run(Steps(bags, settings, ranks.count), ranks, checkpoint, watch)
     if ARCHITECTURES[config.architecture].takes_steps:
         run.steps.warn_of_samples()
-    stacked = stacked and _can_stack(run, config, len(masks) * config.ensemble)
+    # Cut steps follow the labels, so each fold needs its own.
+    stacked = (
+        stacked and not run.steps.are_cut and _can_stack(run, config, len(masks) * config.ensemble)
+    )
     at_once, models = len(masks) if stacked else 1, []
     with torch.random.fork_rng():
         for first in range(0, len(masks), at_once):

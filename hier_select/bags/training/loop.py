@@ -72,8 +72,8 @@ class Loop:
         self.epoch = self.step = 0  # how many are done
 
     def train(self, epochs: int | None) -> None:
-        plan, checkpoint = self.run.steps.plan(epochs), self.run.checkpoint
-        total = sum(map(len, plan))
+        plan = self.run.steps.plan(epochs, np.flatnonzero(self.masks.any(0)))
+        total, checkpoint = sum(map(len, plan)), self.run.checkpoint
         if checkpoint and (state := checkpoint.next_loop()):
             self._restore(state)
         # Cross-validation has no checkpoint, and a bar of its own. None hides one in a log file.

@@ -1,0 +1,101 @@
+"""Table 3's detectors of key instances, as we read them. We hold neither of their papers.
+
+Each takes training bags, their 0/1 labels and the held-out bags, and scores the held-out
+instances. The settings are fixed: nothing here is tuned. docs/bag-results.md says what is ours.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import normalize
+from sklearn.svm import SVC
+
+Bags = list[np.ndarray]
+CUTTING_PLANES = 5
+KERNEL_ROUNDS = 5
+NEIGHBOURS = 20
+REJECTION_ROUNDS = 5
+
+
+def _by_bag(scores: np.ndarray, bags: Bags) -> Bags:
+    return np.split(scores, np.cumsum([len(bag) for bag in bags])[:-1])
+
+
+def _mix_kernels(kernels: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Multiple kernel learning: each kernel's share, and each bag's signed weight in the SVM."""
+    shares = np.full(len(kernels), 1 / len(kernels))
+    for _ in range(KERNEL_ROUNDS):
+        svm = SVC(C=10, kernel="precomputed").fit(np.tensordot(shares, kernels, 1), labels)
+        weights = np.zeros(len(labels))
+        weights[svm.support_] = svm.dual_coef_[0]
+        norms = shares * np.sqrt(kernels @ weights @ weights)
+        shares = norms / norms.sum()
+    return shares, weights
+
+
+def ki_svm(train: Bags, labels: np.ndarray, test: Bags) -> Bags:
+    """Bag-level KI-SVM (Li et al. 2009).
+
+    A choice of one key instance in each positive bag, with each negative bag's mean, gives one
+    kernel among the bags. The SVM learns a mixture of such kernels, and each round adds the choice
+    that the current SVM scores highest. The first is the instances least like the negative bags.
+    """
+    rows, sizes = np.concatenate(train), np.array([len(bag) for bag in train])
+    gamma = 1 / (rows.shape[1] * rows.var())
+    kernel, starts = rbf_kernel(rows, gamma=gamma), sizes.cumsum() - sizes
+    owner = np.repeat(np.arange(len(train)), sizes)
+    negative = labels[owner] == 0
+    scores, choices, kernels = -(negative.astype(kernel.dtype) @ kernel), [], []
+    for _ in range(CUTTING_PLANES):
+        best = starts + [bag.argmax() for bag in _by_bag(scores, train)]
+        parts = negative / sizes[owner]  # each instance's part in its bag's representative
+        parts[best[labels > 0]] = 1
+        choice = sparse.csr_array((parts.astype(kernel.dtype), (owner, np.arange(len(rows)))))
+        choice.eliminate_zeros()
+        choices.append(choice)
+        kernels.append(choice @ (choice @ kernel).T)
+        shares, weights = _mix_kernels(np.array(kernels), labels)
+        by_instance = sum(s * (weights @ c) for s, c in zip(shares, choices, strict=True))
+        scores = by_instance.astype(kernel.dtype) @ kernel
+    return _by_bag(rbf_kernel(np.concatenate(test), rows, gamma=gamma) @ by_instance, test)
+
+
+def voting(train: Bags, labels: np.ndarray, test: Bags, rejection_rounds: int) -> Bags:
+    """The voting framework (Liu et al. 2012), on a graph of citers.
+
+    A training instance votes for its nearest neighbours in other bags, by their cosine: for them
+    if its own bag is positive, and against them if not. Each round of rejection turns against
+    them those instances of positive bags that were themselves voted down, bar each bag's best.
+    """
+    rows, sizes = normalize(np.concatenate(train)), np.array([len(bag) for bag in train])
+    owner, starts = np.repeat(np.arange(len(train)), sizes), sizes.cumsum() - sizes
+    cosines = rows @ rows.T
+    cosines[owner[:, None] == owner] = -1
+    reach = np.partition(cosines, -NEIGHBOURS, axis=1)[:, [-NEIGHBOURS]]  # the last neighbour's
+
+    def cited(similarities: np.ndarray) -> np.ndarray:
+        """[voters, candidates]: the weight of each vote."""
+        return np.where(similarities >= reach, similarities.clip(0), 0)
+
+    in_favour, among_training = labels[owner] > 0, cited(cosines)
+
+    def votes() -> np.ndarray:
+        """The two sides weigh the same in all."""
+        return (in_favour - in_favour.mean()).astype(np.float32)
+
+    for _ in range(rejection_rounds):
+        scores = votes() @ among_training
+        kept = scores > 0
+        kept[starts + [bag.argmax() for bag in _by_bag(scores, train)]] = True
+        in_favour = in_favour & kept
+    return _by_bag(votes() @ cited(rows @ normalize(np.concatenate(test)).T), test)
+
+
+DETECTORS: dict[str, Callable[[Bags, np.ndarray, Bags], Bags]] = {
+    "KI-SVM": ki_svm,
+    "VF": partial(voting, rejection_rounds=0),
+    "VFr": partial(voting, rejection_rounds=REJECTION_ROUNDS),
+}
