@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import InputError
+from .flags import top_k
 from .io.escaping import printable
 
 RECIPE_HELP = (
@@ -26,17 +27,12 @@ _COMMANDS = {
     "cross-validate": (".documents.training.cross_validation", "cross_validate"),
     "evaluate": (".api", "evaluate"),
     "predict": (".rationales.predict", "predict_command"),
+    "export": (".export.command", "export"),
     "bags train": (".bags.commands", "train"),
     "bags cross-validate": (".bags.commands", "cross_validate"),
     "bags evaluate": (".bags.commands", "evaluate_command"),
     "bags predict": (".bags.commands", "predict_command"),
 }
-
-
-def _top_k(text: str) -> float | str:
-    if text == "all":
-        return text
-    return int(text) if text.isdigit() else float(text)
 
 
 def _command(parent: Any, name: str, text: str, takes: str) -> argparse.ArgumentParser:
@@ -56,6 +52,8 @@ def _command(parent: Any, name: str, text: str, takes: str) -> argparse.Argument
         parser.add_argument("recipe", nargs="?", metavar="RECIPE.yaml")
         return parser
     parser.add_argument("model", metavar="MODEL", help="a model folder, a checkpoint or a Hub id")
+    if takes == "model":
+        return parser
     parser.add_argument("data", metavar="DATA", help=takes)
     parser.add_argument("--encoding", default="utf-8", help="of text files (default: utf-8)")
     return parser
@@ -71,7 +69,7 @@ def _document_command(parent: Any, name: str, text: str) -> argparse.ArgumentPar
         parser.add_argument(flag, help="of a Hub data set (default: as in training)")
     parser.add_argument("--min-score", type=float, help="below this score, an answer abstains")
     parser.add_argument(
-        "--top-k", type=_top_k, metavar="N_OR_SHARE", help="sentences to select: 3, 0.3 or all"
+        "--top-k", type=top_k, metavar="N_OR_SHARE", help="sentences to select: 3, 0.3 or all"
     )
     return parser
 
@@ -84,7 +82,7 @@ def _bag_command(parent: Any, name: str, text: str) -> argparse.ArgumentParser:
     parser.add_argument("--label-column", help="default: the one used in training")
     parser.add_argument("--bag-column", help="default: the one used in training")
     parser.add_argument(
-        "--top-k", type=_top_k, metavar="N_OR_SHARE", help="instances to select: 3, 0.3 or all"
+        "--top-k", type=top_k, metavar="N_OR_SHARE", help="instances to select: 3, 0.3 or all"
     )
     return parser
 
@@ -121,6 +119,11 @@ def build_parser() -> argparse.ArgumentParser:
         help="every given sentence is selected, as when giving a rationale back",
     )
     predict.add_argument("--unselected", action="store_true", help="list the other sentences too")
+
+    export = _command(commands, "export", "Write a package that predicts without torch.", "model")
+    export.add_argument("out", metavar="OUT", help="a folder for the project")
+    export.add_argument("--name", default="hier_select_model", help="what users will import")
+    export.add_argument("--int8", action="store_true", help="round the weights to 8 bits")
 
     bags = commands.add_parser("bags", help="The same for bags of feature vectors.")
     actions = bags.add_subparsers(dest="action", required=True)

@@ -8,7 +8,7 @@ from .models import ROOT
 
 # Lowest first. Names on one level do not import each other.
 LEVELS = [
-    {"errors", "registration"},
+    {"errors", "registration", "flags"},
     {"options", "registry", "arrays"},
     {"nn"},
     {"tasks", "ngrams"},

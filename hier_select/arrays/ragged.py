@@ -1,5 +1,7 @@
 """Runs of rows that lie end to end. `lengths` says how many rows each run has."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 
@@ -39,6 +41,21 @@ def shares(amounts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def places_of(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The numbers of all rows of the runs that start there and are so long."""
     return np.repeat(starts - starts_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
+
+
+def like_lengths(sizes: list[int], most: int, call_cost: int) -> Iterator[list[int]]:
+    """The runs' numbers, longest first, in groups of at most `most` rows to pad together."""
+    group: list[int] = []
+    for number in sorted(range(len(sizes)), key=lambda i: -sizes[i]):
+        longest = sizes[group[0]] if group else 0
+        is_full = (len(group) + 1) * longest > most
+        wastes_padding = sizes[number] <= 0.75 * longest and len(group) * longest >= call_cost
+        if is_full or wastes_padding:
+            yield group
+            group = []
+        group.append(number)
+    if group:
+        yield group
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -238,11 +238,14 @@ class HierSelectForBagClassification(Model):
             print(record["label"], record["selected"])
         """
         given, task = BagSet.from_any(bags), self.config.labels
-        records = (
-            bag_record(given, row, task, self.faithful, *output)
-            for row, output in enumerate(self.outputs(given, top_k))
-        )
-        return Predictions(records, model=self)
+        records = Predictions(model=self)
+        for row, output in enumerate(self.outputs(given, top_k)):
+            record = bag_record(given.ids[row], task, self.faithful, *output)
+            if given.coords is not None:
+                places = given.coords[row]
+                record["coords"] = None if places is None else places[record["selected"]].tolist()
+            records.append(record)
+        return records
 
 
 BagModel = HierSelectForBagClassification

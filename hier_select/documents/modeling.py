@@ -106,10 +106,16 @@ class HierSelectForSequenceClassification(Model):
         return weights.view(labels, -1).T
 
     def _mix(self, votes: Tensor, weights: Tensor, documents: Ragged) -> Tensor:
-        weights = weights.view(len(votes), -1)
+        weights = weights.view(votes.shape[0], -1)
         if self.config.head == "mixture":
             return documents.sum(votes.softmax(1) * weights).clamp(min=1e-12).log()
         return documents.sum(votes * weights)
+
+    def label_scores(self, keys: Tensor, votes: Tensor) -> Tensor:
+        """[S, labels], for per-label selection."""
+        if self.config.strict:
+            return votes
+        return (self.pooling.scorer(keys).unsqueeze(1) + self.label_scorer(keys) + votes).float()
 
     def _neural_votes(self, vectors: Tensor, documents: Ragged) -> tuple[Tensor, Tensor, Tensor]:
         """Votes, scores and weights. Each sentence votes by itself; the context only ranks it."""
@@ -118,10 +124,8 @@ class HierSelectForSequenceClassification(Model):
         if not self.config.per_label:
             _, weights, scores = self.pooling(votes, documents, keys)
             return votes, scores, weights
-        scores = votes
-        if not self.config.strict:
-            scores = self.pooling.scorer(keys).unsqueeze(1) + self.label_scorer(keys) + votes
-        return votes, scores.float(), self._select(votes, scores, documents)
+        scores = self.label_scores(keys, votes)
+        return votes, scores, self._select(votes, scores, documents)
 
     def _ngram_votes(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Votes, scores and weights."""
@@ -225,11 +229,19 @@ class HierSelectForSequenceClassification(Model):
             vectors, word_weights = self.asking(self.encoder, batch)
         else:
             vectors, word_weights = self.encoder(batch.ids, batch.sentences)
-        vectors = self.dropout(vectors)
+        return self.pool(self.dropout(vectors), documents, top_k, selection), word_weights
+
+    def pool(
+        self,
+        vectors: Tensor,
+        documents: Ragged,
+        top_k: float | str | None = None,
+        selection: Tensor | None = None,
+    ) -> Any:
+        """From a neural encoder's sentence vectors to the output."""
         if not self.pools_votes:
-            return self._pool_states(vectors, documents), word_weights
-        voted = self._neural_votes(vectors, documents)
-        return self._pool_votes(voted, documents, top_k, selection), word_weights
+            return self._pool_states(vectors, documents)
+        return self._pool_votes(self._neural_votes(vectors, documents), documents, top_k, selection)
 
     def task_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         weights = None

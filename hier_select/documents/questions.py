@@ -33,8 +33,7 @@ class Asking(nn.Module):
         matched = torch.isin(
             batch.ids * count + rows, batch.query_ids * count + batch.queries.index
         )
-        sums = batch.sentences.sum(torch.stack([matched.float(), matched * word_weights], dim=1))
-        return sums.log1p()
+        return batch.sentences.sum(torch.stack([matched.float(), matched * word_weights], dim=1))
 
     def forward(self, encoder: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
         """Sentence vectors [S, width] and word weights [N]."""
@@ -43,8 +42,11 @@ class Asking(nn.Module):
         tokens = batch.sentences.spread(sentences.starts[places]) + batch.sentences.position
         vectors, word_weights = vectors[places], word_weights[tokens]
         questions = batch.documents.spread(encoder(batch.query_ids, batch.queries)[0])
-        parts = [vectors, questions, vectors * questions, self._matches(batch, word_weights)]
-        return vectors + self.joining(torch.cat(parts, dim=1)).tanh(), word_weights
+        return self.join(vectors, questions, self._matches(batch, word_weights)), word_weights
+
+    def join(self, vectors: Tensor, questions: Tensor, matches: Tensor) -> Tensor:
+        parts = [vectors, questions, vectors * questions, matches.log1p()]
+        return vectors + self.joining(torch.cat(parts, dim=1)).tanh()
 
 
 class CrossEncoder(nn.Module):
@@ -71,17 +73,18 @@ class CrossEncoder(nn.Module):
             pairs.append(torch.stack([ids, is_sentence.long()], dim=1))
         return pairs
 
-    def _first_and_mean(self, tokens: Tensor, pairs: Ragged) -> tuple[Tensor]:
+    def read(self, tokens: Tensor, pairs: Ragged) -> tuple[Tensor, Tensor]:
         states = self.backbone(tokens[:, 0], pairs, types=tokens[:, 1])
         # A reranker sums up in its first token. Other encoders spread what they read.
-        return ((states[pairs.starts] + pairs.mean(states)) / 2,)
+        vectors = (states[pairs.starts] + pairs.mean(states)) / 2
+        return self.head(vectors), self.scorer(vectors)[:, 0].float()
 
     def forward(self, pairs: list[Tensor]) -> tuple[Tensor, Tensor]:
         """The head's outputs and the scores."""
         lengths = Ragged(pairs[0].new_tensor([len(pair) for pair in pairs]))
         most = self.backbone.chunk_tokens(pairs[0])
-        (vectors,) = in_chunks(self._first_and_mean, torch.cat(pairs), lengths, most)
-        return self.head(vectors), self.scorer(vectors)[:, 0].float()
+        outputs, scores = in_chunks(self.read, torch.cat(pairs), lengths, most)
+        return outputs, scores
 
 
 def _with_reading(

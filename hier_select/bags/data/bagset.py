@@ -15,7 +15,7 @@ from ...io.rows import is_blank
 from ...tasks.column import as_classes
 from ...tasks.multi_label import are_marks, from_marks
 from .feature_files import FeatureFiles, check_files
-from .matrices import as_matrix
+from .matrices import as_matrix, check_width
 
 CHUNK_INSTANCES = 32_768
 
@@ -148,8 +148,7 @@ class BagSet:
 
     def check_width(self, width: int, whose: str) -> None:
         for name, (_, found) in zip(self.ids, self.shapes, strict=True):
-            if found != width:
-                raise InputError(f"Bag {name} has {found} features, and {whose} {width}.")
+            check_width(name, found, width, whose)
 
     def check_one_width(self) -> None:
         commonest = np.bincount([shape[1] for shape in self.shapes]).argmax()

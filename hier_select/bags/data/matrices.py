@@ -14,6 +14,11 @@ def check_size(name: object, size: int) -> None:
         )
 
 
+def check_width(name: object, found: int, width: int, whose: str) -> None:
+    if found != width:
+        raise InputError(f"Bag {name} has {found} features, and {whose} {width}.")
+
+
 def as_matrix(name: object, bag: Any) -> np.ndarray:
     """[instances, features] of finite float32 numbers."""
     try:

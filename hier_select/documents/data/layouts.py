@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ...errors import InputError, listing
 from ...io.delimited import SEPARATORS
-from ...io.rows import HEADER_SEARCH, Request, Row, column_key, open_text, refuse_nul
+from ...io.lines import lines
+from ...io.rows import HEADER_SEARCH, Request, Row, column_key, open_text
 from ...io.tables import read_table
 
 logger = logging.getLogger(__name__)
@@ -58,15 +59,6 @@ def text_folder(folder: Path, request: Request) -> Iterator[Row]:
             folder,
             listing(sorted(deeper), 3),
         )
-
-
-def lines(path: Path | None, request: Request) -> Iterator[Row]:
-    """One document a line. `None` is standard input."""
-    with open_text(path, request.encoding) as file:
-        for number, line in enumerate(file, 1):
-            if number == 1:
-                refuse_nul(line)
-            yield f"line {number}", {"text": line.rstrip("\r\n")}
 
 
 def _head(path: Path, encoding: str) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...io.cells import parse_collection
+from ...io.lines import lines
 from ...io.rows import Request, Row, column_key, filled
 from ...io.tables import (
     UNTYPED_SUFFIXES,
@@ -49,7 +50,7 @@ def _layout_rows(path: Path, columns: Columns, request: Request) -> Iterator[Row
     """The rows of a file or folder that is no table, or else None."""
     suffix = path.suffix.lower()
     if str(path) == "-":
-        return layouts.lines(None, request)
+        return lines(None, request)
     if path.is_dir():
         return layouts.text_folder(path, request)
     if suffix == ".ss":
@@ -61,7 +62,7 @@ def _layout_rows(path: Path, columns: Columns, request: Request) -> Iterator[Row
     needs_labels = len(request.required) > len(columns.text)
     if needs_labels or suffix not in (".txt", "") or (suffix and layouts.has_header(path, request)):
         return None
-    return layouts.lines(path, request)
+    return lines(path, request)
 
 
 def file_rows(path: Path, columns: Columns, request: Request) -> Iterator[Row]:

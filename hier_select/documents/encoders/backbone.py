@@ -15,11 +15,14 @@ from transformers import (
     AutoModelForTextEncoding,
 )
 
+from ...arrays.ragged import like_lengths
 from ...nn import Ragged
 from ...nn.dropout import Dropout
 
-CPU_GROUP_TOKENS = 2048  # Larger groups fall out of the cache.
-DEVICE_GROUP_TOKENS = 32_768  # Smaller ones leave a GPU idle.
+# A group's most tokens, and a call's cost in tokens. Larger groups fall out of a CPU's cache,
+# and smaller ones leave a GPU idle.
+CPU_GROUPS = (2048, 160)
+DEVICE_GROUPS = (32_768, 4096)
 # Tokens × layers × width whose activations a training step may keep: about 1.5 GB on a CPU.
 CPU_ACTIVATIONS = 8192 * 6 * 384
 DEVICE_ACTIVATIONS = 4 * CPU_ACTIVATIONS
@@ -46,23 +49,6 @@ def window_of(config: dict[str, Any]) -> int:
     """Tokens the model takes at once. RoBERTa-like models reserve two positions."""
     positions = config.get("max_position_embeddings") or config.get("n_positions") or 514
     return min(int(positions) - 2, 512)
-
-
-def _groups(sizes: list[int], on_cpu: bool) -> Iterator[list[int]]:
-    """The sequences' numbers, longest first, in groups to pad together."""
-    most = CPU_GROUP_TOKENS if on_cpu else DEVICE_GROUP_TOKENS
-    call_cost = 160 if on_cpu else 4096  # in tokens
-    group: list[int] = []
-    for number in sorted(range(len(sizes)), key=lambda i: -sizes[i]):
-        longest = sizes[group[0]] if group else 0
-        is_full = (len(group) + 1) * longest > most
-        wastes_padding = sizes[number] <= 0.75 * longest and len(group) * longest >= call_cost
-        if is_full or wastes_padding:
-            yield group
-            group = []
-        group.append(number)
-    if group:
-        yield group
 
 
 class Backbone(nn.Module):
@@ -125,7 +111,7 @@ class Backbone(nn.Module):
         plain_attention = self.training and ids.is_cpu and not self._recomputes()
         row_types = () if types is None else types.split(sizes)
         states: dict[int, Tensor] = {}
-        for group in _groups(sizes, ids.is_cpu):
+        for group in like_lengths(sizes, *(CPU_GROUPS if ids.is_cpu else DEVICE_GROUPS)):
             batch = nn.utils.rnn.pad_sequence([embedded[i] for i in group], batch_first=True)
             lengths = [sizes[i] for i in group]
             # Made on the host, so that nothing is read back from the device.

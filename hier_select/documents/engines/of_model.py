@@ -25,6 +25,10 @@ class TorchEngine(Engine):
         return run(self.model, documents, top_k)
 
 
+def adaptive_of(pooling: Any) -> tuple[float, int] | None:
+    return (float(pooling.threshold), pooling.max_k) if isinstance(pooling, Adaptive) else None
+
+
 def facts_of(model: Any) -> Facts:
     config, pooling = model.config, model.pooling
     return Facts(
@@ -39,9 +43,7 @@ def facts_of(model: Any) -> Facts:
         selects_sentences=pooling.selects,
         selects_words=POOLINGS[config.word_pooling["name"]].selects,
         k=getattr(pooling, "k", None),
-        adaptive=(float(pooling.threshold), pooling.max_k)
-        if isinstance(pooling, Adaptive)
-        else None,
+        adaptive=adaptive_of(pooling),
         shortlist=config.shortlist,
     )
 

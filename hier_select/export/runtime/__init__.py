@@ -1,0 +1,1 @@
+"""What runs inside an exported package, with the modules of the library that it imports."""

@@ -1,0 +1,163 @@
+"""What an exported package's `load` returns."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ...arrays.ragged import shares
+from ...arrays.selection import adaptive_top, top
+from ...bags.data.matrices import as_matrix, check_width
+from ...bags.records import bag_record
+from ...documents.batching import example_batches
+from ...documents.data.columns import Columns
+from ...documents.data.objects import object_rows
+from ...documents.encoding import TextEncoder, Tokenizer
+from ...documents.engines.base import Engine, Facts, TopK
+from ...documents.engines.linear import NgramEngine, QuestionEngine
+from ...errors import InputError
+from ...io.rows import Request, Row
+from ...ngrams.lookup import Subwords
+from ...rationales.recorder import Recorder
+from ...tasks.decisions import DECISIONS
+from .neural import NeuralEngine
+
+Record = dict[str, Any]
+
+
+def _load_package(name: str, threads: int | None) -> Any:
+    return import_module(name).load(threads)
+
+
+class Predictor:
+    """Threads may share one. A pickle holds only the package's name, so it is tiny."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
+        self._package, self._threads = settings["package"], threads
+        self._task = DECISIONS[settings["decision"]](**settings["task"])
+        self._graphs = {}
+        for name in settings["graphs"]:
+            from .graph import Graph  # An n-gram model's package has no ONNX Runtime.
+
+            self._graphs[name] = Graph(folder / f"{name}.onnx", threads)
+
+    def __reduce__(self) -> Any:
+        return _load_package, (self._package, self._threads)
+
+    @property
+    def labels(self) -> list[Any]:
+        return list(self._task.values)
+
+
+class DocumentPredictor(Predictor):
+    def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
+        super().__init__(folder, settings, threads)
+        facts = Facts(**settings["facts"])
+        backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        backend.encode_special_tokens = True  # "[SEP]" in a user's text is text
+        self._encoder = TextEncoder(backend, settings["unknown_id"], settings["tokenizer"])
+        self._engine = self._make_engine(folder, facts, settings)
+        self.columns = Columns(facts.text_column, query=facts.query_column)
+
+    def _make_engine(self, folder: Path, facts: Facts, settings: dict[str, Any]) -> Engine:
+        if not settings["arrays"]:
+            return NeuralEngine(facts, self._task, self._graphs, settings["windows"])
+        # Mapped from disk, so that loading is quick and processes share the memory.
+        mapped = {name: np.load(folder / f"{name}.npy", "r") for name in settings["arrays"]}
+        arrays = SimpleNamespace(**{name: np.asarray(array) for name, array in mapped.items()})
+        subwords = settings["subwords"] and Subwords(*settings["subwords"])
+        kind = QuestionEngine if facts.query_column else NgramEngine
+        return kind(facts, self._task, arrays, subwords, self._graphs.get("transformer"))
+
+    def stream(
+        self,
+        rows: Iterable[Row],
+        top_k: TopK = None,
+        all_sentences: bool = False,
+        unselected: bool = False,
+        min_score: float | None = None,
+    ) -> Iterator[Record]:
+        """The records of a table's rows, without holding them all."""
+        recorder = Recorder(
+            self._engine, self._encoder, "all" if all_sentences else top_k, min_score
+        )
+        examples = (
+            self.columns.example(row, number, where, [], needs_label=False)
+            for number, (where, row) in enumerate(rows)
+        )
+        for batch in example_batches(examples):
+            yield from recorder.records(recorder.read(batch), unselected)
+
+    def predict(
+        self,
+        texts: Any,
+        *,
+        top_k: TopK = None,
+        all_sentences: bool = False,
+        unselected: bool = False,
+        min_score: float | None = None,
+    ) -> list[Record]:
+        """One record for each text.
+
+        Args:
+            texts: A list, a Series or a table. An item is a string, a list of sentences taken as
+                given, or a dict with the text, perhaps an `id`, and a `query` if the model takes
+                questions. One string or one dict counts as a list of one.
+            top_k: How many sentences to select: a count, a share such as 0.3, or "all".
+            all_sentences: Every given sentence is selected, as when giving a rationale back.
+            unselected: Also list the other sentences, with their votes.
+            min_score: Below this score a record has `abstained: True`.
+        """
+        items = [texts] if isinstance(texts, str | Mapping) else texts
+        rows = object_rows(items, self.columns, Request(self.columns.text))
+        return list(self.stream(rows, top_k, all_sentences, unselected, min_score))
+
+
+class BagPredictor(Predictor):
+    def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
+        super().__init__(folder, settings, threads)
+        self._bags = SimpleNamespace(**settings["bags"])
+
+    def _outputs(self, instances: np.ndarray, top_k: TopK) -> tuple[np.ndarray, ...]:
+        """One bag's logits, and its instances' weights and scores."""
+        if not self._bags.faithful:
+            logits, weights, scores = self._graphs["bags"]([instances])
+            return logits[0], weights, scores
+        (votes, scores, raw), lengths = (
+            self._graphs["bags"]([instances]),
+            np.array([len(instances)]),
+        )
+        if top_k is None and self._bags.adaptive:
+            chosen = adaptive_top(raw, scores, lengths, *self._bags.adaptive)
+        else:
+            chosen = top(scores, lengths, self._bags.k if top_k is None else top_k)
+        weights = shares(chosen, lengths)
+        return weights @ votes, weights, scores
+
+    def predict(self, bags: Iterable[Any], *, top_k: TopK = None) -> list[Record]:
+        """One record for each bag.
+
+        Args:
+            bags: Arrays of instances × features, or dicts with `instances` and perhaps `bag`.
+            top_k: In a faithful model, how many instances to select: a count, a share or "all".
+        """
+        faithful = self._bags.faithful
+        if top_k is not None and not faithful:
+            raise InputError("Only a faithful model takes top_k.")
+        records = []
+        for number, bag in enumerate(bags):
+            row = bag if isinstance(bag, Mapping) else {"instances": bag}
+            name = row.get("bag", number)
+            instances = as_matrix(name, row.get("instances"))
+            check_width(name, instances.shape[1], self._bags.features, "the model takes")
+            records.append(bag_record(name, self._task, faithful, *self._outputs(instances, top_k)))
+        return records
+
+
+def load(folder: Path, threads: int | None = None) -> Any:
+    settings = json.loads((folder / "settings.json").read_bytes())
+    return (BagPredictor if "bags" in settings else DocumentPredictor)(folder, settings, threads)
