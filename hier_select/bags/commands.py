@@ -29,7 +29,7 @@ MEMORY_ADVICE = "Lower training.per_device_train_batch_size or training.max_inst
 def _score_and_save(
     model: BagModel, recipe: Recipe, bags: BagSet, validation: np.ndarray
 ) -> dict[str, float]:
-    metrics = {}
+    metrics: dict[str, float] = {}
     for split, mask in (("train", ~validation), ("validation", validation)):
         if mask.any():
             part = bags.take(np.flatnonzero(mask))
@@ -88,7 +88,7 @@ def _read_for(model: BagModel, data: Any, labelled: bool, reading: dict[str, Any
     """Columns that `reading` does not name are those that the model was trained on."""
     config = model.config
     named = {key: value for key, value in reading.items() if value}
-    keys = {"bag_column": config.bag_column, "label_column": config.label_column}
+    keys: dict[str, Any] = {"bag_column": config.bag_column, "label_column": config.label_column}
     if "features_dir" not in named:
         keys["feature_columns"] = config.feature_names
     keys = read_sections({"data": keys | named})["data"]

@@ -89,8 +89,9 @@ class BagSimilarityNet(MiNet):
         targets = task.encode(bags.labels, bags.ids)
         if task.has_classes:
             marks = torch.from_numpy(task.marks(targets)).float()
-        else:
-            marks = torch.from_numpy(targets[:, None]) / model.target_scaling[1].item()
+        else:  # A vote's size matters little for a class. An amount must start near 1.
+            unit = model.target_scaling[1].item() * len(bags) ** 0.5
+            marks = torch.from_numpy(targets[:, None]) / unit
         centred = (marks - marks.mean(0)).T
         model.get_parameter("heads.0.weight").copy_(centred[1:] if model.binary else centred)
         return model

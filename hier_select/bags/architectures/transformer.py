@@ -25,6 +25,7 @@ class Context(nn.Module):
         self.mlp = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
         )
+        self.norm = nn.LayerNorm(width)
 
     def forward(self, rows: Tensor, bags: Ragged) -> Tensor:
         # [3, 1, heads, N, head width]. Each bag attends apart, so nothing is padded.
@@ -32,7 +33,7 @@ class Context(nn.Module):
         by_bag = projected.permute(1, 2, 3, 0, 4).split(bags.lengths.tolist(), dim=3)
         attended = [scaled_dot_product_attention(*bag.unbind())[0] for bag in by_bag]
         rows = rows + self.mix(torch.cat(attended, 1).transpose(0, 1).flatten(1))
-        return rows + self.mlp(rows)
+        return self.norm(rows + self.mlp(rows))  # Unbounded, it would saturate a scorer.
 
 
 @register_architecture("transformer")
