@@ -1,4 +1,6 @@
-"""Cross-validation beside torchmil's ABMIL, on the same folds, widths, batches and epochs.
+"""Cross-validation beside torchmil's ABMIL, on the same folds.
+
+ABMIL has classic.yaml's widths, batches and epochs.
 
 Needs `pip install torchmil`.
 """
@@ -67,16 +69,16 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=42)
     args = parser.parse_args()
     tune_process()
-    recipe, sets = our_recipe(args, "classic"), [bags_of(args, name) for name in CLASSIC]
-    for name, system in (("torchmil ABMIL", abmil), ("classic.yaml", cross_validate)):
-        start = time.perf_counter()
+    sets = [bags_of(args, name) for name in CLASSIC]
+    systems = [
+        ("torchmil ABMIL", abmil, "classic"),
+        *((f"{file}.yaml", cross_validate, file) for file in ("best", "best_faithful")),
+    ]
+    for name, system, file in systems:
+        recipe, start = our_recipe(args, file), time.process_time()
         accuracy = np.mean([system(recipe, bags)["accuracy"] for bags in sets])
-        print(
-            json.dumps(
-                {"system": name, "accuracy": accuracy, "seconds": time.perf_counter() - start}
-            ),
-            flush=True,
-        )
+        result = {"system": name, "accuracy": accuracy, "cpu_seconds": time.process_time() - start}
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":
