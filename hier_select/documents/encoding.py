@@ -2,28 +2,26 @@
 
 import re
 import zlib
-from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer, models
 
+from ..arrays.ragged import owners_of, starts_of, sums
 from ..errors import InputError
 from .lines import Span
+from .scanning import WordScanner, is_word_backend, whole_word_spans
 from .sentences import Cell, Document, cut, split_sentences, visible
-from .vocabulary import WHOLE_WORD
 
-_CACHED_CHUNKS = 300_000
 _CACHED_CHARACTERS = 20_000_000  # of documents that questions are asked of
-_ID_BYTES = 4
 
 
-def _packed(ids: list[int]) -> bytes:
-    """Token ids as int32 bytes, since many of those join several times as fast as lists do."""
-    return array("i", ids).tobytes()
+def _joined_starts(texts: Sequence[str]) -> np.ndarray:
+    """Where each text starts when they are joined by spaces, and then the end."""
+    return starts_of(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)
 
 
 class Encoded(NamedTuple):
@@ -49,13 +47,10 @@ class TextEncoder:
         self.longest = options["max_sentence_tokens"]
         self.spare_ids = options.get("spare_ids") or 0
         self.prefix = (options.get("prefix") or "").strip()
-        # Whether no token spans a space, so that each run of non-spaces tokenises alone.
-        added = [token.content for token in backend.get_added_tokens_decoder().values()]
-        by_word = isinstance(backend.model, models.WordLevel | models.WordPiece)
-        self._splits_at_spaces = by_word and not any(" " in token for token in added)
-        # Of runs of non-spaces, and of documents, that were seen before.
-        self._chunk_ids: dict[str, bytes] = {}
-        self._chunk_words: dict[str, bytes] = {}
+        self._vocabulary = backend.get_vocab()
+        self._scanner = None
+        if is_word_backend(backend):
+            self._scanner = WordScanner(backend, self._vocabulary, unknown_id)
         self._documents: dict[Any, Encoded] = {}
         self._document_characters = 0
 
@@ -64,73 +59,83 @@ class TextEncoder:
         """The tokens before and after each sentence: special ones, and an encoder's prefix."""
         sample = self.backend.encode("a")
         content = [i for i, special in enumerate(sample.special_tokens_mask) if not special]
-        (prefix,) = self._backend_ids([self.prefix])
+        prefix = self.backend.encode(self.prefix, add_special_tokens=False).ids
         return sample.ids[: content[0]] + prefix, sample.ids[content[-1] + 1 :]
 
-    def _with_spare_ids(self, text: str) -> list[int]:
-        """Each unknown word gets an id beyond the vocabulary, which its spelling decides."""
-        encoding = self.backend.encode(text, add_special_tokens=False)
-        ids = encoding.ids
-        for place, (start, end) in enumerate(encoding.offsets):
-            if ids[place] == self.unknown_id:
-                spelling = text[start:end].lower().encode()
+    def _backend_tokens(self, sentences: list[str]) -> tuple[np.ndarray, ...]:
+        """Ids, tokens a sentence, and starts and ends in the sentences joined by spaces."""
+        encodings = self.backend.encode_batch(sentences, add_special_tokens=False)
+        ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32)
+        lengths = np.array([len(encoding) for encoding in encodings], np.int64)
+        offsets = [offset for encoding in encodings for offset in encoding.offsets]
+        shifts = np.repeat(_joined_starts(sentences)[:-1], lengths)
+        return ids, lengths, *(np.array(offsets, np.int64).reshape(-1, 2).T + shifts)
+
+    def _ids(self, sentences: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """All the sentences' tokens end to end, and how many each has."""
+        text = " ".join(sentences)
+        if self._scanner:
+            ids, starts, ends = self._scanner.scan(text)
+            lengths = np.diff(starts.searchsorted(_joined_starts(sentences)))
+        else:
+            ids, lengths, starts, ends = self._backend_tokens(sentences)
+        if self.spare_ids:  # An unknown word's spelling gives it an id beyond the vocabulary.
+            for place in np.flatnonzero(ids == self.unknown_id):
+                spelling = text[starts[place] : ends[place]].lower().encode()
                 ids[place] = self.size + zlib.crc32(spelling) % self.spare_ids
-        return ids
+        return ids, lengths
 
-    def _backend_ids(self, texts: list[str]) -> Iterator[list[int]]:
-        encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
-        for text, encoding in zip(texts, encodings, strict=True):
-            ids = encoding.ids
-            yield self._with_spare_ids(text) if self.spare_ids and self.unknown_id in ids else ids
+    def _fitted(self, text: str, spans: list[Span], lengths: list[int], room: int) -> list[Span]:
+        """Halves sentences until they fit `room` tokens, and drops those that have none."""
+        fitted = []
+        while spans:
+            halves: list[Span] = []
+            for span, length in zip(spans, lengths, strict=True):
+                if length > room and span[1] - span[0] > 1:
+                    halves += cut(text, *span, sum(span) // 2)
+                elif length:
+                    fitted.append(span)
+            spans = [(start, end) for start, end in halves if start < end]
+            lengths = self._ids([text[a:b] for a, b in spans])[1].tolist() if spans else []
+        return sorted(fitted)
 
-    def _ids(self, sentences: list[str]) -> list[bytes]:
-        if not self._splits_at_spaces:
-            return list(map(_packed, self._backend_ids(sentences)))
-        # Nearly every chunk has been seen before, and a lookup beats tokenising it again.
-        if len(self._chunk_ids) > _CACHED_CHUNKS:
-            self._chunk_ids, self._chunk_words = {}, {}
-        cache = self._chunk_ids
-        chunks = [sentence.split() for sentence in sentences]
-        new = list(set(chain.from_iterable(chunks)).difference(cache))
-        cache.update(zip(new, map(_packed, self._backend_ids(new)), strict=True))
-        return [b"".join(map(cache.__getitem__, parts)) for parts in chunks]
-
-    def _fit(self, text: str, span: Span, ids: bytes, room: int) -> Iterator[tuple[Span, bytes]]:
-        """Halves a sentence until it fits `room` bytes. Each piece tokenises the same alone."""
-        if len(ids) > room and span[1] - span[0] > 1:
-            halves = [half for half in cut(text, *span, sum(span) // 2) if half[0] < half[1]]
-            for half, half_ids in zip(
-                halves, self._ids([text[a:b] for a, b in halves]), strict=True
-            ):
-                yield from self._fit(text, half, half_ids, room)
-        elif ids:
-            yield span, ids
+    def _wrapped(self, ids: np.ndarray, lengths: list[int]) -> tuple[np.ndarray, list[int]]:
+        """With `wrapping` around each sentence. If there is none, one stands in."""
+        if not len(ids):
+            ids, lengths = np.array([self.unknown_id], np.int32), [1]
+        before, after = self.wrapping
+        if not before and not after:
+            return ids, lengths
+        starts = starts_of(np.array(lengths))
+        edges = np.stack([starts[:-1], starts[1:]], axis=1)
+        places = np.repeat(edges, [len(before), len(after)], axis=1).ravel()
+        wrapped = np.insert(ids, places, (before + after) * len(lengths))
+        return wrapped, [len(before) + length + len(after) for length in lengths]
 
     def _encode_texts(self, documents: Sequence[Document]) -> list[Encoded]:
         splitting = (self.language, self.backslash_escapes, self.unit)
         split = [split_sentences(document, *splitting) for document in documents]
-        tokenised = iter(self._ids([text[a:b] for text, spans in split for a, b in spans]))
-        before, after = map(_packed, self.wrapping)
-        room = self.longest * _ID_BYTES - len(before) - len(after)
-        encoded = []
+        all_ids, counts = self._ids([text[a:b] for text, spans in split for a, b in spans])
+        all_lengths, token_starts = counts.tolist(), starts_of(counts).tolist()
+        room = self.longest - sum(map(len, self.wrapping))
+        encoded, first = [], 0
         for document, (text, spans) in zip(documents, split, strict=True):
-            sentences = list(islice(tokenised, len(spans)))
-            if not all(0 < len(ids) <= room for ids in sentences):
-                pairs = zip(spans, sentences, strict=True)
-                pieces = [piece for pair in pairs for piece in self._fit(text, *pair, room)]
-                spans, sentences = [span for span, _ in pieces], [ids for _, ids in pieces]
-            sentences = sentences or [_packed([self.unknown_id])]
-            if before or after:
-                sentences = [before + ids + after for ids in sentences]
-            all_ids = np.frombuffer(bytearray().join(sentences), np.int32)
-            lengths = [len(ids) // _ID_BYTES for ids in sentences]
-            encoded.append(Encoded(document.text, text, spans, all_ids, lengths))
+            last = first + len(spans)
+            ids, lengths = (
+                all_ids[token_starts[first] : token_starts[last]],
+                all_lengths[first:last],
+            )
+            if 0 in lengths or max(lengths, default=0) > room:
+                spans = self._fitted(text, spans, lengths, room)
+                ids, counts = self._ids([text[a:b] for a, b in spans])
+                lengths = counts.tolist()
+            encoded.append(Encoded(document.text, text, spans, *self._wrapped(ids, lengths)))
+            first = last
         return encoded
 
     def question_ids(self, question: str) -> np.ndarray:
-        before, after = map(_packed, self.wrapping)
-        (ids,) = self._ids([" ".join(visible(question, self.backslash_escapes).split())])
-        whole = np.frombuffer(before + (ids or _packed([self.unknown_id])) + after, np.int32)
+        ids, _ = self._ids([" ".join(visible(question, self.backslash_escapes).split())])
+        whole, _ = self._wrapped(ids, [len(ids)])
         if len(whole) > self.longest and not isinstance(self.backend.model, models.WordLevel):
             raise InputError(
                 f"The question {question!r:.80} has {len(whole)} tokens, and this model's encoder "
@@ -146,10 +151,10 @@ class TextEncoder:
         new = {document.key: document for document in documents if document.key not in cache}
         cache.update(zip(new, self._encode_texts(list(new.values())), strict=True))
         self._document_characters += sum(len(document.text) for document in new.values())
-        return [
-            cache[document.key]._replace(query=self.question_ids(document.query or ""))
-            for document in documents
-        ]
+        questions = {
+            query: self.question_ids(query or "") for query in {d.query for d in documents}
+        }
+        return [cache[d.key]._replace(query=questions[d.query]) for d in documents]
 
     def encode(self, documents: Sequence[Cell | Document]) -> list[Encoded]:
         whole = [Document.of(document) for document in documents]
@@ -160,48 +165,37 @@ class TextEncoder:
         return self._encode_texts(whole)
 
     @cached_property
-    def _is_mark(self) -> np.ndarray:
-        """For each id, whether its token is a special one or punctuation, and so no word."""
-        marks = np.zeros(self.size, dtype=bool)
-        for token, number in self.backend.get_vocab().items():
-            marks[number] = not WHOLE_WORD.search(token)
-        marks[list(chain(*self.wrapping))] = True
-        marks[self.unknown_id] = False
-        return marks
+    def _is_word(self) -> np.ndarray:
+        """For each id, whether its token is neither a special one nor punctuation."""
+        tokens = list(self._vocabulary)
+        word_starts, _ = whole_word_spans(" ".join(tokens))
+        is_word = np.zeros(self.size + 1, bool)
+        words_in_each = np.diff(word_starts.searchsorted(_joined_starts(tokens)))
+        is_word[list(self._vocabulary.values())] = words_in_each > 0
+        is_word[list(chain(*self.wrapping))] = False
+        is_word[[self.unknown_id, self.size]] = True  # The last stands for the spare ids.
+        return is_word
 
     def unknown_shares(self, documents: Sequence[Encoded]) -> list[float]:
         """The share of each document's words that are not in the vocabulary."""
-        shares = []
-        for document in documents:
-            ids = np.where(document.ids < self.size, document.ids, self.unknown_id)
-            words = len(ids) - int(np.count_nonzero(self._is_mark[ids]))
-            unknown = int(np.count_nonzero(ids == self.unknown_id)) if document.spans else 0
-            shares.append(unknown / max(words, 1))
-        return shares
+        ids = np.concatenate([document.ids for document in documents])
+        lengths = np.array([len(document.ids) for document in documents])
+        words = sums(self._is_word.take(ids, mode="clip").astype(np.int32), lengths)
+        unknown = sums(((ids == self.unknown_id) | (ids >= self.size)).astype(np.int32), lengths)
+        has_text = np.array([bool(document.spans) for document in documents])
+        return list((has_text * unknown / words.clip(min=1)).tolist())
 
-    def _backend_words(self, text: str) -> bytes:
-        """Each token's word as an int32 (start, end), packed so that many join quickly."""
-        owner: dict[int, Span] = {}
-        for match in WHOLE_WORD.finditer(text):
-            owner.update(dict.fromkeys(range(*match.span()), match.span()))
-        # Byte-level offsets may take in the space before a token, so its end decides.
-        offsets = self.backend.encode(text, add_special_tokens=False).offsets
-        return np.array([owner.get(end - 1, (0, 0)) for _, end in offsets], np.int32).tobytes()
+    def token_words(self, sentences: list[str]) -> tuple[np.ndarray, ...]:
+        """Each token's whole word by number, or -1 for punctuation. Special tokens are left out.
 
-    def token_words(self, sentences: list[str]) -> np.ndarray:
-        """[tokens, 2]: each token's whole word, as a span of the sentences joined by spaces.
-
-        Special tokens are left out, and punctuation gets an empty span.
+        Then, for each word: its sentence's number, and its start and end in that sentence.
         """
-        chunks = sentences
-        cache: dict[str, bytes] = {}
-        if self._splits_at_spaces:
-            chunks = " ".join(sentences).replace("\n", " ").split(" ")
-            cache = self._chunk_words
-        for chunk in set(chunks).difference(cache):
-            cache[chunk] = self._backend_words(chunk)
-        packed = list(map(cache.__getitem__, chunks))
-        widths = np.fromiter(map(len, chunks), np.int64) + 1
-        tokens_per_chunk = np.fromiter(map(len, packed), np.int64) // (2 * _ID_BYTES)
-        shifts = np.repeat(widths.cumsum() - widths, tokens_per_chunk)
-        return np.frombuffer(b"".join(packed), np.int32).reshape(-1, 2) + shifts[:, None]
+        text, sentence_starts = " ".join(sentences), _joined_starts(sentences)
+        tokens = self._scanner.spans(text) if self._scanner else self._backend_tokens(sentences)
+        starts, ends = whole_word_spans(text)
+        # Byte-level offsets may take in the space before a token, so its end decides.
+        token_ends = tokens[-1]
+        words = starts.searchsorted(token_ends) - 1
+        words[token_ends > np.append(ends, 0)[words]] = -1
+        owners = owners_of(np.diff(starts.searchsorted(sentence_starts)))
+        return words, owners, starts - sentence_starts[owners], ends - sentence_starts[owners]

@@ -107,20 +107,29 @@ def _sentence_cuts(text: str, unquoted: str, start: int, end: int, language: str
         start = last if stop < end and last > start + _WINDOW // 2 else stop
 
 
+def _between(text: str, cuts: list[int]) -> list[Span]:
+    """The trimmed spans from each cut to the next, without the blank ones."""
+    spans = []
+    for start, end in pairwise(cuts):
+        if rest := text[start:end].lstrip():
+            first = end - len(rest)
+            spans.append((first, first + len(rest.rstrip())))
+    return spans
+
+
 def _split(typed: str, text: str, language: str) -> list[Span]:
     unquoted = _QUOTE.sub(" ", text).replace("\n", " ")
     blocks = sorted({0, *layout_cuts(text, typed), *inline_item_cuts(text), len(text)})
     cuts = [0]
     for start, end in pairwise(blocks):
         cuts += [*_sentence_cuts(text, unquoted, start, end, language), end]
-    spans = [trim(text, start, end) for start, end in pairwise(cuts)]
-    return join_openers(text, typed, [span for span in spans if span[0] < span[1]])
+    return join_openers(text, typed, _between(text, cuts))
 
 
 def _passages(text: str, unit: str) -> list[Span]:
     """The lines or the paragraphs."""
     cuts = [0, *(match.end() for match in _PASSAGE_ENDS[unit].finditer(text)), len(text)]
-    return [trim(text, start, end) for start, end in pairwise(cuts)]
+    return _between(text, cuts)
 
 
 def _within_limit(text: str, spans: list[Span], most: int) -> Iterator[Span]:
@@ -165,7 +174,7 @@ def split_sentences(
             else:
                 found = _split(part, text, language)
             pieces = _within_limit(text, found, most)
-            spans += [(offset + start, offset + end) for start, end in pieces]
+            spans += [(offset + start, offset + end) for start, end in pieces] if offset else pieces
             texts.append(text)
             offset += len(text) + 1
     return "\n".join(texts), spans

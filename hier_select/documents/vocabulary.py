@@ -12,8 +12,9 @@ PAD, UNK = "[PAD]", "[UNK]"
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _MORE_UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTERS = rf"[^\W{_UNSPACED}]+"
-# What a rationale shows as one word, however many tokens it is.
-WHOLE_WORD = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|[{_UNSPACED}\p{{So}}]")
+# A rationale's words are runs of letters, with any apostrophes inside, and single signs.
+LETTER = regex.compile(_LETTERS)
+OWN_WORD = regex.compile(rf"[{_UNSPACED}\p{{So}}]")
 
 
 def word_backend(vocabulary: Iterable[str], every_script: bool = False) -> Tokenizer:

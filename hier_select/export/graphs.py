@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import onnx
 import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
+from .int8 import to_int8
 from .padded import OPSET, Padded
 from .runtime.graph import EACH
 from .stages import Stage
@@ -59,4 +61,8 @@ def write_graph(stage: Stage, file: Path, int8: bool) -> None:
         assert program is not None
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # They hold stack traces, with this machine's paths.
-        program.save(file)
+    graph = program.model_proto
+    if int8:
+        to_int8(graph.graph)
+    # One file holds at most 2 GB, so the weights lie beside it.
+    onnx.save(graph, file, save_as_external_data=True, location=f"{file.stem}.weights")

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from ..arrays.keys import KeyIndex
 from ..arrays.ragged import starts_of
 from .lookup import NO_KEY, PADDING_KEY, chunks, held_ngrams, is_word, ngram_keys
 
@@ -36,12 +37,12 @@ def sentence_matrix(
     ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: np.ndarray
 ) -> sparse.csr_array:
     """[sentences, n-grams] of booleans: whether the sentence holds the n-gram."""
-    blocks = []
+    blocks, index = [], KeyIndex(vocabulary)
     for chunk_ids, lengths in chunks(ids, sentence_lengths):
-        held = held_ngrams(chunk_ids, lengths, vocabulary)
+        held = held_ngrams(chunk_ids, lengths, index)
         places = (held.columns.astype(np.int32), starts_of(held.lengths).astype(np.int32))
         shape = (len(lengths), len(vocabulary))
-        blocks.append(sparse.csr_array((held.values > 0, *places), shape))
+        blocks.append(sparse.csr_array((held.values > 0, *places), shape).sorted_indices())
     return sparse.vstack(blocks, format="csr")
 
 

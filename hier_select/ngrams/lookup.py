@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays.keys import MISSING, KeyIndex, last_places
 from ..arrays.ragged import owners_of, starts_of
 from ..arrays.sparse import SparseRows
 
@@ -73,32 +74,37 @@ def chunks(
         first = stop
 
 
-def _columns(keys: np.ndarray, vocabulary: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the keys that are in the vocabulary, and their numbers there."""
-    # Searching in order is several times faster, as it stays in the processor's cache.
-    order = np.argsort(keys)
-    in_order = keys[order]
-    columns = np.searchsorted(vocabulary, in_order).clip(max=len(vocabulary) - 1)
-    found = np.flatnonzero(vocabulary[columns] == in_order)
-    return order[found], columns[found]
+def _found_ngrams(
+    ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: KeyIndex
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """In text order, each known n-gram's sentence, its place, and its number in the vocabulary.
+
+    A place is MAX_ORDER times the first token's number, plus the count of further tokens.
+    """
+    columns = vocabulary.find(ngram_keys(ids, sentence_lengths).T.ravel())
+    places = np.flatnonzero(columns != MISSING)
+    sentences = owners_of(MAX_ORDER * np.asarray(sentence_lengths)).take(places)
+    return sentences, places, columns.take(places)
+
+
+def _last_of_pairs(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return last_places(rows.astype(np.int64) << 32 | columns)
 
 
 def _counted(rows: np.ndarray, columns: np.ndarray, row_count: int) -> SparseRows:
-    """How often each pair of a row and a column occurs."""
-    pairs = np.sort(rows.astype(np.int64) << 32 | columns)
-    firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
-    counts = np.diff(firsts, append=len(pairs)).astype(np.float32)
-    pairs = pairs[firsts]
-    return SparseRows(np.bincount(pairs >> 32, minlength=row_count), pairs & 0xFFFFFFFF, counts)
+    """How often each pair of a row and a column occurs. `rows` are in order."""
+    counts = np.bincount(_last_of_pairs(rows, columns))
+    kept = np.flatnonzero(counts > 0)
+    lengths = np.bincount(rows.take(kept), minlength=row_count)
+    return SparseRows(
+        lengths, columns.take(kept).astype(np.int64), counts.take(kept).astype(np.float32)
+    )
 
 
-def held_ngrams(
-    ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: np.ndarray
-) -> SparseRows:
+def held_ngrams(ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: KeyIndex) -> SparseRows:
     """[sentences, n-grams]: 1 where the sentence holds the n-gram."""
-    places, columns = _columns(ngram_keys(ids, sentence_lengths).ravel(), vocabulary)
-    rows = np.tile(owners_of(sentence_lengths), MAX_ORDER)[places]
-    counts = _counted(rows, columns, len(sentence_lengths))
+    sentences, _, columns = _found_ngrams(ids, sentence_lengths, vocabulary)
+    counts = _counted(sentences, columns, len(sentence_lengths))
     return counts._replace(values=np.ones_like(counts.values))
 
 
@@ -113,7 +119,7 @@ def token_parts(
     ids: np.ndarray,
     sentence_lengths: np.ndarray,
     labels: np.ndarray,
-    vocabulary: np.ndarray,
+    vocabulary: KeyIndex,
     scales: np.ndarray,
     weights: np.ndarray,
     softening: float,
@@ -123,12 +129,10 @@ def token_parts(
     An n-gram's part is shared equally among its places in the sentence, and then its tokens.
     """
     parts = np.zeros(len(ids))
-    places, columns = _columns(ngram_keys(ids, sentence_lengths).ravel(), vocabulary)
-    extra_tokens, first_tokens = np.divmod(places, len(ids))
-    sentences = owners_of(sentence_lengths)[first_tokens].astype(np.int64)
-    pairs = sentences * len(vocabulary) + columns
-    _, pair_numbers, pair_counts = np.unique(pairs, return_inverse=True, return_counts=True)
-    repeats = pair_counts[pair_numbers]
+    sentences, places, columns = _found_ngrams(ids, sentence_lengths, vocabulary)
+    first_tokens, extra_tokens = np.divmod(places, MAX_ORDER)
+    last = _last_of_pairs(sentences, columns)
+    repeats = np.bincount(last)[last]
     squared_lengths = np.bincount(sentences, scales[columns] ** 2 / repeats, len(sentence_lengths))
     values = weights[columns, labels[sentences]] / np.sqrt(squared_lengths + softening)[sentences]
     values /= repeats * (extra_tokens + 1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays.ragged import softmax, split
+from ..arrays.ragged import places_of, softmax, starts_of
 from ..arrays.selection import count_or_share, is_all
 from ..documents.data.columns import Example
 from ..documents.encoding import Encoded, TextEncoder
@@ -101,22 +101,21 @@ class Recorder:
             grouped[number].append(entry)
         return grouped
 
-    def _token_values(self, places: Sequence[Place]) -> list[np.ndarray]:
-        """For each sentence, its tokens' pooling weights, or their parts of its n-gram vote."""
-        values = []
+    def _token_values(self, places: Sequence[Place]) -> np.ndarray:
+        """The sentences' tokens' pooling weights, or their parts of the n-gram vote."""
+        sentences = []
         for reading, entry, _ in places:
-            first = sum(reading.encoded.lengths[: entry["index"]])
-            tokens = slice(first, first + reading.encoded.lengths[entry["index"]])
-            weights = reading.word_weights
-            values.append(reading.encoded.ids[tokens] if weights is None else weights[tokens])
+            sizes, index = reading.encoded.lengths, entry["index"]
+            first = sum(sizes[:index])
+            whole = reading.encoded.ids if reading.word_weights is None else reading.word_weights
+            sentences.append(whole[first : first + sizes[index]])
+        values, lengths = np.concatenate(sentences), np.array(list(map(len, sentences)))
         if places[0].reading.word_weights is None:
-            lengths = np.array([len(ids) for ids in values])
             labels = np.array([label for _, _, label in places])
             rows = [reading.encoded for reading, _, _ in places]
-            parts = self.engine.token_votes(np.concatenate(values), lengths, labels, rows)
-            values = split(parts, lengths)
+            values = self.engine.token_votes(values, lengths, labels, rows)
         before, after = map(len, self.encoder.wrapping)
-        return [tokens[before : len(tokens) - after] for tokens in values]
+        return values[places_of(starts_of(lengths)[:-1] + before, lengths - before - after)]
 
     def _add_words(self, places: Sequence[Place]) -> None:
         if not places:

@@ -16,17 +16,11 @@ class Words(NamedTuple):
     values: np.ndarray  # the sum over the word's tokens
 
 
-def whole_words(encoder: TextEncoder, sentences: list[str], values: list[np.ndarray]) -> Words:
-    """`values` has a number for each token of each sentence, without the special tokens."""
-    spans = encoder.token_words(sentences)
-    owners = np.repeat(np.arange(len(sentences)), [len(tokens) for tokens in values])
-    in_word = spans[:, 0] < spans[:, 1]
-    _, first_token, word = np.unique(spans[in_word, 0], return_index=True, return_inverse=True)
-    totals = np.bincount(word, np.concatenate(values)[in_word])
-    spans, owners = spans[in_word][first_token], owners[in_word][first_token]
-    widths = np.array([len(sentence) + 1 for sentence in sentences])
-    starts, ends = spans.T - (widths.cumsum() - widths)[owners]
-    return Words(owners, starts, ends, totals)
+def whole_words(encoder: TextEncoder, sentences: list[str], values: np.ndarray) -> Words:
+    """`values` has a number for each token of the sentences, without the special tokens."""
+    numbers, *words = encoder.token_words(sentences)
+    totals = np.bincount(numbers + 1, values, len(words[0]) + 1)[1:]
+    return Words(words[0], words[1], words[2], totals)
 
 
 def shares_of_votes(words: Words, either_sign: bool) -> np.ndarray:

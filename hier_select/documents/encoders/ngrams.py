@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ...arrays.keys import KeyIndex
 from ...arrays.ragged import starts_of
 from ...arrays.sparse import SparseRows
 from ...config.documents import DataSettings, ModelSettings
@@ -128,7 +129,8 @@ class NgramEncoder(LinearEncoder):
     def evidence(self, ids: Tensor, sentences: Ragged, documents: Ragged | None) -> Evidence:
         """With `documents`, the same weights are also applied to each document as a whole."""
         own, lengths = self.arrays(), sentences.lengths.cpu().numpy()
-        held = lookup.held_ngrams(self.word_ids(ids.cpu().numpy(), lengths), lengths, own.keys)
+        words = self.word_ids(ids.cpu().numpy(), lengths)
+        held = lookup.held_ngrams(words, lengths, KeyIndex(own.keys))
         of_sentences = self.times_weights(held.normalised(own.scales, own.softening))
         of_documents = None
         if documents is not None:

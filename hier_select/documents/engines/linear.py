@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.keys import KeyIndex
 from ...arrays.ragged import maxima, owners_of, split
 from ...arrays.selection import top
 from ...ngrams import lookup
@@ -34,13 +35,14 @@ class NgramEngine(Engine):
     ) -> None:
         super().__init__(facts, task)
         self.arrays = arrays
+        self.index = KeyIndex(arrays.keys)
         self.subwords = subwords
         self.transformer = transformer
 
     def run(self, documents: Sequence[Encoded], top_k: TopK) -> Outputs:
         own, (ids, sentence_lengths, lengths) = self.arrays, flat(documents)
         words = lookup.word_ids(ids, sentence_lengths, self.subwords)
-        held = lookup.held_ngrams(words, sentence_lengths, own.keys)
+        held = lookup.held_ngrams(words, sentence_lengths, self.index)
         evidence = held.normalised(own.scales, own.softening).times(own.weights)
         if self.transformer:
             vectors = self.transformer(split(ids, sentence_lengths))[0] - own.dense_centre
@@ -70,7 +72,7 @@ class NgramEngine(Engine):
         own, words = self.arrays, lookup.word_ids(ids, lengths, self.subwords)
         weights, columns = own.weights.reshape(len(own.keys), -1), self._vote_columns(labels, rows)
         return lookup.token_parts(
-            words, lengths, columns, own.keys, own.scales, weights, own.softening
+            words, lengths, columns, self.index, own.scales, weights, own.softening
         )
 
 
@@ -97,7 +99,7 @@ class QuestionEngine(NgramEngine):
 
     def run(self, documents: Sequence[Encoded], top_k: TopK) -> Outputs:
         pairs = Pairs.of(((d.ids, d.lengths, d.query) for d in documents), self.subwords)
-        ngrams, overlap, slots = pair_features(pairs, self.arrays)
+        ngrams, overlap, slots = pair_features(pairs, self.arrays, self.index)
         of_ngrams, lengths = ngrams.times(self.arrays.weights), pairs.lengths
         votes, scores = votes_and_scores(of_ngrams, overlap, slots, self.arrays)
         if self.facts.shortlist:

@@ -9,7 +9,7 @@ import onnxruntime
 from ...arrays.ragged import like_lengths
 
 EACH = "each_"  # starts the name of an output that has a row for each row of the input
-_GROUPS = (1024, 64)  # a group's most rows, and a call's cost in rows
+_GROUPS = (256, 16)  # a group's most rows, and a call's cost in rows
 
 
 class Graph:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.keys import KeyIndex
 from ...arrays.ragged import starts_of
 from ...arrays.sparse import SparseRows
 from ..lookup import held_ngrams
@@ -49,13 +50,15 @@ def slots_of(questions: list[np.ndarray], question_keys: np.ndarray) -> np.ndarr
     return np.where(question_keys[places] == keys, places, SHARED)
 
 
-def pair_features(pairs: Pairs, model: Any) -> tuple[SparseRows, np.ndarray, np.ndarray]:
+def pair_features(
+    pairs: Pairs, model: Any, index: KeyIndex | None = None
+) -> tuple[SparseRows, np.ndarray, np.ndarray]:
     """Each pair's n-grams in the columns of its slot, its overlap, and its slot.
 
-    `model` has `QuestionModel`'s arrays.
+    `model` has `QuestionModel`'s arrays. A caller in a loop keeps an `index` of its keys.
     """
     slots = slots_of(pairs.questions, model.question_keys)[pairs.asked][pairs.rows]
-    held = held_ngrams(pairs.ids, pairs.sentence_lengths, model.keys)
+    held = held_ngrams(pairs.ids, pairs.sentence_lengths, index or KeyIndex(model.keys))
     sentences = held.normalised(model.scales, model.softening)
     ngrams = sentences.take(pairs.sentences, starts_of(sentences.lengths))
     columns = ngrams.columns * len(model.question_keys) + np.repeat(slots, ngrams.lengths)

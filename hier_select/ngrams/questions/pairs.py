@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.keys import KeyIndex
 from ...arrays.ragged import owners_of, split, starts_of
 from ...arrays.sparse import SparseRows
 from ..lookup import NO_KEY, PADDING_KEY, Subwords, chunks, held_ngrams, ngram_keys, word_ids
@@ -73,7 +74,7 @@ class Pairs:
 
         A word that most sentences hold says little, and so does one that most questions hold.
         """
-        words = np.arange(vocabulary_size)
+        words = KeyIndex(np.arange(vocabulary_size))
         in_sentences = np.zeros(vocabulary_size + 1)
         for chunk in chunks(self.ids, self.sentence_lengths):
             np.add.at(in_sentences, held_ngrams(*chunk, words).columns, 1)
@@ -88,7 +89,8 @@ class Pairs:
         """[pairs, OVERLAP_FEATURES]: shares of the question that the sentence holds."""
         terms = [_terms(question, word_weights) for question in self.questions]
         keys = np.unique(np.concatenate([[PADDING_KEY], *(keys for keys, _ in terms)]))
-        parts = [held_ngrams(*chunk, keys) for chunk in chunks(self.ids, self.sentence_lengths)]
+        index = KeyIndex(keys)
+        parts = [held_ngrams(*chunk, index) for chunk in chunks(self.ids, self.sentence_lengths)]
         holds = SparseRows(*map(np.concatenate, zip(*parts, strict=True)))
         starts = starts_of(holds.lengths)
         shares = np.zeros((len(self.sentences), _CHANNELS), np.float32)
