@@ -1,0 +1,66 @@
+"""The array code gives what the plain code gives."""
+
+import numpy as np
+import pytest
+import regex
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from hier_select.arrays.keys import MISSING, KeyIndex, last_places
+from hier_select.documents.scanning import WordScanner, is_word_backend, whole_word_spans
+from hier_select.documents.sentences import visible
+from hier_select.documents.tokenizer import HierSelectTokenizer
+from hier_select.documents.vocabulary import PAD, UNK, word_backend
+
+WORDS = ["do", "n't", "'s", "'re", "'", "t", "é", "好", "ก", "eightlet", "eightlett", "k", "i̇", "."]
+PARTS = [*WORDS, "n", "DON", "’T", "’", "ll", " ", "\n", "1", "_", "É", "İ", "K", "Σ", "́", "😀"]
+TEXTS = st.lists(st.sampled_from(PARTS) | st.characters(), max_size=12).map("".join).map(visible)
+KEYS = st.lists(st.integers(-3, 40) | st.integers(-(2**63), 2**63 - 1), max_size=200)
+
+
+@pytest.fixture(scope="module", params=[False, True])
+def scanner(request):
+    backend = word_backend([PAD, UNK, *WORDS], every_script=request.param)
+    return WordScanner(backend, backend.get_vocab(), unknown_id=1)
+
+
+@settings(max_examples=1500)
+@given(text=TEXTS)
+@example(text="n't a1don't édon't 好don't don't好 it's好 don'tn't it'sn't 's 'sx can't's n'")
+def test_the_scanner_gives_the_backends_tokens(scanner, text):
+    expected = scanner.backend.encode(text)
+    ids, starts, ends = scanner.scan(text)
+    assert ids.tolist() == expected.ids
+    assert list(zip(starts.tolist(), ends.tolist(), strict=True)) == expected.offsets
+
+
+def test_added_tokens_are_left_to_the_backend():
+    tokenizer = HierSelectTokenizer.from_words(["new", "york"])
+    assert is_word_backend(tokenizer.backend_tokenizer)
+    assert tokenizer("new york [UNK]")["input_ids"] == [2, 3, 1, 1, 1]
+    tokenizer.add_tokens(["new york"])
+    assert tokenizer("york new york")["input_ids"] == [3, 4]
+
+
+@settings(max_examples=500)
+@given(TEXTS)
+def test_whole_words(text):
+    signs = r"\p{Han}\p{Hiragana}\p{Katakana}"
+    letters = rf"[^\W{signs}]+"
+    expected = regex.finditer(rf"{letters}(?:['’]{letters})*|[{signs}\p{{So}}]", text)
+    assert list(zip(*whole_word_spans(text), strict=True)) == [word.span() for word in expected]
+
+
+@given(KEYS.filter(bool), KEYS)
+def test_an_index_finds_the_same_before_and_after_it_has_a_table(held, asked):
+    held = sorted(set(held))
+    index = KeyIndex(np.array(held, np.int64))
+    for keys in (asked[:1], held[-1:], asked + held):
+        expected = [held.index(key) if key in held else MISSING for key in keys]
+        assert index.find(np.array(keys, np.int64)).tolist() == expected
+
+
+@given(KEYS)
+def test_last_places(keys):
+    last = {key: place for place, key in enumerate(keys)}
+    assert last_places(np.array(keys, np.int64)).tolist() == [last[key] for key in keys]
