@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
@@ -27,38 +27,47 @@ def _through_marks(fit: Callable, texts: list[str], labels: list) -> Callable:
     return lambda new: [list(names) for names in binarizer.inverse_transform(predict(new))]
 
 
-def svm(texts: list[str], labels: list, longest_ngram: int) -> Callable:
+def svm_pipeline(longest_ngram: int, several_labels: bool = False) -> Pipeline:
     vectorizer = TfidfVectorizer(sublinear_tf=True, min_df=2, ngram_range=(1, longest_ngram))
     classifier = LinearSVC(class_weight="balanced", random_state=0)
-    if isinstance(labels[0], list):
-        classifier = OneVsRestClassifier(classifier)
-    pipeline = make_pipeline(vectorizer, classifier)
+    return make_pipeline(
+        vectorizer, OneVsRestClassifier(classifier) if several_labels else classifier
+    )
+
+
+def svm(texts: list[str], labels: list, longest_ngram: int) -> Callable:
+    pipeline = svm_pipeline(longest_ngram, isinstance(labels[0], list))
     return _through_marks(lambda x, y: pipeline.fit(x, y).predict, texts, labels)
 
 
-def fasttext(texts: list[str], labels: list) -> Callable:
+def fasttext_words(text: str) -> str:
+    return " ".join(re.findall(r"\w+|[^\w\s]", text.lower()))
+
+
+def fit_fasttext(texts: list[str], labels: list[list[int]], loss: str):
     """Its tutorial's tuned settings: word pairs, 25 epochs, a learning rate of 0.5."""
     import fasttext
 
-    def words(text: str) -> str:
-        return " ".join(re.findall(r"\w+|[^\w\s]", text.lower()))
-
-    several = isinstance(labels[0], list)
-    lists = labels if several else [[label] for label in labels]
-    names = sorted({name for row in lists for name in row})
     with tempfile.TemporaryDirectory() as folder:
         lines = (
-            "".join(f"__label__{names.index(name)} " for name in row) + words(text) + "\n"
-            for text, row in zip(texts, lists, strict=True)
+            "".join(f"__label__{number} " for number in row) + fasttext_words(text) + "\n"
+            for text, row in zip(texts, labels, strict=True)
         )
         Path(folder, "train.txt").write_text("".join(lines), "utf-8")
         settings = {"lr": 0.5, "epoch": 25, "wordNgrams": 2, "dim": 50, "thread": 1, "verbose": 0}
-        loss = "ova" if several else "softmax"
-        model = fasttext.train_supervised(f"{folder}/train.txt", loss=loss, **settings)
+        return fasttext.train_supervised(f"{folder}/train.txt", loss=loss, **settings)
+
+
+def fasttext(texts: list[str], labels: list) -> Callable:
+    several = isinstance(labels[0], list)
+    lists = labels if several else [[label] for label in labels]
+    names = sorted({name for row in lists for name in row})
+    numbers = [[names.index(name) for name in row] for row in lists]
+    model = fit_fasttext(texts, numbers, "ova" if several else "softmax")
 
     def predict(new: list[str]) -> list:
         choice = {"k": -1, "threshold": 0.5} if several else {"k": 1}
-        found = model.predict([words(text) for text in new], **choice)[0]
+        found = model.predict([fasttext_words(text) for text in new], **choice)[0]
         rows = [[names[int(tag.removeprefix("__label__"))] for tag in tags] for tags in found]
         return rows if several else [row[0] for row in rows]
 
