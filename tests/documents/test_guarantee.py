@@ -230,7 +230,7 @@ def test_the_stock_pipeline(trained, kind):
         }
 
 
-@pytest.mark.parametrize(("kind", "rate"), [("gru", 0.03), ("ngrams", 0.5)])
+@pytest.mark.parametrize(("kind", "rate"), [("gru", 0.03), ("ngrams", 1.5)])
 def test_the_stock_trainer(trained, tmp_path, kind, rate):
     model = AutoModelForSequenceClassification.from_pretrained(trained(kind))
     tokenizer = AutoTokenizer.from_pretrained(trained(kind))

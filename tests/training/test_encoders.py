@@ -10,6 +10,7 @@ from torch.testing import assert_close
 import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError
+from hier_select.arrays.ragged import like_lengths
 from hier_select.documents.encoders import backbone
 from hier_select.documents.inference import flat_inputs, load
 from hier_select.nn import Ragged
@@ -72,7 +73,8 @@ def test_the_backbone_takes_its_device_from_its_input(trained, monkeypatch):
 
 def test_groups_are_sized_for_the_device():
     sizes = [32] * 2048
-    assert [len(list(backbone._groups(sizes, on_cpu))) for on_cpu in (True, False)] == [32, 2]
+    limits = (backbone.CPU_GROUPS, backbone.DEVICE_GROUPS)
+    assert [len(list(like_lengths(sizes, *limit))) for limit in limits] == [32, 2]
 
 
 def test_bart(tmp_path):

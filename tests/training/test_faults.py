@@ -106,7 +106,8 @@ def test_a_full_disk_leaves_the_earlier_model(copy, corpus, refusal, full_disk, 
         copy,
         "--training.overwrite_output_dir",
     ]
-    assert "too large" in full_disk(lambda: refusal(*words))
+    cause = "too large" if command == "train" else "Is the disk full?"
+    assert cause in full_disk(lambda: refusal(*words))
     assert (copy / "model.safetensors").read_bytes() == before
     assert (copy / "config.json").exists()
 

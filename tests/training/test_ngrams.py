@@ -16,6 +16,7 @@ from hier_select import InputError
 from hier_select.config.recipe import read_sections
 from hier_select.config.training import Recipe
 from hier_select.documents.encoders.backbone import Backbone
+from hier_select.documents.engines.of_model import engine_of
 from hier_select.documents.training.factory import with_encoder
 from hier_select.ngrams import fit
 from hier_select.ngrams.corpus import Corpus
@@ -126,7 +127,7 @@ def test_words_carry_their_exact_part_of_the_vote(trained, kind):
     record = pipe([["was awful awful"]])[0]
     (entry,) = record.get("label_rationales", {}).get("neg", record["rationale"])
     ids = np.array(pipe.tokenizer("was awful awful")["input_ids"])
-    parts = pipe.model.encoder.token_votes(ids, np.array([3]), np.array([0]))
+    parts = engine_of(pipe.model).token_votes(ids, np.array([3]), np.array([0]), [])
     assert parts.sum() + pipe.model.encoder.bias[0].item() == pytest.approx(
         entry["logits"]["neg"], abs=1e-5
     )
@@ -138,7 +139,7 @@ def test_words_carry_their_exact_part_of_the_vote(trained, kind):
 @pytest.mark.parametrize("kind", ["ngrams", "ngrams_labels", "ngrams_regression"])
 def test_fitting_in_parts_gives_nearly_the_same_votes(trained, kind, tmp_path, monkeypatch):
     whole = trained(kind)
-    monkeypatch.setattr("hier_select.ngrams.linear._MAX_SOLVER_VALUES", 15_000)
+    monkeypatch.setattr("hier_select.ngrams.solver._MAX_SOLVER_VALUES", 15_000)
     hier_select.train(recipe_for(kind, tmp_path), dataset_for(kind))
     votes = []
     for pipe in (explainer(whole), explainer(tmp_path)):
@@ -209,7 +210,7 @@ def test_each_distinct_sentence_is_embedded_once(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Backbone,
         "_encode",
-        lambda self, rows: seen.extend(tuple(r.tolist()) for r in rows) or encode(self, rows),
+        lambda self, rows, _: seen.extend(tuple(r.tolist()) for r in rows) or encode(self, rows),
     )
     hier_select.train(recipe_for("ngrams_embeddings", tmp_path / "m", tmp_path), reviews(60, 0))
     assert len(seen) == len(set(seen)) > 50

@@ -162,8 +162,9 @@ def test_a_hub_config_can_be_named(trained, cli, monkeypatch):
 @pytest.mark.parametrize("name", BAG_RECIPES)
 def test_a_bag_recipe(name, cli, tmp_path):
     data = write(tmp_path / "bags.csv", easy(12))
-    flags = [RECIPES[name], f"--data.path={data}", "--training.num_train_epochs=1"]
-    flags += ["--training.similarity_epochs=1", "--training.folds=2", "--training.repeats=1"]
+    flags = [RECIPES[name], f"--data.path={data}", "--training.folds=2", "--training.repeats=1"]
+    if "best" not in name:  # Those are solved in closed form.
+        flags += ["--training.num_train_epochs=1", "--training.similarity_epochs=1"]
     assert cli("bags", "cross-validate", *flags)[0]["bags"] == 12
     (result,) = cli("bags", "train", *flags, f"--training.output_dir={tmp_path / 'model'}")
     records = cli("bags", "predict", tmp_path / "model", data)

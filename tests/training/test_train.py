@@ -117,7 +117,7 @@ def test_frozen_vectors_stay_and_coverage_is_reported(tmp_path):
 def test_a_frozen_encoder_encodes_each_sentence_once(tmp_path, monkeypatch):
     seen, encode = [], Backbone._encode
 
-    def counting(self, rows):
+    def counting(self, rows, types=None):
         if self._cache_file:
             seen.extend(tuple(row.tolist()) for row in rows)
         return encode(self, rows)

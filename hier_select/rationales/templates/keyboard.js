@@ -43,7 +43,8 @@ function onKeyInFilters(event) {
   );
   if (event.key !== "Tab" || event.shiftKey || following.length > 0) return;
 
-  const edge = form.getBoundingClientRect().bottom;
+  const sliver = 24; // pixels; a card that shows no more than this has been scrolled past
+  const edge = form.getBoundingClientRect().bottom + sliver;
   const isBelowFilters = (part) => part.getBoundingClientRect().bottom > edge;
   if (isBelowFilters(byId("legend"))) return; // The list has not been scrolled.
   drawnRows.find((row) => isBelowFilters(row.article))?.article.focus({ preventScroll: true });
