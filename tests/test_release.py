@@ -11,6 +11,7 @@ import sys
 import pytest
 from transformers import AutoModelForSequenceClassification
 
+from examples.generate_contracts import write_contracts
 from examples.generate_reviews import reviews, write_csv
 from hier_select.cli import main
 from hier_select.config import bags as bag_settings
@@ -109,12 +110,13 @@ def test_help_does_not_import_torch(command):
     assert "torch" not in done.stderr
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "poolings.md", "extending.md", "bags.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "contracts.md", "poolings.md", "extending.md", "bags.md"])
 def test_the_docs_examples_run(page, tmp_path, monkeypatch, own_registrations):
     """`python` and `bash` blocks run in order. Commands that need real data are in `sh` blocks."""
     monkeypatch.chdir(tmp_path)
     for name, rows in (("reviews.csv", reviews(60, 0)), ("new.csv", reviews(9, 1))):
         write_csv(tmp_path / name, rows)
+    write_contracts(tmp_path)
     blocks, scope = (
         re.findall(
             r"^```(python|bash)\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S
