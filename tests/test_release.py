@@ -110,7 +110,9 @@ def test_help_does_not_import_torch(command):
     assert "torch" not in done.stderr
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "contracts.md", "poolings.md", "extending.md", "bags.md"])
+@pytest.mark.parametrize(
+    "page", ["tutorial.md", "contracts.md", "poolings.md", "extending.md", "bags.md"]
+)
 def test_the_docs_examples_run(page, tmp_path, monkeypatch, own_registrations):
     """`python` and `bash` blocks run in order. Commands that need real data are in `sh` blocks."""
     monkeypatch.chdir(tmp_path)

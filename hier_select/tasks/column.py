@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import InputError, listing
 from .base import TASKS, Task, as_list
-from .multi_label import are_marks, from_marks
+from .multi_label import Labels, are_marks, from_marks
 from .numbers import as_number, is_number, spelling
 
 logger = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ def _distinct(cells: Sequence[Any]) -> list[Any]:
 
 def _replace(cells: Sequence[Any], values: dict[Any, Any]) -> list[Any]:
     return [
-        [values[label] for label in cell] if isinstance(cell, list) else values[cell]
+        Labels(values[label] for label in cell) if isinstance(cell, list) else values[cell]
         for cell in cells
     ]
 

@@ -16,11 +16,16 @@ from .numbers import as_number
 OWN_THRESHOLD_ROWS = 25  # With fewer held-out examples, a label's own threshold is mostly noise.
 
 
+class Labels(list[Any]):
+    """A cell that surely lists labels, so that its `[0, 1]` is never taken for marks."""
+
+
 def are_marks(cells: Sequence[Any], expected: bool = False) -> bool:
     """Whether the cells are one-hot lists such as [1, 0, 1], as opposed to lists of labels.
 
     `[0, 1]` alone reads as the labels 0 and 1, unless marks are `expected`.
     """
+    cells = [cell for cell in cells if not isinstance(cell, Labels)]
     if not cells or not all(isinstance(cell, list) for cell in cells):
         return False
     if not {as_number(mark) for cell in cells for mark in cell} <= {-1, 0, 1}:
@@ -35,13 +40,19 @@ def are_marks(cells: Sequence[Any], expected: bool = False) -> bool:
 
 def from_marks(cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
     """[1, 0, 1] -> [0, 2]"""
+    width = next(len(cell) for cell in cells if not isinstance(cell, Labels))
+    lists = []
     for row, cell in zip(ids, cells, strict=True):
-        if len(cell) != len(cells[0]):
+        if isinstance(cell, Labels):
+            lists.append(cell)
+        elif len(cell) == width:
+            lists.append(Labels(place for place, mark in enumerate(cell) if as_number(mark) == 1))
+        else:
             raise InputError(
-                f"Row {row} has {len(cell)} marks for its labels, and the first row has "
-                f"{len(cells[0])}. Give every row a 0 or a 1 for every label."
+                f"Row {row} has {len(cell)} marks for its labels, and the first row has {width}. "
+                "Give every row a 0 or a 1 for every label."
             )
-    return [[place for place, mark in enumerate(cell) if as_number(mark) == 1] for cell in cells]
+    return lists
 
 
 @TASKS.register("multi_label")
@@ -63,7 +74,7 @@ class MultiLabel(AnyLabels, Task):
     def read(self, cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
         if are_marks(cells, expected=self.one_hot):
             cells = from_marks(cells, ids)
-        return [[self._own_value(label) for label in as_list(cell)] for cell in cells]
+        return [Labels(self._own_value(label) for label in as_list(cell)) for cell in cells]
 
     def encode(self, cells: Sequence[Any], ids: Sequence[Any]) -> np.ndarray:
         lists = self.read(cells, ids)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import hier_select
 from hier_select import InputError
 from hier_select.documents.data.columns import Columns
 from hier_select.documents.data.source import Source
@@ -13,6 +14,8 @@ from hier_select.io.cells import read_label
 from hier_select.tasks.classification import Classification
 from hier_select.tasks.column import read_column
 from hier_select.tasks.multi_label import MultiLabel
+
+from ..models import rows_for
 
 
 def column(cells, task=None, separator=None):
@@ -105,6 +108,20 @@ def test_refused_columns(cells, cause):
 
 def test_one_hot_rows_can_be_classes():
     assert column([[0, 0, 1], [1, 0, 0]], "classification") == ("classification", [2, 0])
+
+
+def test_marks_for_two_labels_are_read_once_and_corrections_list_labels(tmp_path):
+    rows = [
+        {"id": n, "text": row["text"], "label": [int(x in row["label"]) for x in ("neg", "pos")]}
+        for n, row in enumerate(rows_for("ngrams_labels", 120, 0))
+    ]
+    both = {"id": "new", "text": "Zorp zorp. Zorp!", "label": [0, 1]}
+    corrections = [{**rows[0], "label": [1]}, *({**both, "id": f"new{n}"} for n in range(9))]
+    (tmp_path / "c.jsonl").write_text("\n".join(map(json.dumps, corrections)))
+    recipe = {"data": {"corrections": tmp_path / "c.jsonl"}, "training": {"output_dir": tmp_path}}
+    hier_select.train(recipe, rows)
+    texts = ["The soup was awful.", "The soup was superb.", both["text"]]
+    assert [r["label"] for r in hier_select.predict(tmp_path, texts)] == [[0], [1], [0, 1]]
 
 
 def test_new_rows_are_read_as_the_models_own_labels():

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 
 from ...errors import InputError
+from ...tasks.multi_label import Labels
 from .columns import Columns, Example
 from .gold import for_labels
 from .source import Source
@@ -15,6 +16,11 @@ _Content = tuple[str, str | None]  # a row's text and its question
 
 def _content(row: Example) -> _Content:
     return row.document.text, row.document.query
+
+
+def _with_own_labels(row: Example) -> Example:
+    """The page lists a row's labels, even where the data has marks of 0 and 1."""
+    return row._replace(label=Labels(row.label)) if isinstance(row.label, list) else row
 
 
 def _with_evidence(row: Example, correction: Example) -> Example:
@@ -38,7 +44,7 @@ class Corrections:
         )
         rows = Source(path, columns).examples("train", labelled=True) if path else ()
         # Of two corrections to one row, the later counts.
-        self.by_key = {(str(row.id), _content(row)): row for row in rows}
+        self.by_key = {(str(row.id), _content(row)): _with_own_labels(row) for row in rows}
         self.texts_by_id = {(name, content[0]) for name, content in self.by_key}
         self.ids = {name for name, _ in self.by_key}
         self.contents = {content: (name, content) for name, content in self.by_key}
