@@ -140,8 +140,8 @@ def test_it_installs_and_runs_where_there_is_no_torch(trained, tmp_path, cli):
     assert report["same_rationale"] == report["checked_rows"]
     venv.create(tmp_path / "env", with_pip=True)
     programs = tmp_path / "env" / "bin"
-    install = [programs / "pip", "install", "--constraint", ROOT / "constraints.txt"]
-    subprocess.run([*install, tmp_path / "project"], check=True, capture_output=True)
+    install = [programs / "pip", "install", tmp_path / "project"]  # unconstrained, as a user's
+    subprocess.run(install, check=True, capture_output=True)
     installed = subprocess.check_output([programs / "pip", "freeze"], text=True)
     assert "numpy" in installed
     assert not any(name in installed for name in ("torch", "onnx", "transformers", "scipy"))

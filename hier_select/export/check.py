@@ -69,8 +69,7 @@ def check_export(loaded: Any, root: Path, name: str, int8: bool) -> dict[str, An
     done = subprocess.run(command, input=json.dumps(rows), cwd=root, capture_output=True, text=True)
     if done.returncode:
         raise InputError(f"The exported package fails, so it was not kept: {done.stderr[-1000:]}")
-    ours = predict(loaded, rows) if isinstance(loaded, BagModel) else loaded(rows)
-    pairs = list(zip(ours, json.loads(done.stdout), strict=True))
+    pairs = list(zip(predict(loaded, rows), json.loads(done.stdout), strict=True))
     # A near tie can fall the other way, and the answer then differs with good reason.
     alike = [pair for pair in pairs if _selection(pair[0]) == _selection(pair[1])]
     largest = float(np.max([_difference(*pair) for pair in alike], initial=0))

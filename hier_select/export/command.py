@@ -54,6 +54,7 @@ def export(model: str, out: str, name: str, int8: bool) -> dict[str, Any]:
 
             logger.info("Writing the graph %r.", stage_name)
             write_graph(stage, folder / f"{stage_name}.onnx", int8)
+        logger.info("Checking the package against the model, on made-up rows.")
         figures = check_export(loaded, root, name, int8)
         target.mkdir(exist_ok=True)
         # Without its pyproject.toml the folder is no project, so that file comes last.
