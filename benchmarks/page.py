@@ -70,6 +70,7 @@ class MadeUpModel:
                     "start": start,
                     "end": start + len(text),
                     "text": text,
+                    "score": max(map(abs, vote)),
                     "logits": dict(zip(self.task.names, vote, strict=True)),
                     "words": [{"start": at, "end": at + len(word), "text": word, "weight": 1.0}],
                 }

@@ -261,6 +261,15 @@ def test_questions_share_their_text(review):
     assert page.ids() == ["b0", "b1"]
 
 
+def test_only_a_runner_up_speaks_against_the_answer_to_a_question(review):
+    sentences = [f"Clause {letter}." for letter in "abcdefg"]
+    record = TWO.record("a", sentences, leaning(9, 8, 7, 1, -2, 1, -6), query="May we audit?")
+    record["unselected"][-1]["score"] = 0  # It is beside the question.
+    card = review([record], TWO).card("a").inner_text()
+    assert re.search("Strongest against.*Clause e", card, re.S)
+    assert "Clause g" not in card
+
+
 def test_a_byline_stands_out_among_the_phrases(review):
     records = [TWO.record(n, [f"word{n} it"], leaning(1)) for n in range(30)]
     for n in range(30, 34):

@@ -13,6 +13,7 @@ Record = Any  # records.py shows its records through this package, so it cannot 
 Entry = dict[str, Any]  # one sentence of a record
 
 MOST_IN_HEADLINE = 3  # labels
+RUNNERS_UP = 3  # sentences
 
 
 @dataclass
@@ -127,6 +128,8 @@ def _strongest_against(
     others: list[Entry], labels: Labels, asked: list[int], card: Card
 ) -> list[tuple[str, Sentence]]:
     voting = [entry for entry in others if entry["logits"]]
+    if card.query:  # A sentence that is beside the question says nothing against its answer.
+        voting = sorted(voting, key=lambda entry: -entry["score"])[:RUNNERS_UP]
     if not voting:
         return []
     if labels.numeric:
