@@ -127,10 +127,11 @@ def fit_labels(
     groups: np.ndarray | None = None,
     prior: Prior | None = None,
     marks: np.ndarray | None = None,
+    name_words: list[np.ndarray] | None = None,
 ) -> Fitted:
     """Any number of labels a document, always strict. `targets` is [documents, labels] of 0 or 1.
 
-    A class weight multiplies a label's positives.
+    A class weight multiplies a label's positives. `name_words` is from `names.words_like`.
     """
     targets = targets.astype(bool)
     labels = targets.shape[1]
@@ -139,7 +140,7 @@ def fit_labels(
     masks = list(held_out_masks(_rarest_labels(targets), groups, seed))
     keys, prior = _keys(ids, sentence_lengths, labels, prior)
     corpus = Corpus.of(ids, sentence_lengths, document_lengths, keys, dense, marks)
-    problem = Problem("labels", True, k, keys, class_weights, seed, prior)
+    problem = Problem("labels", True, k, keys, class_weights, seed, prior, name_words)
     return search(problem, _candidates([CUES], dense), corpus, targets, masks)
 
 

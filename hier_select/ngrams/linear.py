@@ -10,6 +10,7 @@ from .evidence import evidence_line
 from .features import damp_repeats, normalise
 from .lookup import is_word
 from .model import Kind, NgramModel, top_k_averager
+from .names import name_echoes, with_hint
 from .prior import Prior
 from .ranking import document_vectors
 from .solver import Line, Rows, make_solver, mean_line, solve
@@ -45,6 +46,7 @@ class Problem:
     class_weights: np.ndarray  # [labels]
     seed: int
     prior: Prior | None = None  # with these `keys`
+    name_words: list[np.ndarray] | None = None  # the words that each label's name points to
 
 
 def ngram_scales(corpus: Corpus, keys: np.ndarray, weighting: Weighting) -> np.ndarray:
@@ -90,11 +92,6 @@ def _solver(
             negative_weight *= problem.class_weights[0]
     positive_weight *= problem.class_weights[label]
     return make_solver(cost, problem.seed, (negative_weight, positive_weight))
-
-
-def _selected_rows(sentences: Rows, lengths: np.ndarray, line: Line, k: float) -> Rows:
-    """Each document as the mean of the k sentences that vote most for the label."""
-    return sentences.averaged(top_k_averager(line.at(sentences), lengths, k))
 
 
 def _with_old_votes(rows: Rows, old_weights: np.ndarray) -> Rows:
@@ -152,6 +149,10 @@ def fit_linear(
     if problem.kind == "labels" or corpus.marks is not None:
         sentences = Rows(normalise(corpus.sentences, scales, softening), corpus.dense - centre)
 
+    echoes = None
+    if sentences is not None and problem.name_words:
+        echoes = name_echoes(sentences.ngrams, problem.keys, scales, problem.name_words)
+
     old_weights = np.zeros((len(scales), 0), np.float32)
     if problem.prior:
         old_weights = problem.prior.standardised(documents.ngrams)
@@ -167,7 +168,10 @@ def fit_linear(
             return line
         # The label will be judged on its best sentences, so it also learns from those: there
         # the near misses of negative documents are not drowned out by the rest of the text.
-        selected = _selected_rows(sentences, corpus.lengths, line, problem.k)
+        scores = line.at(sentences)
+        if echoes is not None:
+            scores = with_hint(scores, echoes, label)
+        selected = sentences.averaged(top_k_averager(scores, corpus.lengths, problem.k))
         return mean_line([line, solve(solver, selected, target, emphasis, weighting.dense_scale)])
 
     if problem.kind == "classes" and targets.shape[1] == 2:

@@ -148,6 +148,18 @@ def test_fitting_in_parts_gives_nearly_the_same_votes(trained, kind, tmp_path, m
     assert 0.9 < np.corrcoef(votes)[0, 1] < 0.9999
 
 
+@pytest.mark.parametrize(("name", "clause"), [("Insurance", "insured"), ("Audit", "auditors")])
+def test_a_labels_name_decides_between_clauses_that_always_come_together(tmp_path, name, clause):
+    both = "The goods are insured. The auditors may visit. "
+    rows = [
+        {"text": both * (n % 2) + row["text"], "label": [row["label"], *[name] * (n % 2)]}
+        for n, row in enumerate(reviews(80, 0))
+    ]
+    train(tmp_path, rows, {"sentence_pooling": {"k": 1}})
+    (record,) = hier_select.predict(tmp_path, [both + TEXTS[0]])
+    assert clause in record["label_rationales"][name][0]["text"]
+
+
 def test_ratings(tmp_path):
     rows = [{**row, "label": 5 if row["label"] == "pos" else 1} for row in reviews(80, 0)]
     rows += [{"text": f"It was so so, {n} times.", "label": 3} for n in range(20)]

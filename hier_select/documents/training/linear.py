@@ -14,6 +14,7 @@ from ...config.training import Arguments, Recipe
 from ...errors import InputError
 from ...ngrams import fit as solvers
 from ...ngrams.features import build_vocabulary
+from ...ngrams.names import words_like
 from ...ngrams.prior import Prior
 from ...nn import Ragged
 from ...nn.pooling import resolve_pooling
@@ -219,7 +220,8 @@ def _solve(
         return solvers.fit_classes(
             *data, classes=len(task.values), strict=keys["strict"], **options
         )
-    return solvers.fit_labels(*data, **options)
+    name_words = words_like(task.names, start.tokenizer.get_vocab(), encoder.subwords)
+    return solvers.fit_labels(*data, name_words=name_words, **options)
 
 
 def take_weights(built: Built, fitted: Any, rows: Corpus) -> Built:
