@@ -20,14 +20,16 @@ def _empty_table(key_count: int) -> np.ndarray:
 def last_places(keys: np.ndarray) -> np.ndarray:
     """For each key, the last place that holds an equal one. This is faster than sorting."""
     table = _empty_table(len(keys) // 2)
-    last = np.empty(len(keys), np.int32)
-    waiting, own = np.arange(len(keys), dtype=np.int32), keys
-    while len(waiting):  # Equal keys meet in a slot. Those that lost it to another try again.
-        slots = _slots(own, table)
-        table[slots] = waiting
-        last[waiting] = winners = table.take(slots)
-        lost = np.flatnonzero(keys.take(winners) != own)
-        waiting, own = waiting[lost], own[lost]
+    slots = _slots(keys, table)
+    table[slots] = np.arange(len(keys), dtype=np.int32)
+    last = table.take(slots)
+    # Equal keys meet in a slot. Those that lost it to another key try again.
+    waiting = np.flatnonzero(keys.take(last) != keys)
+    while len(waiting):
+        own_slots = slots[waiting]
+        table[own_slots] = waiting
+        last[waiting] = winners = table.take(own_slots)
+        waiting = waiting[keys.take(winners) != keys[waiting]]
     return last
 
 

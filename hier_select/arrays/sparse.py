@@ -24,6 +24,6 @@ class SparseRows(NamedTuple):
 
     def normalised(self, scales: np.ndarray, softening: float) -> "SparseRows":
         """Each row over sqrt(softening + the squared length of the row times `scales`)."""
-        squared_lengths = sums(np.square(self.values * scales[self.columns]), self.lengths)
+        squared_lengths = sums(np.square(self.values * scales.take(self.columns)), self.lengths)
         factors = 1 / np.sqrt(squared_lengths + np.float32(softening))
         return self._replace(values=self.values * np.repeat(factors, self.lengths))

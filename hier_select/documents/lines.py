@@ -35,7 +35,7 @@ _ONLY_MARKERS = regex.compile(
 _CLOSING = regex.compile(r"[\p{Pe}\p{Pf}\"'.,;:!?…\s]+|\|[-|: ]+")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}，、]")
 # Most sentences start with a plain word and end with a stop, and so open nothing.
-_PLAIN_START = re.compile(rf"(?!{_SECTION_WORD})[A-Za-z']+,? ")
+_PLAIN_START = re.compile(rf"(?!(?=[SACPEsacpe]){_SECTION_WORD})[A-Za-z']++,? ")
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
 
 
@@ -120,9 +120,10 @@ def join_openers(text: str, typed: str, spans: Sequence[Span]) -> list[Span]:
     joined: list[Span] = []
     opened = None  # where the markers and headings that wait for their clause start
     numbered = False  # the last of them is a bare marker
-    for i, (start, end) in enumerate(spans):
+    for i, span in enumerate(spans):
+        start, end = span
         if opened is None and text[end - 1] in ".!?" and _PLAIN_START.match(text, start, end):
-            joined.append((start, end))
+            joined.append(span)
             continue
         piece = text[start:end]
         if opened is None and joined and _CLOSING.fullmatch(piece):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import sentencex
@@ -19,8 +19,11 @@ _WINDOW = 5000  # sentencex is superlinear on some input, so it never sees more 
 _BREAK = re.compile(r"</?(?:br|p)\s{0,3}/?>", re.IGNORECASE)
 # Rare spaces make sentencex panic; control characters and lone surrogates upset tokenizers.
 _BLANK = re.compile(r"[^\S\n ]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
+_ASCII_BLANKS = _BLANK.sub(" ", bytes(range(128)).decode())
 # sentencex keeps quoted and bracketed passages whole, however many sentences they hold.
 _QUOTE = re.compile(f"[{re.escape(QUOTES)}](?<!\\w['’](?=\\w))")
+_ASCII_QUOTES = str.maketrans(dict.fromkeys('"`()[]\n', " "))
+_SINGLE_QUOTE = re.compile(r"'(?<!\w'(?=\w))")
 _PASSAGE_ENDS = {"line": re.compile(r"\n"), "paragraph": re.compile(r"\n *\n")}
 
 
@@ -42,7 +45,7 @@ class Document(NamedTuple):
     @property
     def text(self) -> str:
         """What offsets point into: every part, joined by one newline."""
-        return "\n".join(cell if isinstance(cell, str) else "\n".join(cell) for cell in self.cells)
+        return "\n".join([c if isinstance(c, str) else "\n".join(c) for c in self.cells])
 
     @property
     def key(self) -> tuple[str | tuple[str, ...], ...]:
@@ -64,6 +67,8 @@ def visible(text: str, backslash_escapes: bool = False) -> str:
         text = text.replace("\\n", "\n\n").replace('\\"', ' "')
     if "<" in text:
         text = _BREAK.sub(lambda match: "\n" * len(match[0]), text)
+    if text.isascii():  # the same as below, and ten times as fast
+        return text.translate(_ASCII_BLANKS)
     return text if text.replace("\n", "").isprintable() else _BLANK.sub(" ", text)
 
 
@@ -85,12 +90,12 @@ def cut(text: str, start: int, end: int, near: int) -> tuple[Span, Span]:
 def _sentence_ends(passage: str, language: str) -> list[int]:
     """Where sentencex ends each sentence but the last."""
     try:
-        found = sentencex.get_sentence_boundaries(language, passage)
+        found = sentencex.segment(language, passage)  # Its pieces keep all their spaces.
     except BaseException as error:  # A Rust panic is no Exception.
         if type(error).__name__ != "PanicException":
             raise
         return []
-    return [sentence["end_index"] for sentence in found[:-1]]
+    return list(accumulate(map(len, found[:-1])))
 
 
 def _sentence_cuts(text: str, unquoted: str, start: int, end: int, language: str) -> Iterator[int]:
@@ -117,8 +122,15 @@ def _between(text: str, cuts: list[int]) -> list[Span]:
     return spans
 
 
+def _unquoted(text: str) -> str:
+    """With spaces for line breaks, quotes and brackets. An apostrophe within a word stays."""
+    if text.isascii():
+        return _SINGLE_QUOTE.sub(" ", text.translate(_ASCII_QUOTES))
+    return _QUOTE.sub(" ", text).replace("\n", " ")
+
+
 def _split(typed: str, text: str, language: str) -> list[Span]:
-    unquoted = _QUOTE.sub(" ", text).replace("\n", " ")
+    unquoted = _unquoted(text)
     blocks = sorted({0, *layout_cuts(text, typed), *inline_item_cuts(text), len(text)})
     cuts = [0]
     for start, end in pairwise(blocks):

@@ -91,28 +91,29 @@ def _last_of_pairs(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return last_places(rows.astype(np.int64) << 32 | columns)
 
 
-def _counted(rows: np.ndarray, columns: np.ndarray, row_count: int) -> SparseRows:
-    """How often each pair of a row and a column occurs. `rows` are in order."""
-    counts = np.bincount(_last_of_pairs(rows, columns))
-    kept = np.flatnonzero(counts > 0)
-    lengths = np.bincount(rows.take(kept), minlength=row_count)
-    return SparseRows(
-        lengths, columns.take(kept).astype(np.int64), counts.take(kept).astype(np.float32)
-    )
+def _sparse_rows(rows: np.ndarray, columns: np.ndarray, kept: np.ndarray, count: int) -> SparseRows:
+    """A 1 for each `kept` pair of a row and a column. `rows` are in order."""
+    row_starts = kept.searchsorted(rows.searchsorted(np.arange(count + 1, dtype=rows.dtype)))
+    ones = np.ones(len(kept), np.float32)
+    return SparseRows(np.diff(row_starts), columns.take(kept).astype(np.int64), ones)
 
 
 def held_ngrams(ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: KeyIndex) -> SparseRows:
     """[sentences, n-grams]: 1 where the sentence holds the n-gram."""
     sentences, _, columns = _found_ngrams(ids, sentence_lengths, vocabulary)
-    counts = _counted(sentences, columns, len(sentence_lengths))
-    return counts._replace(values=np.ones_like(counts.values))
+    last = _last_of_pairs(sentences, columns)
+    kept = np.flatnonzero(last == np.arange(len(last), dtype=np.int32))
+    return _sparse_rows(sentences, columns, kept, len(sentence_lengths))
 
 
 def of_documents(sentences: SparseRows, lengths: np.ndarray, repeat_weight: float) -> SparseRows:
     """[documents, n-grams]: 1 + repeat_weight * log(how many of its sentences hold the n-gram)."""
     rows = np.repeat(owners_of(lengths), sentences.lengths)
-    counts = _counted(rows, sentences.columns, len(lengths))
-    return counts._replace(values=1 + np.float32(repeat_weight) * np.log(counts.values))
+    counts = np.bincount(_last_of_pairs(rows, sentences.columns))
+    kept = np.flatnonzero(counts > 0)
+    documents = _sparse_rows(rows, sentences.columns, kept, len(lengths))
+    repeats = np.log(counts.take(kept).astype(np.float32))
+    return documents._replace(values=1 + np.float32(repeat_weight) * repeats)
 
 
 def token_parts(

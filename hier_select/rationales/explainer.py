@@ -1,6 +1,7 @@
 """The library's recorder, for a loaded model and its tokenizer."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..documents.tokenizer import HierSelectTokenizer
 from ..tasks import Task
 from .forking import forked_map
 from .readings import Reading
-from .recorder import Recorder
+from .recorder import Recorder, collector_paused
 from .records import Record, Records
 
 
@@ -35,6 +36,8 @@ class Explainer(Recorder):
         super().__init__(engine_of(model), tokenizer.text_encoder, top_k, min_score)
         self.model = model
         self.config = model.config
+        # torch spreads a neural model over the cores. An n-gram model's time goes on Python.
+        self._in_python = model.encoder.votes_itself and not self.config.has_pretrained_layers
 
     def _new_record(self, reading: Reading) -> Record:
         record = Record(id=reading.example.id)
@@ -49,9 +52,7 @@ class Explainer(Recorder):
         def work(batch: list[Example]) -> list[Record]:
             return self.records(self.read(batch), unselected)
 
-        # torch spreads a neural model over the cores. An n-gram model's time goes on Python.
-        in_python = self.model.encoder.votes_itself and not self.config.has_pretrained_layers
-        workers = torch.get_num_threads() if every_core and in_python else 1
+        workers = torch.get_num_threads() if every_core and self._in_python else 1
         return forked_map(work, example_batches(examples), workers)
 
     def explain(
@@ -62,8 +63,9 @@ class Explainer(Recorder):
         every_core: bool = False,
     ) -> Records:
         records = Records(model=self, index=index)
-        for batch in self.record_batches(examples, unselected, every_core):
-            records += batch
+        with collector_paused() if self._in_python else nullcontext():
+            for batch in self.record_batches(examples, unselected, every_core):
+                records += batch
         return records
 
     @property

@@ -1,7 +1,9 @@
 """From examples to records. It imports no torch, and exports carry it."""
 
+import gc
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -22,6 +24,18 @@ NEW_QUESTION = (
     "The model learnt a fixed list of questions, and never saw this one, so its answer is a guess."
 )
 logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and searching a growing list of them for some is slow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Place(NamedTuple):
@@ -133,33 +147,41 @@ class Recorder:
             entry = places[sentence].entry
             at, text = entry["start"], entry["text"][start:end]
             word = {"start": at + start, "end": at + end, "text": text, "weight": weight}
-            entry["words"].append({**word, "vote": value} if are_votes else word)
+            if are_votes:
+                word["vote"] = value
+            entry["words"].append(word)
+
+    def _by_label(
+        self, reading: Reading, rationale: list[Entry], places: list[Place]
+    ) -> dict[str, list[Entry]]:
+        """Each predicted label's own sentences. All whose words are wanted join `places`."""
+        for entry in rationale:
+            served = [n for n, weights in reading.by_label.items() if weights[entry["index"]]]
+            votes = reading.votes[entry["index"]]
+            places.append(Place(reading, entry, max(served, key=votes.__getitem__, default=0)))
+        by_label = {}
+        for label, weights in reading.by_label.items():
+            own = [
+                {**entry, "weight": float(weights[entry["index"]]), "words": []}
+                for entry in rationale
+                if weights[entry["index"]]
+            ]
+            by_label[self.task.names[label]] = own
+            places += [Place(reading, entry, label) for entry in own]
+        return by_label
 
     def _rationales(self, readings: Sequence[Reading]) -> list[dict[str, Any]]:
         """Each reading's `rationale` and, with per-label selection, its `label_rationales`."""
-        found, places = [], []
-        for reading, rationale in zip(
-            readings, self._entries(readings, selected=True), strict=True
-        ):
-            answer = int(reading.logits.argmax())
-            by_label: dict[str, list[Entry]] = {}
-            for entry in rationale:
-                served = [n for n, weights in reading.by_label.items() if weights[entry["index"]]]
-                votes = reading.votes[entry["index"]]
-                places.append(
-                    Place(reading, entry, max(served, key=votes.__getitem__, default=answer))
-                )
-            for label, weights in reading.by_label.items():
-                own = [
-                    {**entry, "weight": float(weights[entry["index"]]), "words": []}
-                    for entry in rationale
-                    if weights[entry["index"]]
-                ]
-                by_label[self.task.names[label]] = own
-                places += [Place(reading, entry, label) for entry in own]
-            found.append(
-                {"rationale": rationale} | ({"label_rationales": by_label} if by_label else {})
-            )
+        found: list[dict[str, Any]] = []
+        places: list[Place] = []
+        rationales = self._entries(readings, selected=True)
+        for reading, rationale in zip(readings, rationales, strict=True):
+            found.append({"rationale": rationale})
+            if reading.by_label:
+                found[-1]["label_rationales"] = self._by_label(reading, rationale, places)
+            else:
+                answer = int(reading.logits.argmax())
+                places += [Place(reading, entry, answer) for entry in rationale]
         self._add_words(places)
         return found
 

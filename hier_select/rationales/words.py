@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays.selection import best_rows
 from ..documents.encoding import TextEncoder
 
 
@@ -31,10 +32,12 @@ def shares_of_votes(words: Words, either_sign: bool) -> np.ndarray:
 
 def heaviest(sentences: np.ndarray, weights: np.ndarray, most: int | None) -> np.ndarray:
     """The numbers of each sentence's `most` heaviest words that have a weight, in text order."""
-    order = np.lexsort((-weights, sentences))
-    rank = np.arange(len(order)) - sentences.searchsorted(sentences)
-    kept = np.sort(order if most is None else order[rank < most])
-    return np.asarray(kept[weights[kept] > 0])
+    kept = np.flatnonzero(weights > 0)
+    if most is None or not len(kept):
+        return kept
+    lengths = np.bincount(sentences[kept])
+    lengths = lengths[lengths > 0]
+    return np.asarray(kept[best_rows(weights[kept], lengths, np.minimum(lengths, most))])
 
 
 def standing_out(words: list[dict[str, Any]]) -> list[dict[str, Any]]:

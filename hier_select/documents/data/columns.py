@@ -69,6 +69,8 @@ class Columns:
         return [name for name, mark in marks.items() if mark]
 
     def _label_if_readable(self, row: dict[str, Any], where: str) -> Any:
+        if column_key(self.labels[0]) not in row:
+            return None
         try:
             return self._label(row, where)
         except InputError:

@@ -22,7 +22,7 @@ from ...documents.engines.linear import NgramEngine, QuestionEngine
 from ...errors import InputError
 from ...io.rows import Request, Row
 from ...ngrams.lookup import Subwords
-from ...rationales.recorder import Recorder
+from ...rationales.recorder import Recorder, collector_paused
 from ...tasks.decisions import DECISIONS
 from .neural import NeuralEngine
 
@@ -66,9 +66,9 @@ class DocumentPredictor(Predictor):
     def _make_engine(self, folder: Path, facts: Facts, settings: dict[str, Any]) -> Engine:
         if not settings["arrays"]:
             return NeuralEngine(facts, self._task, self._graphs, settings["windows"])
-        # Mapped from disk, so that loading is quick and processes share the memory.
-        mapped = {name: np.load(folder / f"{name}.npy", "r") for name in settings["arrays"]}
-        arrays = SimpleNamespace(**{name: np.asarray(array) for name, array in mapped.items()})
+        arrays = SimpleNamespace(
+            **{key: np.load(folder / f"{key}.npy") for key in settings["arrays"]}
+        )
         subwords = settings["subwords"] and Subwords(*settings["subwords"])
         kind = QuestionEngine if facts.query_column else NgramEngine
         return kind(facts, self._task, arrays, subwords, self._graphs.get("transformer"))
@@ -114,7 +114,8 @@ class DocumentPredictor(Predictor):
         """
         items = [texts] if isinstance(texts, str | Mapping) else texts
         rows = object_rows(items, self.columns, Request(self.columns.text))
-        return list(self.stream(rows, top_k, all_sentences, unselected, min_score))
+        with collector_paused():
+            return list(self.stream(rows, top_k, all_sentences, unselected, min_score))
 
 
 class BagPredictor(Predictor):
