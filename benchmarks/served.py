@@ -57,7 +57,7 @@ def main(system: str, model: str, texts_file: str | None = None) -> None:
     labels = predict(texts)
     rate = len(texts) / (time.perf_counter() - began)
     latencies = []
-    for text in texts[:SINGLES]:
+    for text in texts[: min(SINGLES, len(texts) // 20)]:
         began = time.perf_counter()
         predict([text])
         latencies.append(time.perf_counter() - began)
