@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import torch
 from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
 Bags = list[np.ndarray]
@@ -66,32 +66,27 @@ def ki_svm(train: Bags, labels: np.ndarray, test: Bags) -> Bags:
 def voting(train: Bags, labels: np.ndarray, test: Bags, rejection_rounds: int) -> Bags:
     """The voting framework (Liu et al. 2012), on a graph of citers.
 
-    A training instance votes for its nearest neighbours in other bags, by their cosine: for them
-    if its own bag is positive, and against them if not. Each round of rejection turns against
-    them those instances of positive bags that were themselves voted down, bar each bag's best.
+    A training instance votes on its nearest neighbours in other bags, weighted by their inner
+    product: for them if its own bag is positive, and against them if not. Each round of rejection
+    makes a voter against of each instance that was itself voted down, bar each bag's best.
     """
-    rows, sizes = normalize(np.concatenate(train)), np.array([len(bag) for bag in train])
-    owner, starts = np.repeat(np.arange(len(train)), sizes), sizes.cumsum() - sizes
-    cosines = rows @ rows.T
-    cosines[owner[:, None] == owner] = -1
-    reach = np.partition(cosines, -NEIGHBOURS, axis=1)[:, [-NEIGHBOURS]]  # the last neighbour's
-
-    def cited(similarities: np.ndarray) -> np.ndarray:
-        """[voters, candidates]: the weight of each vote."""
-        return np.where(similarities >= reach, similarities.clip(0), 0)
-
-    in_favour, among_training = labels[owner] > 0, cited(cosines)
-
-    def votes() -> np.ndarray:
-        """The two sides weigh the same in all."""
-        return (in_favour - in_favour.mean()).astype(np.float32)
-
+    rows, sizes = np.concatenate(train), np.array([len(bag) for bag in train])
+    starts, products = sizes.cumsum() - sizes, rows @ rows.T
+    for start, size in zip(starts, sizes, strict=True):
+        products[start : start + size, start : start + size] = -np.inf
+    nearest = torch.from_numpy(products).topk(NEIGHBOURS)  # many times as fast as numpy's
+    weights, neighbours = nearest.values.numpy(), nearest.indices.numpy()
+    in_favour = np.repeat(labels, sizes) > 0
     for _ in range(rejection_rounds):
-        scores = votes() @ among_training
+        votes = (in_favour - in_favour.mean())[:, None] * weights  # The two sides weigh the same.
+        scores = np.bincount(neighbours.ravel(), votes.ravel(), len(rows))
         kept = scores > 0
         kept[starts + [bag.argmax() for bag in _by_bag(scores, train)]] = True
-        in_favour = in_favour & kept
-    return _by_bag(votes() @ cited(rows @ normalize(np.concatenate(test)).T), test)
+        in_favour &= kept
+    # A held-out instance is cited by each voter to whom it is nearer than the last neighbour.
+    products = rows @ np.concatenate(test).T
+    cited = np.where(products > weights[:, -1:], products, 0)
+    return _by_bag((in_favour - in_favour.mean()) @ cited, test)
 
 
 DETECTORS: dict[str, Callable[[Bags, np.ndarray, Bags], Bags]] = {
