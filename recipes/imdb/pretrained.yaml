@@ -1,5 +1,6 @@
 # IMDB from three sentences, each read by a fine-tuned MiniLM.
 # hier-select train recipes/imdb/pretrained.yaml
+# Results, of a shorter run: docs/results.md
 data:
   path: stanfordnlp/imdb
 model:

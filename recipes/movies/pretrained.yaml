@@ -1,5 +1,6 @@
 # ERASER Movies from 30% of the sentences, each read by a fine-tuned MiniLM.
 # hier-select train recipes/movies/pretrained.yaml
+# Results, of a shorter run: docs/results.md
 data:
   path: eraser-benchmark/movie_rationales
   revision: refs/convert/parquet

@@ -1,5 +1,6 @@
 # Reuters-21578 ModApte with a fine-tuned MiniLM. Each topic has its own two sentences.
 # hier-select train recipes/reuters/pretrained.yaml
+# Results, of a shorter run: docs/results.md
 data:
   path: rjjan/reuters21578
   revision: refs/convert/parquet
