@@ -16,3 +16,9 @@ def tune_process() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the largest value that glibc takes
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+def cpu_has_bf16() -> bool:
+    """Without such instructions, torch emulates bf16, which is slower than float32."""
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))

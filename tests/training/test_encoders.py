@@ -1,10 +1,12 @@
 """Pretrained encoders of unusual kinds, peft, devices, and a step's memory."""
 
 import json
+import logging
 
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 import hier_select
@@ -12,6 +14,7 @@ from examples.generate_reviews import reviews
 from hier_select import InputError
 from hier_select.arrays.ragged import like_lengths
 from hier_select.documents.encoders import backbone
+from hier_select.documents.encoders.loading import load_backbone
 from hier_select.documents.inference import flat_inputs, load
 from hier_select.nn import Ragged
 
@@ -90,6 +93,33 @@ def test_bart(tmp_path):
     ids = torch.tensor(tokenizer("The soup")["input_ids"])
     states = model.encoder.words(ids, Ragged(torch.tensor([len(ids)])))
     assert_close(states, original.encoder(ids[None]).last_hidden_state[0])
+
+
+def test_loading_names_only_the_weights_that_matter(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
+    encoder = tiny_encoder("wordpiece", tmp_path / "encoder")
+    file = f"{encoder}/model.safetensors"
+    weights = {key: w for key, w in load_file(file).items() if not key.startswith("pooler.")}
+    save_file({**weights, "classifier.bias": torch.zeros(2)}, file)
+    assert_close(load_backbone(encoder)[1], weights)
+    assert caplog.text == ""
+
+    name = "embeddings.LayerNorm.bias"
+    save_file({key: w for key, w in weights.items() if key != name}, file)
+    load_backbone(encoder)
+    assert f"no weights for {name}, so" in caplog.text
+
+    save_file({**weights, name: torch.zeros(3)}, file)
+    with pytest.raises(InputError, match=f"disagree about the size of {name}"):
+        load_backbone(encoder)
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_bf16_on_a_cpu_without_it_is_warned_of(native, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    training = {"output_dir": tmp_path, "max_steps": 1, "bf16": True, "use_cpu": True}
+    hier_select.train({"training": training}, ROWS)
+    assert ("no bf16 instructions" in caplog.text) != native
 
 
 def test_a_tokenizer_that_needs_a_package_says_which(tmp_path):

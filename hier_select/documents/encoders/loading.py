@@ -1,5 +1,8 @@
 """Reads a pretrained transformer and its tokenizer, with no remote code and no pickle."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,16 +16,59 @@ from ..tokenizer import HierSelectTokenizer
 from .backbone import auto_class, encoder_of, plain_settings, window_of
 from .base import ENCODERS
 
+logger = logging.getLogger(__name__)
+
 MAX_SENTENCE_SUBWORDS = 256
+
+
+@contextmanager
+def _without_load_report() -> Iterator[None]:
+    """transformers' report mostly lists heads that we never use. We name what matters ourselves."""
+
+    def is_other_message(record: logging.LogRecord) -> bool:
+        return "LOAD REPORT" not in record.getMessage()
+
+    source = logging.getLogger("transformers.modeling_utils")
+    source.addFilter(is_other_message)
+    try:
+        yield
+    finally:
+        source.removeFilter(is_other_message)
+
+
+def _used_weights(name: str, model: Any, loading_info: dict[str, Any]) -> dict[str, Tensor]:
+    """The encoder's own weights, with a word about any that its files did not supply."""
+    misshapen = sorted(key for key, *_ in loading_info["mismatched_keys"])
+    if misshapen:
+        raise InputError(
+            f"The encoder {name!r} is damaged: its weights and its config.json disagree about "
+            f"the size of {listing(misshapen, 5)}."
+        )
+    encoder = encoder_of(model)
+    weights = {key: w for key, w in encoder.state_dict().items() if not key.startswith("pooler.")}
+    prefix = "" if encoder is model else "encoder."
+    missing = [key for key in weights if prefix + key in loading_info["missing_keys"]]
+    if missing:
+        logger.warning(
+            "The encoder %r has no weights for %s, so those start as random numbers.",
+            name,
+            listing(missing, 5),
+        )
+    return weights
 
 
 def load_backbone(name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The config, as plain data, and the weights of a Hub id or a folder."""
     try:
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        with without_weight_bars():
-            model = auto_class(config).from_pretrained(
-                name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
+        with without_weight_bars(), _without_load_report():
+            model, loading_info = auto_class(config).from_pretrained(
+                name,
+                trust_remote_code=False,
+                use_safetensors=True,
+                dtype=torch.float32,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # They are refused below, by name.
             )
     except (OSError, ValueError, ImportError) as error:
         built_in = listing(sorted(ENCODERS.keys() - {"pretrained"}))
@@ -36,8 +82,7 @@ def load_backbone(name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
     for key in ("attention_probs_dropout_prob", "attention_dropout"):
         if key in settings:
             settings[key] = 0.0
-    weights = encoder_of(model).state_dict()
-    return settings, {key: w for key, w in weights.items() if not key.startswith("pooler.")}
+    return settings, _used_weights(name, model, loading_info)
 
 
 def load_tokenizer(

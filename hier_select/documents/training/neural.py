@@ -1,5 +1,6 @@
 """Trains a model by gradient descent: one stage, or a cascade's two."""
 
+import logging
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ from transformers import set_seed
 from ...config.training import Arguments, Recipe, build_arguments, training_values
 from ...errors import InputError
 from ...io.atomic import STAGING
+from ...nn.process import cpu_has_bf16
 from ...nn.selection import Adaptive
 from ...tasks import Task
 from ..encoders.backbone import Backbone
@@ -26,6 +28,8 @@ from .ranks import on_main_rank, on_several_machines
 from .report import Fitted, HeldOut
 from .sets import WITH_EVIDENCE, collate, has_gold, input_rows, logits_and_precision, stored
 from .splits import Splits
+
+logger = logging.getLogger(__name__)
 
 # Keys about the machine and the run as a whole, which a cascade's selector stage shares.
 _SHARED_KEYS = ("seed", "data_seed", "use_cpu", "disable_tqdm", "ddp_backend", "full_determinism")
@@ -72,6 +76,11 @@ def prepare(
     pretrained = built.model.config.has_pretrained_layers or bool(recipe.model.reader)
     if arguments.gradient_checkpointing and not pretrained:
         raise InputError("training.gradient_checkpointing needs a pretrained encoder or reader.")
+    if arguments.bf16 and arguments.device.type == "cpu" and not cpu_has_bf16():
+        logger.warning(
+            "This CPU has no bf16 instructions, so training.bf16 makes training slower. "
+            "Pass --training.bf16 false."
+        )
     metric = _deciding_metric(task, splits, start)
     values = training_values(recipe.training, pretrained, metric, len(splits.train))
     resolved = recipe.resolved(built.model.config, values)
