@@ -1,4 +1,4 @@
-"""Accuracy and training time on seven corpora, beside what users would try in our place.
+"""Accuracy and training time on twelve corpora, beside what users would try instead.
 
 python -m benchmarks.accuracy DATA [--corpora NAME ...] [--systems NAME ...]
 
@@ -27,6 +27,12 @@ CORPORA = {
     "Reuters": ("reuters21578", ["title", "text"], "topics", None, None),
     "Hallmarks": ("hoc", ["text"], "label", None, None),
     "CUAD": ("cuad", ["text"], "label", None, None),
+    # The corpora below did not choose the default's settings.
+    "AG-News": ("ag_news", ["text"], "label", None, None),
+    "BBC-News": ("bbc_news", ["text"], "label", None, None),
+    "Banking77": ("banking77", ["text"], "label", None, None),
+    "LEDGAR-1k": ("ledgar_1k", ["text"], "label", None, None),
+    "NLBSE": ("nlbse_issues", ["text"], "label", None, None),
 }
 OURS = {
     "Default": {},
@@ -70,9 +76,7 @@ def top_sentence_overlap(model, test: pd.DataFrame) -> float:
 
 def run_ours(system: str, train: pd.DataFrame, test: pd.DataFrame, folder: Path) -> dict:
     import hier_select
-    from hier_select.nn.process import tune_process
 
-    tune_process()
     train_model = hier_select.train  # Imports are no part of the time.
     training = {"output_dir": folder, "overwrite_output_dir": True, "seed": SEED}
     began = time.process_time()

@@ -19,10 +19,10 @@ from typing import Any
 import numpy as np
 from playwright.sync_api import Browser, sync_playwright
 
-from hier_select.documents.configuration import HierSelectConfig
-from hier_select.documents.data.columns import Example
-from hier_select.documents.sentences import Document, visible
-from hier_select.rationales.records import Record, Records
+from hier_select.neural.configuration import HierSelectConfig
+from hier_select.prediction.records import Record, Records
+from hier_select.runtime.examples import Example
+from hier_select.runtime.text.sentences import Document, visible
 
 SELECTED = 3
 VOCABULARY = [f"{'aeiou'[n % 5]}{n:x}{'nrst'[n % 4]}" for n in range(5000)]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
@@ -27,16 +27,21 @@ def _through_marks(fit: Callable, texts: list[str], labels: list) -> Callable:
     return lambda new: [list(names) for names in binarizer.inverse_transform(predict(new))]
 
 
-def svm_pipeline(longest_ngram: int, several_labels: bool = False) -> Pipeline:
-    vectorizer = TfidfVectorizer(sublinear_tf=True, min_df=2, ngram_range=(1, longest_ngram))
+def svm_pipeline(
+    longest_ngram: int, several_labels: bool = False, characters: bool = False
+) -> Pipeline:
+    tfidf = partial(TfidfVectorizer, sublinear_tf=True, min_df=2)
+    vectorizer = tfidf(ngram_range=(1, longest_ngram))
+    if characters:
+        vectorizer = make_union(vectorizer, tfidf(analyzer="char_wb", ngram_range=(3, 5)))
     classifier = LinearSVC(class_weight="balanced", random_state=0)
     return make_pipeline(
         vectorizer, OneVsRestClassifier(classifier) if several_labels else classifier
     )
 
 
-def svm(texts: list[str], labels: list, longest_ngram: int) -> Callable:
-    pipeline = svm_pipeline(longest_ngram, isinstance(labels[0], list))
+def svm(texts: list[str], labels: list, longest_ngram: int, characters: bool = False) -> Callable:
+    pipeline = svm_pipeline(longest_ngram, isinstance(labels[0], list), characters)
     return _through_marks(lambda x, y: pipeline.fit(x, y).predict, texts, labels)
 
 
@@ -96,6 +101,7 @@ def setfit(texts: list[str], labels: list) -> Callable:
 RIVALS = {
     "Unigram SVM": partial(svm, longest_ngram=1),
     "Bigram SVM": partial(svm, longest_ngram=2),
+    "Word and character SVM": partial(svm, longest_ngram=2, characters=True),
     "fastText": fasttext,
     "SetFit": setfit,
 }

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from itertools import cycle, islice
 from pathlib import Path
 
-from hier_select.documents.data.source import Source
+from hier_select.data.source import Source
 
 
 def measure(name: str, model: str, texts: Iterable[str]) -> None:

@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hier_select.documents.batching import batches
-from hier_select.documents.data.source import Source
-from hier_select.documents.inference import load, run
+from hier_select.data.source import Source
+from hier_select.neural.engine import engine_of
+from hier_select.neural.loading import load
 from hier_select.nn import Ragged
 from hier_select.nn.process import tune_process
 from hier_select.nn.selection import Adaptive
+from hier_select.runtime.examples import batches
 
 from .plots import figure_of
 
@@ -27,10 +28,10 @@ def sentences_of(folder: str, data: str, split: str, every: int = 1) -> tuple:
     rows, outputs, lengths = list(Source(data).examples(split, labelled=True))[::every], [], []
     for batch in batches(rows, lambda row: len(row.document.text)):
         encoded = tokenizer.encode_documents([row.document for row in batch])
-        outputs.append(run(model, encoded))
+        outputs.append(engine_of(model).run(encoded))
         lengths += [len(document.lengths) for document in encoded]
     votes, scores = (
-        torch.from_numpy(np.concatenate([o[name] for o in outputs]))
+        torch.from_numpy(np.concatenate([getattr(o, name) for o in outputs]))
         for name in ("votes", "sentence_scores")
     )
     targets = model.config.labels.encode([row.label for row in rows], [row.id for row in rows])

@@ -12,12 +12,11 @@ import torch
 
 import hier_select
 from hier_select.config.recipe import read_sections
-from hier_select.documents.batching import batches
-from hier_select.documents.data.columns import Example
-from hier_select.documents.inference import flat_inputs, load, logits_of
-from hier_select.documents.sentences import Document
+from hier_select.neural.batch import flat_inputs
+from hier_select.neural.loading import load
 from hier_select.nn.gru import BiGRU
-from hier_select.rationales.explainer import Explainer
+from hier_select.runtime.examples import Example, batches
+from hier_select.runtime.text.sentences import Document
 
 from . import packed_han
 from .flat_encoder import MINILM, FlatClassifier, subset
@@ -42,7 +41,7 @@ def steps(args: Namespace, ours: bool, training: bool) -> Workload:
     ready = []
     for batch in rows.iter(args.batch_size):
         encoded = tokenizer.encode_documents(batch["text"])
-        inputs = flat_inputs([d.ids for d in encoded], [d.lengths for d in encoded])
+        inputs = flat_inputs(encoded)
         ready.append({**inputs, "labels": torch.tensor(batch["label"])})
     if ours:
         ready = [{name: tensor.to(args.device) for name, tensor in b.items()} for b in ready]
@@ -99,17 +98,16 @@ def explain(
     bf16: bool = False,
 ) -> Workload:
     """From raw text to labels or to records."""
-    model, tokenizer = load(folder)
-    explainer = Explainer(model.to(args.device), tokenizer, top_k)
+    explainer = hier_select.load(folder, args.device).explainer(top_k=top_k)
     examples = [Example(i, Document.of(text)) for i, text in enumerate(texts(args, *documents))]
 
     def work() -> None:
         for batch in batches(examples, lambda example: len(example.document.text)):
             with torch.autocast(args.device, torch.bfloat16, enabled=bf16):
                 if rationale:
-                    explainer.records(explainer.read(batch))
+                    explainer.records(explainer.run(batch))
                 else:
-                    explainer.task.answers(logits_of(model, explainer.encode(batch)))
+                    explainer.task.answers(explainer.engine.run(explainer.encode(batch)).logits)
 
     return len(examples), work
 

@@ -3,20 +3,22 @@
 Importing the package registers its models and its pipeline with transformers.
 """
 
-from importlib import import_module, metadata
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError
+from .moved_modules import keep_old_pickles_loading
 from .registration import register_with_transformers
 
 if TYPE_CHECKING:
-    from .api import evaluate, load, predict
-    from .documents.encoders import WordEncoder, register_encoder
-    from .documents.training.cross_validation import cross_validate
-    from .documents.training.run import new_model, train
+    from .api import evaluate, predict
     from .estimator import DocumentClassifier
-    from .io.writers import Writer, register_format
+    from .loading import load
+    from .neural.encoders import WordEncoder, register_encoder
     from .nn import register_pooling
+    from .output.writers import Writer, register_format
+    from .training.cross_validation import cross_validate
+    from .training.run import new_model, train
 
 __all__ = [
     "DocumentClassifier",
@@ -34,12 +36,13 @@ __all__ = [
     "train",
 ]
 # Each name is imported when it is first used, since torch takes seconds to load.
-_HOMES = {
-    **dict.fromkeys(("evaluate", "load", "predict"), ".api"),
-    **dict.fromkeys(("new_model", "train"), ".documents.training.run"),
-    **dict.fromkeys(("WordEncoder", "register_encoder"), ".documents.encoders"),
-    **dict.fromkeys(("Writer", "register_format"), ".io.writers"),
-    "cross_validate": ".documents.training.cross_validation",
+_MODULES = {
+    **dict.fromkeys(("evaluate", "predict"), ".api"),
+    "load": ".loading",
+    **dict.fromkeys(("new_model", "train"), ".training.run"),
+    **dict.fromkeys(("WordEncoder", "register_encoder"), ".neural.encoders"),
+    **dict.fromkeys(("Writer", "register_format"), ".output.writers"),
+    "cross_validate": ".training.cross_validation",
     "DocumentClassifier": ".estimator",
     "register_pooling": ".nn",
 }
@@ -47,16 +50,17 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        return metadata.version(__name__)
+        return import_module("importlib.metadata").version(__name__)
     if name in ("bags", "nn"):
         return import_module(f".{name}", __name__)
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    return getattr(import_module(_MODULES[name], __name__), name)
 
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__", "bags", "nn"]
 
 
+keep_old_pickles_loading()
 register_with_transformers()

@@ -1,4 +1,4 @@
-"""The command line. Only argument parsing lives here; torch is imported after it."""
+"""The command line. It parses the arguments, and then imports only the command that runs."""
 
 import argparse
 import io
@@ -11,11 +11,14 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeAlias
 
+from .allocator import tune_allocator
 from .errors import InputError
-from .flags import top_k
-from .io.escaping import printable
+from .output.escaping import printable
+from .runtime.selection import parse_top_k
+
+_Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 RECIPE_HELP = (
     "Any recipe key is also a flag, as in --data.path reviews.csv --training.output_dir out "
@@ -23,10 +26,10 @@ RECIPE_HELP = (
 )
 # Each command's module and function. Only the one that runs is imported.
 _COMMANDS = {
-    "train": (".documents.training.run", "train"),
-    "cross-validate": (".documents.training.cross_validation", "cross_validate"),
+    "train": (".training.run", "train"),
+    "cross-validate": (".training.cross_validation", "cross_validate"),
     "evaluate": (".api", "evaluate"),
-    "predict": (".rationales.predict", "predict_command"),
+    "predict": (".predict_command", "predict_command"),
     "export": (".export.command", "export"),
     "bags train": (".bags.commands", "train"),
     "bags cross-validate": (".bags.commands", "cross_validate"),
@@ -35,7 +38,7 @@ _COMMANDS = {
 }
 
 
-def _command(parent: Any, name: str, text: str, takes: str) -> argparse.ArgumentParser:
+def _command(parent: _Commands, name: str, text: str, takes: str) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = parent.add_parser(
         name, help=text, description=text, allow_abbrev=False
     )
@@ -59,7 +62,7 @@ def _command(parent: Any, name: str, text: str, takes: str) -> argparse.Argument
     return parser
 
 
-def _document_command(parent: Any, name: str, text: str) -> argparse.ArgumentParser:
+def _document_command(parent: _Commands, name: str, text: str) -> argparse.ArgumentParser:
     parser = _command(parent, name, text, "a file, a folder, a Hub id, or - for standard input")
     parser.add_argument("--split", default="test", help="if DATA has several (default: test)")
     parser.add_argument("--text-column", action="append", help="repeat it to join several")
@@ -69,12 +72,12 @@ def _document_command(parent: Any, name: str, text: str) -> argparse.ArgumentPar
         parser.add_argument(flag, help="of a Hub data set (default: as in training)")
     parser.add_argument("--min-score", type=float, help="below this score, an answer abstains")
     parser.add_argument(
-        "--top-k", type=top_k, metavar="N_OR_SHARE", help="sentences to select: 3, 0.3 or all"
+        "--top-k", type=parse_top_k, metavar="N_OR_SHARE", help="sentences to select: 3, 0.3 or all"
     )
     return parser
 
 
-def _bag_command(parent: Any, name: str, text: str) -> argparse.ArgumentParser:
+def _bag_command(parent: _Commands, name: str, text: str) -> argparse.ArgumentParser:
     parser = _command(parent, name, text, "a file, a folder of feature files or a data set's name")
     parser.add_argument(
         "--features-dir", metavar="FOLDER", help="one feature file for each bag that DATA lists"
@@ -82,7 +85,7 @@ def _bag_command(parent: Any, name: str, text: str) -> argparse.ArgumentParser:
     parser.add_argument("--label-column", help="default: the one used in training")
     parser.add_argument("--bag-column", help="default: the one used in training")
     parser.add_argument(
-        "--top-k", type=top_k, metavar="N_OR_SHARE", help="instances to select: 3, 0.3 or all"
+        "--top-k", type=parse_top_k, metavar="N_OR_SHARE", help="instances to select: 3, 0.3 or all"
     )
     return parser
 
@@ -166,18 +169,17 @@ def _import(name: str) -> None:
         sys.path.remove(str(folder))
 
 
-def _run(options: dict[str, Any], flags: dict[str, str], out: Any) -> dict[str, Any] | None:
-    from .config.recipe import read_sections
-    from .nn.process import tune_process
-    from .options import RawFlag
-
-    tune_process()
+def _run(options: dict[str, Any], flags: dict[str, str], out: IO[str]) -> dict[str, Any] | None:
+    tune_allocator()
     for module in options.pop("modules"):
         _import(module)
     command = " ".join(filter(None, (options.pop("command"), options.pop("action", None))))
     home, name = _COMMANDS[command]
     function = getattr(import_module(home, __package__), name)
     if "recipe" in options:
+        from .config.recipe import read_sections
+        from .options import RawFlag
+
         typed = {key: RawFlag(value) for key, value in flags.items()}
         return function(read_sections(options["recipe"], typed))
     return function(**options, stdout=out) if "output" in options else function(**options)

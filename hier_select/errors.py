@@ -1,41 +1,20 @@
-"""The error for a user's mistake, and the limits past which input is refused."""
+"""Turns missing files and memory errors into `InputError`, which the runtime defines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from pathlib import Path
 
-MAX_DOCUMENT_CHARACTERS = 5_000_000
-MAX_QUESTION_CHARACTERS = 5000
-MAX_BAG_INSTANCES = 1_000_000
-MAX_LABELS = 10_000
+from .runtime.errors import MAX_BAG_INSTANCES, MAX_LABELS, InputError, listing, unknown
 
-
-class InputError(ValueError):
-    """Something that the user can mend. The message names the cause and the fix.
-
-    Example:
-        try:
-            hier_select.predict("out/reviews", "new.csv")
-        except hier_select.InputError as error:
-            print(error)
-    """
-
-
-def listing(names: Iterable[object], most: int = 150) -> str:
-    """The first `most` names. A long one loses its middle, since a path ends in what matters."""
-    texts = [str(name) for name in names]
-    shown = [text if len(text) <= 100 else f"{text[:45]}...{text[-50:]}" for text in texts[:most]]
-    more = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(shown) + more
-
-
-def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """An error that lists what is there, with the nearest name first."""
-    names = list(known)
-    close = get_close_matches(str(name), names, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    return InputError(f"There is no {kind} {name!r}.{hint} Available: {listing(names) or 'none'}.")
+__all__ = [
+    "MAX_BAG_INSTANCES",
+    "MAX_LABELS",
+    "InputError",
+    "listing",
+    "memory_errors",
+    "missing_file",
+    "unknown",
+]
 
 
 def missing_file(path: Path) -> InputError:

@@ -1,24 +1,32 @@
 """The scikit-learn estimator for documents."""
 
 import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from . import api
 from .config.recipe import RecipeSource, read_sections
-from .config.training import Recipe, build_arguments, training_values
-from .documents.batching import example_batches
-from .documents.data.columns import Columns, as_names
-from .documents.data.source import Source
-from .documents.training.factory import with_encoder
-from .documents.training.run import fit, splits_of
-from .errors import InputError
-from .rationales.pipeline import RationalePipeline
+from .config.training import Recipe
+from .data.columns import as_names
+from .data.source import Source
+from .errors import InputError, listing
+from .linear.model import NgramModel
+from .loading import NgramPipeline, torch_pipeline
+from .runtime.decisions import NEVER
+from .runtime.examples import Example, example_batches, read_id
+from .tasks import Task
+from .tasks.column import as_classes
+from .tasks.multi_label import Labels
 from .tasks.targets import numbered_labels
+from .training.encoder_choice import with_encoder
+from .training.run import fit, splits_of
 
 _KEYS = {
     "encoder": "model.encoder",
@@ -33,6 +41,32 @@ _KEYS = {
     "num_train_epochs": "training.num_train_epochs",
     "seed": "training.seed",
 }
+
+
+@dataclass
+class _SourceWithTargets(Source):
+    """The rows of `X`, with the labels of `y` and perhaps the `groups` argument of `fit`."""
+
+    labels: list[Any] = field(default_factory=list)
+    groups: list[Any] | None = None
+
+    def class_names(self, split: str) -> list[str]:
+        """Declaring them says that the labels are exact, as those of a `ClassLabel` are."""
+        return sorted(set(map(str, self.labels)))
+
+    def examples(
+        self, split: str, *args: Any, amend: Any = None, **options: Any
+    ) -> Iterator[Example]:
+        rows = list(super().examples(split))
+        for name, given in (("labels", self.labels), ("groups", self.groups)):
+            if given is not None and len(given) != len(rows):
+                raise InputError(f"There are {len(rows)} texts and {len(given)} {name}.")
+        for number, row in enumerate(rows):
+            group = row.group if self.groups is None else read_id(self.groups[number])
+            row = row._replace(
+                label=self.labels[number], group=None if group is None else str(group)
+            )
+            yield amend(row) if amend else row
 
 
 class DocumentClassifier(ClassifierMixin, BaseEstimator):
@@ -95,12 +129,7 @@ class DocumentClassifier(ClassifierMixin, BaseEstimator):
         flags = {key: v.item() if isinstance(v, np.generic) else v for key, v in given.items()}
         flags = {key: value for key, value in flags.items() if value is not None}
         flags |= {"training.output_dir": folder, "training.disable_tqdm": True}
-        flags |= {"data.label_column": "label", "data.label_separator": None, "data.task": task}
-        recipe = with_encoder(Recipe.parse(read_sections(self.recipe, flags)))
-        if isinstance(weights := recipe.model.class_weights, dict):  # Training sees numbers.
-            numbers = {str(label): number for number, label in enumerate(self.classes_.tolist())}
-            recipe.model.class_weights = {numbers.get(str(n), n): w for n, w in weights.items()}
-        return recipe
+        return with_encoder(Recipe.parse(read_sections(self.recipe, flags | {"data.task": task})))
 
     @staticmethod
     def _texts(X: Any, columns: list[str]) -> Any:
@@ -114,60 +143,86 @@ class DocumentClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Trains a model. Rows that share one of `groups` stay on one side of every cut."""
-        self.classes_, labels, task = numbered_labels(y)
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        classes, numbers, task = numbered_labels(y)
+        # Training reads a label such as "1" or 1.0 as the number 1, in `y` as in a correction.
+        values = as_classes(classes.tolist())
+        labels = [Labels(own) if isinstance(own, list) else values[own] for own in numbers]
+        with tempfile.TemporaryDirectory() as folder:
             recipe = self._recipe(task, folder)
-            columns, query = as_names(recipe.data.text_column), recipe.data.query_column
-            source = Source(self._texts(X, columns), Columns(columns, query=query))
-            documents = [example.document for example in source.examples("all", quiet=True)]
-            if len(documents) != len(labels):
-                raise InputError(f"There are {len(documents)} texts and {len(labels)} labels.")
-            recipe.data.group_column = None if groups is None else "group"
-            groups = [None] * len(labels) if groups is None else groups
-            rows = [
-                dict(zip(columns, document.cells, strict=False))
-                | {"label": label, "group": group}
-                | ({query: document.query} if query else {})
-                for document, label, group in zip(documents, labels, groups, strict=True)
-            ]
-            arguments = build_arguments(training_values(recipe.training))
-            splits = splits_of(recipe, rows, arguments.seed, Path(folder))
-            fitted = fit(recipe, splits, arguments, Path(folder))
-        self.model_, self.tokenizer_ = fitted.model.eval(), fitted.tokenizer
-        # A label that no training row has gets no output.
-        self._outputs = list(self.model_.config.labels.values)
-        self.model_.config.set_label_values(self.classes_[self._outputs].tolist())
+            texts = self._texts(X, as_names(recipe.data.text_column))
+            columns = Source.for_training(recipe.data, texts, recipe.uses_gold).columns
+            columns = replace(columns, label="", group=columns.group if groups is None else None)
+            own_groups = None if groups is None else list(groups)
+            source = _SourceWithTargets(texts, columns, labels=labels, groups=own_groups)
+            splits = splits_of(recipe, source, recipe.run.seed, Path(folder))
+            trained = fit(recipe, splits, Path(folder))
+        model: Any = trained.model
+        learnt = model.config.labels.values
+        if unknown := [value for value in learnt if value not in values]:
+            raise InputError(f"The corrections have labels that y lacks: {listing(unknown, 10)}.")
+        self.classes_ = classes
+        self._outputs = [values.index(value) for value in learnt]  # A label without rows has none.
+        model.config.set_label_values(classes[self._outputs].tolist())
+        if isinstance(model, NgramModel):
+            self._pipeline: Any = NgramPipeline(replace(model))  # The copy has no cached engine.
+        else:
+            self._pipeline = torch_pipeline(model.eval(), trained.tokenizer, model.device)
         return self
 
-    def _pipeline(self) -> RationalePipeline:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "model_" in state:  # An earlier release pickled the model and the tokenizer apart.
+            model, tokenizer = state.pop("model_"), state.pop("tokenizer_")
+            state["_pipeline"] = torch_pipeline(model, tokenizer, model.device)
+        super().__setstate__(state)
+
+    @property
+    def model_(self) -> Any:
+        return self._pipeline.model
+
+    @property
+    def tokenizer_(self) -> Any:
+        return self._pipeline.tokenizer
+
+    def _run(self, X: Any) -> tuple[Task, np.ndarray]:
+        """The task, and each row's logits."""
         check_is_fitted(self)
-        return RationalePipeline(self.model_, self.tokenizer_, device=self.model_.device)
-
-    def _logits(self, X: Any) -> np.ndarray:
-        explainer, config = self._pipeline().explainer(), self.model_.config
+        explainer = self._pipeline.explainer()
+        config, task = explainer.config, explainer.task
         examples = Source.for_model(config, self._texts(X, config.text_column)).examples("all")
-        readings = (r for batch in example_batches(examples) for r in explainer.read(batch))
-        return np.array([reading.logits for reading in readings]).reshape(-1, config.num_labels)
+        logits = [
+            result.logits for batch in example_batches(examples) for result in explainer.run(batch)
+        ]
+        return task, np.array(logits).reshape(-1, len(task.values))
 
-    def _by_class(self, values: np.ndarray) -> np.ndarray:
-        table = np.zeros((len(values), len(self.classes_)), dtype=values.dtype)
+    def _by_class(self, values: np.ndarray, without_output: float = 0) -> np.ndarray:
+        table = np.full((len(values), len(self.classes_)), without_output, dtype=values.dtype)
         table[:, self._outputs] = values
         return table
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """[rows, classes], in the order of `classes_`."""
-        logits = self._logits(X)
-        return self._by_class(self.model_.config.labels.probabilities(logits))
+        task, logits = self._run(X)
+        return self._by_class(task.probabilities(logits))
+
+    @available_if(lambda self: self._pipeline.explainer().task.several_labels)
+    def decision_function(self, X: Any) -> np.ndarray:
+        """A multi-label model's logits, less each label's threshold.
+
+        Scorers need it, since they take the probabilities of two labels for those of two classes.
+        """
+        task, logits = self._run(X)
+        return self._by_class(logits - task.logit_thresholds, NEVER)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's label or, for a multi-label task, its 0/1 marks."""
-        logits = self._logits(X)
-        decided = self.model_.config.labels.decide(logits)
+        task, logits = self._run(X)
+        decided = task.decide(logits)
         if decided.ndim == 2:
             return self._by_class(decided.astype(int))
         return np.asarray(self.classes_[self._outputs][decided])
 
     def explain(self, X: Any, **options: Any) -> Any:
         """Each row's record. The options are `hier_select.predict`'s."""
-        pipeline = self._pipeline()
-        return api.predict(pipeline, self._texts(X, self.model_.config.text_column), **options)
+        check_is_fitted(self)
+        texts = self._texts(X, self._pipeline.explainer().config.text_column)
+        return api.predict(self._pipeline, texts, **options)

@@ -1,10 +1,10 @@
 """Registers our models with transformers as soon as both packages are imported.
 
-Importing transformers takes seconds, and `hier-select --help` must not wait for it. So if it is
+Importing transformers takes seconds, and an n-gram model does not need it. So if it is
 not imported yet, a hook waits for whoever imports it.
 
-A subpackage that builds on transformers imports it in its `__init__`. The hook then runs before
-any of our modules is half loaded.
+`neural` and `bags` import transformers in their `__init__`, so that the hook never runs while one
+of their modules is partly imported.
 """
 
 import sys

@@ -9,9 +9,9 @@ from hypothesis import settings
 from examples.generate_reviews import reviews, write_csv
 from hier_select.bags.configuration import ARCHITECTURES
 from hier_select.cli import main
-from hier_select.documents.encoders import ENCODERS
-from hier_select.io.writers import FORMATS
+from hier_select.neural.encoders import ENCODERS
 from hier_select.nn.pooling import POOLINGS
+from hier_select.output.writers import FORMATS
 
 from . import models
 

@@ -12,6 +12,11 @@ from tokenizers import models as backends
 
 import hier_select
 from examples.generate_reviews import WORDS, reviews, sentence
+from hier_select.neural.tokenizer import HierSelectTokenizer
+from hier_select.runtime.text.encoder import TextEncoder
+from hier_select.runtime.text.normalise import TEXT_RULES
+from hier_select.runtime.text.options import TextOptions
+from hier_select.runtime.text.sentences import Document, split_sentences
 
 from .asking import question_rows
 
@@ -170,6 +175,19 @@ def dataset_for(kind, count=300):
 
 def train_kind(kind, folder, root=None, **training):
     return hier_select.train(recipe_for(kind, folder, root, **training), dataset_for(kind))
+
+
+def word_tokenizer(words, **options):
+    options = TextOptions(**{"text_rules": TEXT_RULES, **options})
+    return HierSelectTokenizer.from_encoder(TextEncoder.from_words(words, options))
+
+
+def sentences(*cells, **options):
+    """The sentences of a document, as they were typed."""
+    options = TextOptions(**{"text_rules": TEXT_RULES, **options})
+    document = Document(cells)
+    mapped, spans = split_sentences(document, options)
+    return [document.text[slice(*mapped.original_span(*span))] for span in spans]
 
 
 def explainer(folder):

@@ -172,7 +172,7 @@ def test_the_terminal_is_quiet(corpus, tmp_path, cli):
     "imports",
     [
         "import hier_select, transformers",
-        "import hier_select.documents.modeling, transformers",
+        "import hier_select.neural.modeling, transformers",
     ],
 )
 def test_importing_registers_in_any_order_and_under_any_name(imports, trained, tmp_path):

@@ -7,7 +7,8 @@ import torch
 from benchmarks import gpu_check, packed_han, table4
 from benchmarks.shallow_bags import BASELINES
 from examples.generate_reviews import reviews
-from hier_select.documents.inference import flat_inputs, load
+from hier_select.neural.batch import flat_inputs
+from hier_select.neural.loading import load
 
 from .models import TEXTS
 from .nn.reference import NAMES
@@ -52,7 +53,7 @@ def test_the_packed_han_computes_what_ours_does(trained):
         )
     encoded = tokenizer.encode_documents(TEXTS)
     batch = {
-        **flat_inputs([d.ids for d in encoded], [d.lengths for d in encoded]),
+        **flat_inputs(encoded),
         "labels": torch.arange(12) % 2,
     }
     torch.testing.assert_close(theirs(*packed_han.collate(batch, "cpu")), ours(**batch).loss)

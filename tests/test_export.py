@@ -17,10 +17,10 @@ from datasets import Dataset
 
 import hier_select
 from hier_select import InputError, bags
-from hier_select.export import check, project
+from hier_select.export import check
 from hier_select.export.command import export
 from hier_select.nn.pooling import POOLINGS, register_pooling
-from hier_select.rationales.forking import forked_map
+from hier_select.prediction.workers import forked_map
 
 from .bags.test_models import easy
 from .models import KINDS, QUESTION_KINDS, QUESTIONS, ROOT, TEXTS, dataset_for, recipe_for
@@ -159,11 +159,12 @@ def test_it_installs_and_runs_where_there_is_no_torch(trained, tmp_path, cli):
     assert "other.csv" in missing.stderr
 
 
-def test_the_carried_modules_import_only_the_exports_dependencies():
-    imported = set()
-    for module in project.carried_modules():
-        source = (ROOT / "hier_select" / f"{module.replace('.', '/')}.py").read_bytes()
+def test_the_runtime_imports_only_itself_and_the_exports_dependencies():
+    imported, runtime = set(), ROOT / "hier_select/runtime"
+    for path in runtime.rglob("*.py"):
+        source = path.read_bytes()
         for node in ast.walk(ast.parse(source)):
+            assert getattr(node, "level", 0) <= len(path.relative_to(runtime).parts)
             if isinstance(node, ast.Import):
                 imported |= {alias.name.split(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:

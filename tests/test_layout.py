@@ -8,17 +8,20 @@ from .models import ROOT
 
 # Lowest first. Names on one level do not import each other.
 LEVELS = [
-    {"errors", "registration", "flags"},
-    {"options", "registry", "arrays"},
-    {"nn"},
-    {"tasks", "ngrams"},
-    {"io", "config"},
+    {"runtime", "registration", "moved_modules", "allocator"},
+    {"errors"},
+    {"options", "registry", "atomic", "ranks"},
+    {"nn", "tasks", "files"},
+    {"config", "output"},
+    {"data"},
     {"hub"},
-    {"documents", "bags"},
-    {"rationales"},
-    {"api", "auto"},
-    {"export"},
-    {"estimator", "cli"},
+    {"linear", "review", "bags"},
+    {"prediction"},
+    {"evaluation"},
+    {"neural"},
+    {"loading", "auto", "training"},
+    {"api", "predict_command"},
+    {"export", "estimator", "cli"},
     {"__init__", "__main__"},
 ]
 FILES = {
@@ -27,9 +30,12 @@ FILES = {
 }
 
 
-def imports_of(module):
+def imports_of(module, for_types=True):
     """Our own modules that it imports anywhere, inside functions too."""
-    for node in ast.walk(ast.parse(FILES[module].read_text("utf-8"))):
+    tree = ast.parse(FILES[module].read_text("utf-8"))
+    if not for_types:
+        tree.body = [n for n in tree.body if not ast.unparse(n).startswith("if TYPE_CHECKING")]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             assert not any(alias.name.startswith("hier_select") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -40,7 +46,7 @@ def imports_of(module):
 
 
 def test_no_import_circle():
-    graph = {module: set(imports_of(module)) for module in FILES}
+    graph = {module: set(imports_of(module, for_types=False)) for module in FILES}
     assert len(list(TopologicalSorter(graph).static_order())) == len(FILES)
 
 

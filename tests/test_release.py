@@ -1,7 +1,9 @@
 """Stored models keep loading, the wheel works alone, and the docs' examples run."""
 
+import gzip
 import json
 import os
+import pickle
 import re
 import shlex
 import shutil
@@ -11,6 +13,7 @@ import sys
 import pytest
 from transformers import AutoModelForSequenceClassification
 
+import hier_select
 from examples.generate_contracts import write_contracts
 from examples.generate_reviews import reviews, write_csv
 from hier_select.cli import main
@@ -18,12 +21,16 @@ from hier_select.config import bags as bag_settings
 from hier_select.config import documents as settings
 from hier_select.config.recipe import read_sections
 from hier_select.config.training import Recipe
-from hier_select.documents.training.factory import encoder_kind, with_encoder
+from hier_select.hub.config import FORMAT_VERSION
+from hier_select.neural.training.factory import encoder_kind
+from hier_select.training.encoder_choice import with_encoder
 
 from .bags.test_models import ARCHITECTURES
 from .models import KINDS, QUESTION_KINDS, ROOT, explainer
 
 FIXTURES = sorted(path.parent for path in ROOT.glob("tests/fixtures/format-*/*/expected.json"))
+PICKLES = ROOT / "tests/fixtures/format-2-pickles"
+PICKLED_ANSWERS = json.loads((PICKLES / "answers.json").read_text())
 
 
 def assert_holds(found, wanted):
@@ -38,8 +45,9 @@ def assert_holds(found, wanted):
         assert found == (pytest.approx(wanted, abs=1e-4) if isinstance(wanted, float) else wanted)
 
 
-def test_every_kind_has_a_fixture():
-    assert {folder.name for folder in FIXTURES} == {
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_every_kind_has_a_fixture(version):
+    assert {folder.name for folder in FIXTURES if folder.parent.name == f"format-{version}"} == {
         *KINDS,
         *QUESTION_KINDS,
         *(f"bags-{name}" for name in ARCHITECTURES),
@@ -57,7 +65,21 @@ def test_a_stored_model_gives_its_stored_answers(folder):
         predict = explainer(folder)
         model = with_encoder(Recipe.parse(read_sections(folder / "recipe.yaml"))).model
         assert encoder_kind(model.encoder) == predict.model.config.encoder
+        assert_holds(hier_select.load(folder)(expected["inputs"]), expected["records"])
     assert_holds(predict(expected["inputs"]), expected["records"])
+
+
+@pytest.mark.parametrize("name", [*PICKLED_ANSWERS, "records"])
+def test_what_a_release_pickled_gives_its_answers(name):
+    loaded = pickle.loads(gzip.decompress((PICKLES / f"{name}.pickle.gz").read_bytes()))
+    expected = PICKLED_ANSWERS.get(name, PICKLED_ANSWERS["ngrams"])
+    if name.endswith("estimator"):
+        assert_holds(loaded.predict_proba(expected["inputs"]).tolist(), expected["probabilities"])
+    elif name == "records":
+        assert_holds(loaded, expected["records"])
+        assert list(loaded.to_pandas()["label"]) == [r["label"] for r in expected["records"]]
+    else:
+        assert_holds(loaded(expected["inputs"]), expected["records"])
 
 
 def test_the_wheel_trains_and_predicts_outside_the_checkout(tmp_path, corpus):
@@ -82,10 +104,12 @@ def test_the_wheel_trains_and_predicts_outside_the_checkout(tmp_path, corpus):
         "site",
         *tmp_path.glob("dist/*.whl"),
     )
-    program = f"""import hier_select, hier_select.bags.data.downloads, hier_select.cli as cli
+    program = f"""import hier_select, hier_select.cli as cli
 assert hier_select.__file__.startswith({str(tmp_path / "site")!r})
-assert cli.main(["train", "--data.path", {str(corpus)!r}, "--training.max_steps", "5"]) == 0
-assert cli.main(["predict", "out/model", {str(corpus)!r}, "--html", "page.html"]) == 0"""
+assert cli.main(["train", "--data.path", {str(corpus)!r}]) == 0
+assert hier_select.evaluate("out/model", {str(corpus)!r})["accuracy"] > 0.95
+assert cli.main(["predict", "out/model", {str(corpus)!r}, "--html", "page.html"]) == 0
+import hier_select.bags.data.downloads  # It reads a data file of the package."""
     assert (
         len(
             python(

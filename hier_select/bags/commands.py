@@ -6,13 +6,13 @@ from typing import IO, Any
 
 import numpy as np
 
+from ..atomic import refuse_same_file
 from ..config.bags import DataSettings, Recipe
 from ..config.recipe import RecipeSource, read_sections
 from ..errors import memory_errors
 from ..hub.folders import locked, save_model
-from ..io.atomic import refuse_same_file
-from ..io.predictions import Predictions
-from ..io.writers import choose_format, open_writer
+from ..output.predictions import Predictions
+from ..output.writers import choose_format, open_writer
 from . import cross_validation
 from .data.bagset import BagSet
 from .data.files import read_bags

@@ -5,7 +5,7 @@ from dataclasses import field
 from typing import Any
 
 from ..config.bags import DataSettings, ModelSettings, resolve_bag_pooling
-from ..hub.config import Config
+from ..hub.model import Config
 from ..nn.pooling import pooling_class
 from ..registry import Class, Registry
 

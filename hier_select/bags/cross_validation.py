@@ -8,8 +8,8 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..config.bags import Recipe, TrainingSettings
+from ..data.folds import assign_folds, repeat_seed
 from ..errors import InputError, listing
-from ..tasks.folds import assign_folds, repeat_seed
 from .data.bagset import BagSet
 from .metrics import bag_metrics
 from .modeling import BagModel

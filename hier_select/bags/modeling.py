@@ -12,12 +12,12 @@ from transformers.utils import ModelOutput
 
 from ..errors import InputError
 from ..hub.model import Model
-from ..io.predictions import Predictions
 from ..nn import Ragged, build_pooling
+from ..output.predictions import Predictions
+from ..runtime.bag_records import bag_record
 from .configuration import ARCHITECTURES, HierSelectBagsConfig
 from .data.bagset import BagSet
 from .ensemble import combine, resized
-from .records import bag_record
 from .scaling import centre_and_spread
 from .side_by_side import SideBySide
 

@@ -1,3 +1,1 @@
-"""Recipes: their keys, with one set of defaults, and flags laid over them."""
-
-import transformers  # noqa: F401  (before our modules: see registration.py)
+"""The keys of recipes, with their types and defaults."""

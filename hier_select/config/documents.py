@@ -1,11 +1,14 @@
 """The `data` and `model` keys of a document recipe. docs/recipes.md describes each."""
 
 import re
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
 from ..options import Options
+from ..runtime.text.normalise import TEXT_RULES
+from ..runtime.text.options import TextOptions
 from ..tasks import TASKS
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -22,7 +25,7 @@ class DataSettings(Options):
     label_separator: str | None = None
     query_column: str | None = None
     rationale_column: str = "rationales"
-    corrections: str | None = None
+    corrections: str | list[str] | None = None
     group_column: str | None = None
     task: str | None = None
     encoding: str = "utf-8"
@@ -33,15 +36,12 @@ class DataSettings(Options):
     max_train_samples: PositiveInt | None = None
     max_test_samples: PositiveInt | None = None
 
-    @property
-    def splitting(self) -> dict[str, Any]:
-        """The keys that the tokenizer keeps."""
-        return {
-            "language": self.language,
-            "backslash_escapes": self.backslash_escapes,
-            "unit": self.unit,
-            "takes_query": bool(self.query_column),
-        }
+    def text_options(self, saved: TextOptions | None = None) -> TextOptions:
+        """A new model's options. With a `saved` model's, keys that the recipe omits are kept."""
+        keys = {"language", "unit", "backslash_escapes"}
+        given = {key: getattr(self, key) for key in keys & self.model_fields_set}
+        options = replace(saved or TextOptions(), **given)
+        return replace(options, takes_query=bool(self.query_column), text_rules=TEXT_RULES)
 
     @field_validator("task")
     @classmethod
@@ -52,11 +52,11 @@ class DataSettings(Options):
 
     @field_validator("language", mode="before")
     @classmethod
-    def _language_code(cls, given: Any) -> str:
+    def _language_code(cls, given: object) -> str:
         """sentencex takes exact codes only, and would split any other as English."""
         if given is False:  # YAML reads Norwegian's `no` as false.
             return "no"
-        if str(given).lower() == "english":  # the one name that has always been split rightly
+        if str(given).lower() == "english":  # Released recipes may use this one name.
             return "en"
         match = re.fullmatch(r"([a-z]{2,3})([-_][a-z0-9]+)*", str(given).strip().lower())
         if match is None:

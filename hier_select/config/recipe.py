@@ -1,4 +1,4 @@
-"""Reads a recipe's three sections from YAML or a dict, and lays flags over them."""
+"""Reads a recipe's three sections from YAML or a dict, and overrides their keys with flags."""
 
 import copy
 import os
@@ -40,6 +40,8 @@ def read_sections(source: RecipeSource, flags: Mapping[str, Any] | None = None) 
         for key, value in keys.items():
             if isinstance(value, os.PathLike):
                 keys[key] = os.fspath(value)
+            elif isinstance(value, list):
+                keys[key] = [os.fspath(x) if isinstance(x, os.PathLike) else x for x in value]
     return recipe
 
 
@@ -49,11 +51,11 @@ def _set_flag(recipe: dict[str, Any], name: str, value: Any) -> None:
         raise unknown("recipe section", section, SECTIONS)
     key, _, option = key.partition(".")
     if option:
-        held = recipe[section].get(key) or {}
-        held = {"name": str(held)} if isinstance(held, str) else held
-        if not isinstance(held, dict):
+        options = recipe[section].get(key) or {}
+        options = {"name": str(options)} if isinstance(options, str) else options
+        if not isinstance(options, dict):
             raise InputError(f"{section}.{key} has no options, so --{name} means nothing.")
         # One pooling's options mean nothing to another.
-        renamed = option == "name" and held.get("name", value) != value
-        value = {**({} if renamed else held), option: value}
+        renamed = option == "name" and options.get("name", value) != value
+        value = {**({} if renamed else options), option: value}
     recipe[section][key] = value

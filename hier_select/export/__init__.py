@@ -1,3 +1,1 @@
-"""`export`: a model as an installable project that needs no torch."""
-
-import transformers  # noqa: F401  (before our modules: see registration.py)
+"""Exports a model as an installable project that does not need torch."""

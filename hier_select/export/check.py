@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..api import predict
-from ..bags.modeling import BagModel
 from ..errors import InputError
+from ..loading import is_bag_model
 
 TOLERANCE = 1e-4
 INT8_TOLERANCE = 0.25  # Rounding moves a probability by hundredths. A broken graph moves it more.
@@ -34,8 +34,8 @@ def _made_up_bags(model: Any) -> list[Any]:
 
 
 def _made_up_documents(pipeline: Any) -> list[Any]:
-    rng, config = random.Random(0), pipeline.model.config
-    vocabulary = pipeline.tokenizer.get_vocab()
+    explainer = pipeline.explainer()
+    rng, config, vocabulary = random.Random(0), explainer.config, explainer.encoder.vocabulary
     tokens = sorted(vocabulary, key=vocabulary.__getitem__)
     words = [token for token in tokens if token.isalpha()][:_COMMON_TOKENS] or ["word"]
 
@@ -64,7 +64,7 @@ def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> float:
 
 def check_export(loaded: Any, root: Path, name: str, int8: bool) -> dict[str, Any]:
     """Returns the figures, or refuses a package that does not answer as the model does."""
-    rows = _made_up_bags(loaded) if isinstance(loaded, BagModel) else _made_up_documents(loaded)
+    rows = _made_up_bags(loaded) if is_bag_model(loaded) else _made_up_documents(loaded)
     command = [sys.executable, "-B", "-c", _PROGRAM, name]
     done = subprocess.run(command, input=json.dumps(rows), cwd=root, capture_output=True, text=True)
     if done.returncode:

@@ -5,42 +5,71 @@ import logging
 import re
 import sys
 import tempfile
+from contextlib import suppress
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ..api import load
-from ..bags.modeling import BagModel
 from ..errors import InputError
+from ..hub.folders import LOCK, locked
+from ..loading import NgramPipeline, is_bag_model, load
 from .check import check_export
 from .project import write_project
-from .stages import stages_of
 
 logger = logging.getLogger(__name__)
 
-_TAKEN_NAMES = {"hier_select", "numpy", "regex", "sentencex", "tokenizers", "onnxruntime", "torch"}
+# An export's dependencies, and the tools that install it. Theirs are looked up.
+_NEEDED_PACKAGES = ("numpy", "regex", "sentencex", "tokenizers", "onnxruntime", "pip", "setuptools")
 
 
-def _check_target(out: Path, name: str) -> None:
-    is_free = name not in {*_TAKEN_NAMES, *sys.stdlib_module_names} and not keyword.iskeyword(name)
+def _taken_names() -> set[str]:
+    """The modules and distributions that an export must not replace, in lower case."""
+    packages = list(_NEEDED_PACKAGES)
+    for package in packages:  # The list grows while it is read.
+        with suppress(metadata.PackageNotFoundError):
+            lines = [line for line in metadata.requires(package) or [] if "extra ==" not in line]
+            required = {re.split(r"[^\w.-]", line)[0].lower().replace("-", "_") for line in lines}
+            packages += required - set(packages)
+    modules = [
+        module
+        for module, owners in metadata.packages_distributions().items()
+        if any(owner.lower().replace("-", "_") in packages for owner in owners)
+    ]
+    names = (*packages, *modules, *sys.stdlib_module_names, "hier_select", "torch")
+    return {name.lower() for name in names}
+
+
+def _check_name(name: str) -> None:
+    # pip ignores case and repeated underscores, and so do some file systems.
+    is_free = re.sub("_+", "_", name.lower()) not in _taken_names() and not keyword.iskeyword(name)
     if not re.fullmatch(r"[a-z](\w*[a-z0-9])?", name, re.ASCII | re.IGNORECASE) or not is_free:
         raise InputError(
             f"{name!r} cannot be the package's name. Take letters, digits and underscores, as in "
             "review_model, and not the name of another module."
         )
-    if out.exists() and (out.is_file() or any(out.iterdir())):
+
+
+def _refuse_used_folder(out: Path) -> None:
+    if out.exists() and (out.is_file() or any(entry.name != LOCK for entry in out.iterdir())):
         raise InputError(f"{out} is not empty. Name a new folder, or remove this one.")
+
+
+def _stages(loaded: Any) -> dict[str, Any]:
+    if isinstance(loaded, NgramPipeline):
+        return {}
+    from .stages import stages_of  # It needs torch.
+
+    return stages_of((loaded if is_bag_model(loaded) else loaded.model).float())
 
 
 def export(model: str, out: str, name: str, int8: bool) -> dict[str, Any]:
     """The arguments are the command's flags. `out` appears only when it is complete and checked."""
     target = Path(out).resolve()
-    _check_target(target, name)
+    _check_name(name)
+    _refuse_used_folder(target)
     loaded = load(model, "cpu")
-    network, tokenizer = (
-        (loaded, None) if isinstance(loaded, BagModel) else (loaded.model, loaded.tokenizer)
-    )
-    stages = stages_of(network.float())
+    stages = _stages(loaded)
     if int8 and not stages:
         raise InputError("--int8 is for neural models, and this one has only n-grams. Remove it.")
     if stages and not all(map(find_spec, ("onnxruntime", "onnxscript"))):
@@ -48,7 +77,7 @@ def export(model: str, out: str, name: str, int8: bool) -> dict[str, Any]:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
         root = Path(scratch, "project")
-        folder = write_project(network, tokenizer, root, name, list(stages))
+        folder = write_project(loaded, root, name, list(stages))
         for stage_name, stage in stages.items():
             from .graphs import write_graph  # It needs the extra.
 
@@ -56,8 +85,9 @@ def export(model: str, out: str, name: str, int8: bool) -> dict[str, Any]:
             write_graph(stage, folder / f"{stage_name}.onnx", int8)
         logger.info("Checking the package against the model, on made-up rows.")
         figures = check_export(loaded, root, name, int8)
-        target.mkdir(exist_ok=True)
-        # Without its pyproject.toml the folder is no project, so that file comes last.
-        for entry in sorted(root.iterdir(), key=lambda path: path.suffix == ".toml"):
-            entry.rename(target / entry.name)
+        with locked(target, "folder"):
+            _refuse_used_folder(target)  # Another export may have finished in the meantime.
+            # Without its pyproject.toml the folder is not a project, so that file comes last.
+            for entry in sorted(root.iterdir(), key=lambda path: path.suffix == ".toml"):
+                entry.rename(target / entry.name)
     return {"output": out, "name": name, **figures}

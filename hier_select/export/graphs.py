@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..runtime.exported.graph import EACH
 from .int8 import to_int8
 from .padded import OPSET, Padded
-from .runtime.graph import EACH
 from .stages import Stage
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ..bags.modeling import BagModel
-from ..documents.encoders.pretrained import PretrainedEncoder
-from ..documents.encoders.sentence_pooler import pool_sentences
 from ..errors import InputError
+from ..neural.encoders.pretrained import PretrainedEncoder
+from ..neural.encoders.sentence_pooler import pool_sentences
 from ..nn import Pooling
 from ..nn.selection import Adaptive, standardise
 from .padded import padded_twin
@@ -110,7 +110,7 @@ def stages_of(model: Any) -> dict[str, Stage]:
     if isinstance(model, BagModel):
         return _bag_stages(model)
     config, token = model.config, torch.tensor(0)
-    if model.encoder.votes_itself:
+    if model.encoder.is_linear:
         if not config.has_pretrained_layers:
             return {}
         run, row = (_cross_encoder, token.repeat(2)) if config.reader else (_embeddings, token)

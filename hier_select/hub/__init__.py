@@ -1,3 +1,1 @@
-"""What document and bag models share as Hugging Face models: config, loading, folder and card."""
-
-import transformers  # noqa: F401  (before our modules: see registration.py)
+"""Model folders in the Hugging Face format: config, weights, model card and locking."""

@@ -9,6 +9,9 @@ from typing import Any
 import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from ..data.public_sets import is_hub_id
+from .config import TaskConfig
+
 PACKAGES = ("hier_select", "torch", "transformers", "datasets", "accelerate")
 _LOCATION_KEYS = (
     "path",
@@ -22,14 +25,9 @@ _LOCATION_KEYS = (
 _SCORED_SPLITS = ("validation", "test")
 
 
-def is_hub_id(name: object) -> bool:
-    """Whether `name` has the form `owner/name`, and is no local path."""
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
-        return False
-    return not Path(name).parent.is_dir()
-
-
-def _is_local(key: str, value: Any) -> bool:
+def _is_local(key: str, value: object) -> bool:
+    if isinstance(value, list):
+        return any(_is_local(key, item) for item in value)
     if not isinstance(value, str) or is_hub_id(value):
         return False
     if key in _LOCATION_KEYS:
@@ -44,15 +42,17 @@ def _without_local_paths(recipe: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _fenced(data: Any) -> str:
-    """In a fence longer than any run of backticks inside, so that users' names stay text."""
+def _fenced(data: object) -> str:
+    """YAML in a code fence that no run of backticks in the user's labels can close."""
     text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
     longest = max(len(run) for run in re.findall("`*", text))
     fence = "`" * max(3, longest + 1)
     return f"{fence}yaml\n{text}{fence}"
 
 
-def _results(config: Any, dataset: str | None, figures: dict[str, float]) -> list[EvalResult]:
+def _results(
+    config: TaskConfig, dataset: str | None, figures: dict[str, float]
+) -> list[EvalResult]:
     results = []
     for key, value in figures.items():
         split, _, metric = key.partition("_")
@@ -70,7 +70,7 @@ def _results(config: Any, dataset: str | None, figures: dict[str, float]) -> lis
     return results
 
 
-def model_card(config: Any, recipe: dict[str, Any], metrics: dict[str, Any]) -> ModelCard:
+def model_card(config: TaskConfig, recipe: dict[str, Any], metrics: dict[str, Any]) -> ModelCard:
     dataset = recipe["data"]["path"] if is_hub_id(recipe["data"]["path"]) else None
     bases = [recipe["model"].get(key) for key in _LOCATION_KEYS if key != "vectors"]
     figures = {name: value for name, value in metrics.items() if isinstance(value, int | float)}

@@ -1,47 +1,44 @@
-"""The base of both configs: the format version, and the task with its labels."""
+"""The keys of config.json, as plain dataclasses that do not need transformers.
 
-import dataclasses
-from typing import TYPE_CHECKING, Any
+The Hugging Face config classes inherit these keys. An n-gram model uses `NgramConfig` instead,
+so that it loads and trains without importing transformers.
+"""
 
-from transformers import PreTrainedConfig
+from dataclasses import asdict, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from ..errors import InputError, unknown
+from ..errors import InputError
 from ..tasks import TASKS, Task
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
-class Config(PreTrainedConfig):
+@dataclass(kw_only=True, eq=False, repr=False)
+class TaskConfig:
+    """The keys that document models and bag models share."""
+
     format_version: int = FORMAT_VERSION
     task: str = "classification"
-    label_values: list[Any] | None = None  # the user's own values; id2label holds their names
+    label_values: list[Any] | None = None  # The user's own values. `id2label` has their names.
     thresholds: list[float] | None = None
     always_one_label: bool = False
     one_hot: bool = False
     pad_token_id: int | None = None
     if TYPE_CHECKING:
-        id2label: Any
-        label2id: Any
+        id2label: dict[int, str] = field(default_factory=dict)
+        label2id: dict[str, int] = field(default_factory=dict)
+        name_or_path: str = ""
+        model_type: ClassVar[str]
+        pipeline_tag: ClassVar[str]
 
-    def __post_init__(self, **kwargs: Any) -> None:
+    def check_format(self) -> None:
         if not isinstance(self.format_version, int) or self.format_version > FORMAT_VERSION:
             raise InputError(
                 f"This model has format {self.format_version}, and this hier_select reads up to "
                 f"format {FORMAT_VERSION}. Upgrade hier_select."
             )
-        # Each format only adds keys, whose defaults give what the older formats did.
+        # A newer format's keys have defaults that give what the older formats did.
         self.format_version = FORMAT_VERSION
-        # transformers keeps any keyword. A saved file may hold some of its own; a caller may not.
-        if self.transformers_version is None:
-            names = [field.name for field in dataclasses.fields(self)]
-            for key in kwargs:
-                if not hasattr(type(self), key) and not key.startswith(("_", "attn_")):
-                    raise unknown("configuration key", key, names)
-        if self.label_values is not None and "num_labels" not in kwargs:
-            self.id2label = self.id2label or dict(enumerate(map(str, self.label_values)))
-            self.label2id = self.label2id or {name: int(i) for i, name in self.id2label.items()}
-        self.problem_type = self.task_class.problem_type
-        super().__post_init__(**kwargs)
 
     @property
     def task_class(self) -> type[Task]:
@@ -50,7 +47,7 @@ class Config(PreTrainedConfig):
     @property
     def labels(self) -> Task:
         """The task, with this model's label values and thresholds."""
-        names = [self.id2label[i] for i in range(self.num_labels)]
+        names = [self.id2label[i] for i in range(len(self.id2label))]
         own = self.label_values or []
         values = own if list(map(str, own)) == names else names
         return self.task_class(values, self.thresholds, self.always_one_label, self.one_hot)
@@ -59,3 +56,103 @@ class Config(PreTrainedConfig):
         self.label_values = values
         self.id2label = dict(enumerate(map(str, values)))
         self.label2id = {name: number for number, name in self.id2label.items()}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DocumentConfig(TaskConfig):
+    """The keys of every document model. docs/recipes.md describes those that a recipe has."""
+
+    model_type = "hier_select"
+    pipeline_tag = "text-classification"
+    unit_names = ("document", "sentences")
+
+    encoder: str = "gru"
+    text_rules: int = 1  # See runtime/text/normalise.py.
+    vocab_size: int = 2
+    unknown_id: int = 1
+    num_ngrams: int = 0
+    num_question_slots: int = 1  # The shared set of weights, and one for each fixed question.
+    questions: list[str] | None = None  # The training questions, if they are a fixed list.
+    shortlist: int | None = None  # How many sentences the cross-encoder in `reader` reads.
+    sentence_pooling: Any = "dmis"  # A pooling's name, or its name and options.
+    faithful: bool | None = None
+    strict: bool = False
+    per_label: bool = False
+    rationale_loss: float = 0.0
+    class_weights: list[float] | None = None
+    target_mean: float = 0.0
+    target_scale: float = 1.0
+    # Pretrained models' configs are plain data, so they can name only a built-in architecture.
+    backbone: dict[str, Any] | None = None
+    reader: dict[str, Any] | None = None
+    sentence_pooler: dict[str, Any] | None = None  # A frozen encoder's own pooling.
+    # The number of special tokens before and after each sentence.
+    wrapping: list[int] = field(default_factory=lambda: [0, 0])
+    # How the training data was read, so that new data is read in the same way.
+    text_column: list[str] = field(default_factory=lambda: ["text"])
+    label_column: str | list[str] = "label"
+    label_separator: str | None = None
+    query_column: str | None = None
+    rationale_column: str = "rationales"
+    hub_data: dict[str, str] | None = None
+    data_fingerprint: str | None = None
+    tokenizer_fingerprint: str | None = None
+
+    @property
+    def has_pretrained_layers(self) -> bool:
+        return bool(self.backbone or self.reader)
+
+    def check_selection(self) -> None:
+        """Refuses a way of selecting sentences that would break the guarantee."""
+        k = self.sentence_pooling.get("k")
+        if self.strict and isinstance(k, float):
+            raise InputError(
+                "A strict model needs a count of sentences, since deleting one changes a share. "
+                "Set model.sentence_pooling.k to a whole number."
+            )
+        if self.strict and self.per_label and self.sentence_pooling["name"] == "adaptive":
+            raise InputError(
+                "With adaptive K, a label's count would depend on sentences outside the "
+                "rationale. A strict multi-label model needs model.sentence_pooling dmis."
+            )
+        if self.shortlist and self.strict:
+            raise InputError(
+                "model.reader with questions cannot be strict, since deleting a sentence lets "
+                "another into the shortlist. Remove one of them."
+            )
+        if self.shortlist and not (isinstance(k, int) and k <= self.shortlist):
+            raise InputError(
+                "model.sentence_pooling.k must be a count, of at most model.shortlist."
+            )
+
+
+@dataclass(kw_only=True)
+class NgramConfig(DocumentConfig):
+    """An n-gram model's config. `AutoConfig` reads the same file as a `HierSelectConfig`."""
+
+    encoder: str = "ngrams"
+    faithful: bool | None = True
+    id2label: dict[int, str] = field(default_factory=dict)
+    label2id: dict[str, int] = field(default_factory=dict)
+    name_or_path: str = ""
+
+    def __post_init__(self) -> None:
+        self.check_format()
+        self.check_selection()
+        if self.id2label:
+            self.id2label = {int(number): name for number, name in self.id2label.items()}
+        else:
+            self.set_label_values(self.label_values or [])
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        """It leaves out the keys that only a neural encoder uses."""
+        return cls(**{key.name: saved[key.name] for key in fields(cls) if key.name in saved})
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = {key: value for key, value in asdict(self).items() if key != "name_or_path"}
+        return keys | {
+            "model_type": self.model_type,
+            "architectures": ["HierSelectForSequenceClassification"],
+            "problem_type": self.task_class.problem_type,
+        }

@@ -1,24 +1,34 @@
-"""A run's output folder: who may write there, and how a finished model arrives."""
+"""Locks a run's output folder, and saves a finished model in it atomically."""
 
 import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import yaml
 from filelock import FileLock, Timeout
 
+from ..atomic import STAGING, disk_errors, flush
 from ..errors import InputError
-from ..io.atomic import STAGING, disk_errors, flush
 from .card import model_card
+from .config import TaskConfig
 
 LOCK = ".lock"
 
 
+class Saveable(Protocol):
+    def save_pretrained(self, save_directory: Path, /) -> object: ...
+
+
+class SaveableModel(Saveable, Protocol):
+    @property
+    def config(self) -> TaskConfig: ...
+
+
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, setting: str = "--training.output_dir") -> Iterator[None]:
     """Keeps other runs out of `folder`. The system frees the lock if this process dies."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"training.output_dir must be a folder, and {folder} is a file.")
@@ -29,8 +39,7 @@ def locked(folder: Path) -> Iterator[None]:
         lock.acquire()
     except Timeout:
         raise InputError(
-            f"Another run is writing to {folder}. Wait for it, or choose another "
-            "--training.output_dir."
+            f"Another run is writing to {folder}. Wait for it, or choose another {setting}."
         ) from None
     try:
         yield
@@ -61,9 +70,13 @@ def write_recipe(folder: Path, recipe: dict[str, Any]) -> None:
 
 
 def save_model(
-    folder: Path, model: Any, tokenizer: Any, recipe: dict[str, Any], metrics: dict[str, Any]
+    folder: Path,
+    model: SaveableModel,
+    tokenizer: Saveable | None,
+    recipe: dict[str, Any],
+    metrics: dict[str, Any],
 ) -> list[str]:
-    """Writes a finished model aside, moves it into `folder`, and returns its files' names."""
+    """Writes a model to a staging folder, moves it into `folder`, and returns the file names."""
     staging = folder / STAGING
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir(parents=True)

@@ -1,20 +1,20 @@
-"""The base of both models: strict loading, and quiet saving."""
+"""The Hugging Face base classes that document models and bag models share."""
 
+import dataclasses
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from safetensors import SafetensorError
 from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.utils.logging import set_tqdm_hook
 
-from ..errors import InputError, listing, missing_file
+from ..errors import InputError, unknown
 from ..nn.selection import Dmis
-
-_FOLDER_FAULTS = (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError)
+from .config import TaskConfig
+from .loading import folder_errors, saved_config, weights_mismatch
 
 
 @contextmanager
@@ -27,27 +27,24 @@ def without_weight_bars() -> Iterator[None]:
         set_tqdm_hook(previous)
 
 
-@contextmanager
-def _folder_faults(name: str | Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (*_FOLDER_FAULTS, SafetensorError) as error:
-        raise InputError(f"The model {name} is damaged or out of reach: {error}") from None
+class Config(TaskConfig, PreTrainedConfig):
+    if TYPE_CHECKING:  # transformers makes each subclass a dataclass that accepts any keyword.
 
+        def __init__(self, **keys: Any) -> None: ...
 
-def saved_config(name: str | Path) -> dict[str, Any]:
-    """The config of a model folder or a Hub id, as plain data."""
-    folder = Path(name)
-    if folder.is_dir() and not (folder / "config.json").is_file():
-        saved = listing(sorted(folder.glob("checkpoint-*")))
-        hint = f" Its training did not finish. Resume it, or use: {saved}." if saved else ""
-        raise InputError(f"{name} is not a model folder: it has no config.json.{hint}")
-    if not folder.is_dir() and (str(name).count("/") != 1 or folder.parent.is_dir()):
-        raise missing_file(folder)
-    with _folder_faults(name):
-        return {**PreTrainedConfig.get_config_dict(str(name))[0]}
+    def __post_init__(self, **kwargs: Any) -> None:
+        self.check_format()
+        # transformers accepts any keyword. A saved file may have extra keys, but a caller may not.
+        if self.transformers_version is None:
+            names = [field.name for field in dataclasses.fields(self)]
+            for key in kwargs:
+                if not hasattr(type(self), key) and not key.startswith(("_", "attn_")):
+                    raise unknown("configuration key", key, names)
+        if self.label_values is not None and "num_labels" not in kwargs:
+            self.id2label = self.id2label or dict(enumerate(map(str, self.label_values)))
+            self.label2id = self.label2id or {name: int(i) for i, name in self.id2label.items()}
+        self.problem_type = self.task_class.problem_type
+        super().__post_init__(**kwargs)
 
 
 class Model(PreTrainedModel):
@@ -86,23 +83,20 @@ class Model(PreTrainedModel):
         kwargs["use_safetensors"] = True
         with without_weight_bars():
             model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
-        strays = sorted([*info["missing_keys"], *info["unexpected_keys"]])
-        if strays and not kwargs.get("ignore_mismatched_sizes"):
-            raise InputError(
-                f"The model in {name} is damaged: its weights and its config.json disagree "
-                f"about {listing(strays, 5)}. Copy the folder again, or use a checkpoint."
-            )
+        mismatched = sorted([*info["missing_keys"], *info["unexpected_keys"]])
+        if mismatched and not kwargs.get("ignore_mismatched_sizes"):
+            raise weights_mismatch(name, mismatched)
         return (model, info) if wants_info else model
 
     @classmethod
     def load(cls, name: str | Path) -> Self:
-        """`from_pretrained`, with every fault of the folder as an `InputError`."""
+        """`from_pretrained`, but any problem with the folder raises an `InputError`."""
         kind = saved_config(name).get("model_type")
         if kind != cls.config_class.model_type:
             raise InputError(
                 f"{name} holds a model of type {kind!r}. `predict` and `evaluate` take "
                 "'hier_select' models, and `bags predict` takes 'hier_select_bags' models."
             )
-        with _folder_faults(name):
+        with folder_errors(name):
             model: Self = cls.from_pretrained(str(name))
         return model

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from ..arrays.selection import ceil_div as ceil_div
-from ..arrays.selection import count_of as count_of
+from ..runtime.selection import ceil_div as ceil_div
+from ..runtime.selection import count_of as count_of
 
 
 class Ragged:

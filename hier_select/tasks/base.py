@@ -1,24 +1,27 @@
-"""What every task has: the user's label values, and the way from logits back to them."""
+"""The base class of tasks, which reads labels, encodes them as targets and scores predictions."""
+
+from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
-from sklearn.metrics import precision_recall_fscore_support
-from torch import Tensor
 
 from ..errors import MAX_LABELS, InputError, listing, unknown
 from ..registry import Registry
-from .decisions import Decision, as_list
+from ..runtime.decisions import Decision, as_list
 from .numbers import as_number, is_number
+
+if TYPE_CHECKING:  # An n-gram model needs no torch, so the losses import it when they are called.
+    from torch import Tensor
 
 logger = logging.getLogger(__name__)
 
-TASKS: Registry["Task"] = Registry("task")
+TASKS: Registry[Task] = Registry("task")
 CALIBRATION_BINS = 10
 
 
@@ -39,13 +42,20 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
 
 
+def precision_recall_f1(gold: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """[3, labels], from two [rows, labels] matrices of 0 and 1. An undefined figure is 0."""
+    hits = ((gold > 0) & (predicted > 0)).sum(0)
+    true, given = gold.sum(0), predicted.sum(0)
+    return np.stack([hits / given.clip(1), hits / true.clip(1), 2 * hits / (true + given).clip(1)])
+
+
 @dataclass
 class Task(Decision):
     """A *cell* is one row's label as read from a file. A *target* is its encoding for the loss."""
 
     name: ClassVar[str]
     problem_type: ClassVar[str]  # its name in transformers
-    main_metric: ClassVar[str]  # what chooses between checkpoints or settings
+    main_metric: ClassVar[str]  # It chooses between checkpoints or settings.
     lower_is_better: ClassVar[bool] = False
 
     one_hot: bool = False  # the training labels were lists of 0 and 1
@@ -56,7 +66,7 @@ class Task(Decision):
     def from_cells(
         cls, cells: Sequence[Any], ids: Sequence[Any], class_names: Sequence[str] = ()
     ) -> Self:
-        """The task of these training rows. `class_names` are a `ClassLabel` column's, in order."""
+        """The training rows' task. `class_names` are declared labels, as in a `ClassLabel`."""
         counts: Counter[Any] = Counter()
         for row, cell in zip(ids, cells, strict=True):
             counts.update(as_list(cell))
@@ -66,11 +76,13 @@ class Task(Decision):
                     "Check data.label_column, or set data.task to regression."
                 )
         values = sorted(counts, key=None if all(map(is_number, counts)) else str)
-        refuse_lookalikes(values)
-        if len(values) < 2:
+        if not class_names:
+            refuse_lookalikes(values)
+        # One label is enough if some rows have it and others do not.
+        if len(values) < (1 if cls.several_labels and [] in cells else 2):
             raise InputError(f"Training needs two labels or more, and found: {listing(values)}.")
-        if lonely := [value for value in values if counts[value] == 1]:
-            logger.warning("Labels with a single training row: %s.", listing(lonely, 10))
+        if singles := [value for value in values if counts[value] == 1]:
+            logger.warning("Labels with a single training row: %s.", listing(singles, 10))
         return cls(values)
 
     @cached_property
@@ -122,15 +134,17 @@ class Task(Decision):
     def balanced_weights(self, targets: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def class_weights(self, wanted: Any, targets: np.ndarray) -> list[float] | None:
+    def class_weights(
+        self, wanted: Literal["balanced"] | Mapping[Any, float] | None, targets: np.ndarray
+    ) -> list[float] | None:
         """One weight a label, from `model.class_weights`."""
         if wanted is None:
             return None
         if not self.has_classes:
             raise InputError(f"model.class_weights needs classes, and this task is {self.name}.")
-        if wanted == "balanced":
+        if isinstance(wanted, str):
             return [float(weight) for weight in self.balanced_weights(targets)]
-        weights = {str(name): weight for name, weight in wanted.items()}
+        weights = {str(self._own_value(name)): weight for name, weight in wanted.items()}
         for name in weights:
             if name not in self.numbering:
                 raise unknown("label", name, self.names)
@@ -158,14 +172,18 @@ class Task(Decision):
         """`cells` let the metrics count labels that the model has no output for."""
         raise NotImplementedError
 
-    def row_scores(self, logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def row_scores(
+        self, logits: np.ndarray, targets: np.ndarray, class_weights: list[float] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Two numbers for each row. The main metric is the ratio of their sums."""
-        return self.is_right(logits, targets).astype(float), np.ones(len(targets))
+        raise NotImplementedError
 
-    def main_score(self, logits: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+    def main_score(
+        self, logits: np.ndarray, targets: np.ndarray, class_weights: list[float] | None = None
+    ) -> tuple[float, float]:
         """The main metric, and its standard error from the sampling of rows."""
-        above, below = self.row_scores(logits, targets)
-        total = max(below.sum(), 1)
+        above, below = self.row_scores(logits, targets, class_weights)
+        total = below.sum() or 1
         score = above.sum() / total
         return float(score), float(np.sqrt(np.square(above - score * below).sum()) / total)
 
@@ -179,10 +197,9 @@ class Task(Decision):
         return np.asarray(agrees.reshape(len(targets), -1).all(1))
 
     def tables(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
-        """The figures that are more than one number: by label, and accuracy against coverage."""
-        columns = precision_recall_fscore_support(
-            self.marks(targets), self.marks(self.decide(logits)), zero_division=0
-        )
+        """The figures for each label, and the accuracy at several values of `min_score`."""
+        gold = self.marks(targets)
+        columns = (*precision_recall_f1(gold, self.marks(self.decide(logits))), gold.sum(0))
         per_label = {
             name: {"precision": float(p), "recall": float(r), "f1": float(f), "rows": int(n)}
             for name, p, r, f, n in zip(self.names, *columns, strict=True)

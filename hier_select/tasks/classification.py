@@ -1,19 +1,21 @@
-"""One class a row."""
+"""Classification: each row has exactly one class."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.metrics import f1_score
-from torch import Tensor
-from torch.nn import functional
 
 from ..errors import InputError
-from .base import TASKS, Task, calibration_error
-from .decisions import OneClass
+from ..runtime.decisions import OneClass
+from .base import TASKS, Task, calibration_error, precision_recall_f1
 from .multi_label import are_marks, from_marks
 
-UNSEEN = -100  # a label that training never saw: left out of losses, wrong in metrics
+if TYPE_CHECKING:
+    from torch import Tensor
+
+UNSEEN = -100  # The target of a label that training never saw. Metrics count it as an error.
 
 
 @TASKS.register("classification")
@@ -49,11 +51,19 @@ class Classification(OneClass, Task):
 
     @staticmethod
     def to_logits(outputs: Tensor, mean: float, scale: float) -> Tensor:
-        return outputs - outputs.mean(1, keepdim=True)  # Then a vote's sign says for or against.
+        return outputs - outputs.mean(1, keepdim=True)  # A positive vote is then for its class.
 
     @staticmethod
     def loss(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
+        from torch.nn import functional
+
         return functional.cross_entropy(logits.float(), targets.long(), weights, reduction="none")
+
+    def row_scores(
+        self, logits: np.ndarray, targets: np.ndarray, class_weights: list[float] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        weights = self.marks(targets) @ class_weights if class_weights else np.ones(len(targets))
+        return self.is_right(logits, targets) * weights, weights
 
     def marks(self, targets: np.ndarray) -> np.ndarray:
         return np.asarray(targets[:, None] == np.arange(len(self.values))).astype(np.int8)
@@ -63,9 +73,11 @@ class Classification(OneClass, Task):
     ) -> dict[str, float]:
         predicted = self.decide(logits)
         right = predicted == targets
+        classes = np.union1d(targets, predicted)
+        f1 = precision_recall_f1(targets[:, None] == classes, predicted[:, None] == classes)[2]
         return {
             "accuracy": float(right.mean()),
-            "macro_f1": float(f1_score(targets, predicted, average="macro", zero_division=0)),
+            "macro_f1": float(f1.mean()),
             "calibration_error": calibration_error(self.scores(logits), right),
         }
 

@@ -1,23 +1,25 @@
-"""Any number of labels a row."""
+"""Multi-label classification: each row has any number of labels."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.metrics import f1_score
-from torch import Tensor
-from torch.nn import functional
 
 from ..errors import InputError
-from .base import TASKS, Task, as_list
-from .decisions import AnyLabels
+from ..runtime.decisions import AnyLabels
+from .base import TASKS, Task, as_list, precision_recall_f1
 from .numbers import as_number
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 OWN_THRESHOLD_ROWS = 25  # With fewer held-out examples, a label's own threshold is mostly noise.
 
 
 class Labels(list[Any]):
-    """A cell that surely lists labels, so that its `[0, 1]` is never taken for marks."""
+    """A cell that is known to list labels, so that `[0, 1]` is not read as a one-hot list."""
 
 
 def are_marks(cells: Sequence[Any], expected: bool = False) -> bool:
@@ -91,6 +93,8 @@ class MultiLabel(AnyLabels, Task):
 
     @staticmethod
     def loss(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
+        from torch.nn import functional
+
         losses = functional.binary_cross_entropy_with_logits(
             logits.float(), targets.float(), pos_weight=weights, reduction="none"
         )
@@ -107,9 +111,14 @@ class MultiLabel(AnyLabels, Task):
         own = (hits / np.maximum(sizes, 1)).argmax(0)
         return [float(grid[i]) for i in np.where(targets.sum(0) >= OWN_THRESHOLD_ROWS, own, shared)]
 
-    def row_scores(self, logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def row_scores(
+        self, logits: np.ndarray, targets: np.ndarray, class_weights: list[float] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         predicted, gold = self.decide(logits), targets > 0
-        return 2.0 * (predicted & gold).sum(1), predicted.sum(1) + gold.sum(1)
+        weights = np.where(gold, class_weights or 1.0, 1.0)  # A class weight is for the positives.
+        return 2 * (weights * (predicted & gold)).sum(1), (
+            weights * predicted + weights * gold
+        ).sum(1)
 
     def marks(self, targets: np.ndarray) -> np.ndarray:
         return targets.astype(np.int8)
@@ -124,7 +133,9 @@ class MultiLabel(AnyLabels, Task):
             gold = np.hstack([gold, [[name in names for name in unseen] for names in true_names]])
             predicted = np.pad(predicted, ((0, 0), (0, len(unseen))))
         return {
-            "micro_f1": float(f1_score(gold, predicted, average="micro", zero_division=0)),
-            "macro_f1": float(f1_score(gold, predicted, average="macro", zero_division=0)),
+            "micro_f1": precision_recall_f1(gold.reshape(-1, 1), predicted.reshape(-1, 1))[
+                2
+            ].item(),
+            "macro_f1": float(precision_recall_f1(gold, predicted)[2].mean()),
             "accuracy": float((predicted == gold).all(1).mean()),
         }

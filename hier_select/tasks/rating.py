@@ -1,4 +1,4 @@
-"""Ordered classes, such as stars."""
+"""Ratings: classes that have an order, such as stars."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import InputError
+from ..runtime.decisions import OrderedClass
 from .base import TASKS
 from .classification import UNSEEN, Classification
-from .decisions import OrderedClass
 from .numbers import as_number, is_number
 
 

@@ -1,15 +1,19 @@
-"""One number a row."""
+"""Regression: each row has one number."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from torch import Tensor
 
 from ..errors import InputError
+from ..runtime.decisions import OneValue
 from .base import TASKS, Task
-from .decisions import OneValue
 from .numbers import as_number
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @TASKS.register("regression")
@@ -58,7 +62,9 @@ class Regression(OneValue, Task):
         errors = self.decide(logits).astype(np.float64) - targets
         return {"mse": float(np.mean(errors**2)), "mae": float(np.mean(np.abs(errors)))}
 
-    def row_scores(self, logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def row_scores(
+        self, logits: np.ndarray, targets: np.ndarray, class_weights: list[float] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         return np.square(self.decide(logits).astype(np.float64) - targets), np.ones(len(targets))
 
     def tables(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""scikit-learn's `y`, as the estimators for documents and bags read it."""
+"""Reads scikit-learn's `y`, for the estimators of both documents and bags."""
 
 from typing import Any
 

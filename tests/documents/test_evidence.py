@@ -11,15 +11,16 @@ import yaml
 import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError
-from hier_select.documents.data.columns import Example
-from hier_select.documents.encoding import Encoded
-from hier_select.documents.marks import label_marks, overlaps
-from hier_select.documents.sentences import Document, split_sentences
-from hier_select.rationales.evidence import ranking_figures
+from hier_select.data.marks import label_marks, overlaps
+from hier_select.evaluation.evidence import ranking_figures
+from hier_select.runtime.examples import Example
+from hier_select.runtime.text.encoder import Encoded
+from hier_select.runtime.text.options import TextOptions
+from hier_select.runtime.text.sentences import Document, split_sentences
 
 from .. import models
 from ..asking import DISHES, clause_rows
-from ..models import numbers
+from ..models import numbers, sentences
 
 BY_LABEL = {"rationale_column": "evidence"}
 
@@ -75,7 +76,7 @@ def test_the_default_reads_no_evidence_and_nor_does_its_saved_recipe(tmp_path):
 def test_evidence_for_one_label_a_row(tmp_path, labels):
     rows = []
     for row in reviews(150, 0):
-        spans = split_sentences(Document([row["text"]]))[1]
+        spans = split_sentences(Document([row["text"]]), TextOptions(text_rules=2))[1]
         gold = [(a, b) for a, b in spans if models.is_opinion(row["text"][a:b], row["label"])]
         text = f"{row['text']} Filed under {row['label']} by {row['label']}bot."
         rows.append({"text": text, "label": labels[row["label"]], "evidence": gold})
@@ -103,7 +104,7 @@ def test_a_neural_encoder_learns_by_label_and_keeps_the_best_evidence(tmp_path):
 
 
 def test_marks_by_label():
-    document = Encoded("", "", [(0, 5), (6, 9), (10, 15)], np.zeros(3), [1, 1, 1])
+    document = Encoded("", [(0, 5), (6, 9), (10, 15)], None, [], np.zeros(3), [1, 1, 1])
 
     def marks(has, gold, by_label=None):
         example = Example(0, None, gold=gold, label_gold=by_label)
@@ -158,7 +159,7 @@ def test_evidence_for_a_label_that_the_row_lacks_is_refused(tmp_path):
 )
 def test_lines_and_paragraphs(unit, pieces):
     text = "  One. Two\r\nthree.\r\n \t\r\n\nFour! Five.\n"
-    assert [text[a:b] for a, b in split_sentences(Document([text]), unit=unit)[1]] == pieces
+    assert sentences(text, unit=unit) == pieces
 
 
 @pytest.mark.parametrize("model", [{}, {"encoder": "gru"}])

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from hier_select import InputError
-from hier_select.documents.data.columns import Columns
-from hier_select.documents.data.source import Source
+from hier_select.data.columns import LabelledColumns
+from hier_select.data.source import Source
 
 HEADER = ["id", "text", "label"]
 ROWS = [["007", "NA", "pos"], ["008", 'Café, "so" good;\nreally.', "neg"], ["009", "null", "pos"]]
@@ -133,18 +133,20 @@ def test_erasers_layout(tmp_path):
     (tmp_path / "val.jsonl").write_text(
         json.dumps({"annotation_id": "a.txt", "classification": "NEG", "evidences": [[evidence]]})
     )
-    (row,) = Source(str(tmp_path), Columns(rationale="rationales")).examples("validation")
+    (row,) = Source(str(tmp_path), LabelledColumns(rationale="rationales")).examples("validation")
     assert [row.document.text[a:b] for a, b in row.gold] == ["very dull"]
 
 
 def test_real_corpora(real_data):
     reuters = list(
-        Source(str(real_data / "reuters21578"), Columns(["title", "text"], "topics")).examples(
-            "train", True
-        )
+        Source(
+            str(real_data / "reuters21578"), LabelledColumns(["title", "text"], label="topics")
+        ).examples("train", True)
     )
     assert len(reuters) == 7770
-    eraser = Source(str(real_data / "formats/eraser_movies"), Columns(rationale="rationales"))
+    eraser = Source(
+        str(real_data / "formats/eraser_movies"), LabelledColumns(rationale="rationales")
+    )
     assert sum(bool(row.gold) for split in eraser.splits for row in eraser.examples(split)) == 18
 
 
@@ -291,12 +293,12 @@ def test_quotations_match_across_white_space_and_an_ambiguous_one_is_reported(ca
         "text": "a goodish plot ,\nand good acting , good",
         "gold": ["plot , and", "good", "good"],
     }
-    (found,) = Source([row], Columns(rationale="gold")).examples("test")
+    (found,) = Source([row], LabelledColumns(rationale="gold")).examples("test")
     assert found.gold == [(10, 20), (21, 25), (35, 39)]
     assert "Ambiguous gold quotations" in caplog.text
 
 
 def test_gold_offsets_over_several_columns_get_a_warning(caplog):
     row = {"title": "Hi", "text": "there", "gold": [[0, 2]]}
-    list(Source([row], Columns(["title", "text"], rationale="gold")).examples("test"))
+    list(Source([row], LabelledColumns(["title", "text"], rationale="gold")).examples("test"))
     assert "joined by one newline" in caplog.text

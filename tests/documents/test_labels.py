@@ -8,9 +8,9 @@ import pytest
 
 import hier_select
 from hier_select import InputError
-from hier_select.documents.data.columns import Columns
-from hier_select.documents.data.source import Source
-from hier_select.io.cells import read_label
+from hier_select.data.cells import read_label
+from hier_select.data.columns import LabelledColumns
+from hier_select.data.source import Source
 from hier_select.tasks.classification import Classification
 from hier_select.tasks.column import read_column
 from hier_select.tasks.multi_label import MultiLabel
@@ -134,7 +134,7 @@ def test_new_rows_are_read_as_the_models_own_labels():
 
 def test_a_column_for_each_label(tmp_path):
     (tmp_path / "a.csv").write_text("text,rude,Spam\na,1,0\nb,0.0,0\nc,TRUE,yes\nd,,\n")
-    source = Source(tmp_path / "a.csv", Columns(label=["rude", "spam"]))
+    source = Source(tmp_path / "a.csv", LabelledColumns(label=["rude", "spam"]))
     assert [row.label for row in source.examples("train")] == [["rude"], [], ["rude", "spam"], None]
     with pytest.raises(InputError, match=r"data\.label_column.*list of 0/1 columns"):
         list(Source(tmp_path / "a.csv").examples("train", labelled=True))

@@ -17,8 +17,8 @@ from scipy.special import softmax
 import hier_select
 from hier_select import InputError
 from hier_select.config.training import Recipe
-from hier_select.documents import encoding
-from hier_select.documents.training.run import splits_of
+from hier_select.runtime.text import encoder as encoding
+from hier_select.training.run import splits_of
 
 from .. import models
 from ..asking import question_rows

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import hier_select
 from hier_select import InputError
-from hier_select.documents.data.source import Source
+from hier_select.data.source import Source
 
 WRITERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),

@@ -6,11 +6,12 @@ import regex
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hier_select.arrays.keys import MISSING, KeyIndex, last_places
-from hier_select.documents.scanning import WordScanner, is_word_backend, whole_word_spans
-from hier_select.documents.sentences import visible
-from hier_select.documents.tokenizer import HierSelectTokenizer
-from hier_select.documents.vocabulary import PAD, UNK, word_backend
+from hier_select.runtime.key_index import MISSING, KeyIndex, last_places
+from hier_select.runtime.text.scanner import WordScanner, is_word_backend, whole_word_spans
+from hier_select.runtime.text.sentences import visible
+from hier_select.runtime.text.words import word_backend
+
+from ..models import word_tokenizer
 
 WORDS = ["do", "n't", "'s", "'re", "'", "t", "é", "好", "ก", "eightlet", "eightlett", "k", "i̇", "."]
 PARTS = [*WORDS, "n", "DON", "’T", "’", "ll", " ", "\n", "1", "_", "É", "İ", "K", "Σ", "́", "😀"]
@@ -20,7 +21,7 @@ KEYS = st.lists(st.integers(-3, 40) | st.integers(-(2**63), 2**63 - 1), max_size
 
 @pytest.fixture(scope="module", params=[False, True])
 def scanner(request):
-    backend = word_backend([PAD, UNK, *WORDS], every_script=request.param)
+    backend = word_backend(WORDS, every_script=request.param)
     return WordScanner(backend, backend.get_vocab(), unknown_id=1)
 
 
@@ -35,7 +36,7 @@ def test_the_scanner_gives_the_backends_tokens(scanner, text):
 
 
 def test_added_tokens_are_left_to_the_backend():
-    tokenizer = HierSelectTokenizer.from_words(["new", "york"])
+    tokenizer = word_tokenizer(["new", "york"])
     assert is_word_backend(tokenizer.backend_tokenizer)
     assert tokenizer("new york [UNK]")["input_ids"] == [2, 3, 1, 1, 1]
     tokenizer.add_tokens(["new york"])

@@ -9,15 +9,14 @@ from hypothesis import strategies as st
 
 from hier_select import InputError
 from hier_select.config.documents import DataSettings
-from hier_select.documents.encoders import vectors
-from hier_select.documents.sentences import Document, split_sentences
-from hier_select.documents.tokenizer import HierSelectTokenizer
-from hier_select.documents.vocabulary import count_words
+from hier_select.neural.encoders import vectors
+from hier_select.runtime.text.options import TextOptions
+from hier_select.runtime.text.sentences import Document, split_sentences
+from hier_select.runtime.text.words import count_words
 
+from ..models import sentences, word_tokenizer
 
-def sentences(*cells):
-    document = Document(cells)
-    return [document.text[a:b] for a, b in split_sentences(document)[1]]
+BOTH_RULES = pytest.mark.parametrize("rules", [1, 2])
 
 
 @pytest.mark.parametrize(
@@ -30,14 +29,16 @@ def sentences(*cells):
         ["这很好。", "那很差。"],
     ],
 )
-def test_splitting(wanted):
-    assert sentences(" ".join(wanted)) == wanted
+@BOTH_RULES
+def test_splitting(wanted, rules):
+    assert sentences(" ".join(wanted), text_rules=rules) == wanted
 
 
 def test_breaks_end_sentences_and_wrapped_lines_do_not():
     assert sentences("Good<br /><BR>bad") == ["Good", "bad"]
     wrapped = "This line was wrapped by a mail program at some\nwidth or other."
-    assert sentences(f"A title\n{wrapped}") == ["A title", wrapped]
+    assert sentences(f"A title\n{wrapped}", text_rules=1) == ["A title", wrapped]
+    assert sentences(f"A title\n{wrapped}") == [f"A title\n{wrapped}"]  # a heading, in any case
     assert "br" not in count_words(["Good<br />bad"])
 
 
@@ -65,8 +66,9 @@ def test_breaks_end_sentences_and_wrapped_lines_do_not():
         ["Terrible.", "The plot is a mess.", "I give it a 2."],
     ],
 )
-def test_layouts(wanted):
-    assert sentences("\n".join(wanted)) == wanted
+@BOTH_RULES
+def test_layouts(wanted, rules):
+    assert sentences("\n".join(wanted), text_rules=rules) == wanted
 
 
 def test_items_within_a_line_are_apart_and_references_are_not():
@@ -76,7 +78,8 @@ def test_items_within_a_line_are_apart_and_references_are_not():
 
 def test_backslash_escapes_keep_their_offsets():
     text = r"Nice place\n\nthe cook said \"Eat.\" We ate."
-    visible, spans = split_sentences(Document([text]), backslash_escapes=True)
+    (visible, _), spans = split_sentences(Document([text]), TextOptions(backslash_escapes=True))
+    assert sentences(text, backslash_escapes=True) == [text[a:b] for a, b in spans]
     assert [text[a:b] for a, b in spans] == ["Nice place", r"the cook said \"Eat.\"", "We ate."]
     assert "\\" not in visible
     assert "nthe" not in count_words([text], backslash_escapes=True)
@@ -91,7 +94,7 @@ def test_few_sentences_of_real_contracts_are_only_a_marker(real_data, name):
 
 
 def test_an_added_token_counts():
-    tokenizer = HierSelectTokenizer.from_words(["a"])
+    tokenizer = word_tokenizer(["a"])
     assert tokenizer("a zyx")["input_ids"] == [2, 1]
     tokenizer.add_tokens(["zyx", "a b"])
     assert tokenizer("a zyx a b")["input_ids"] == [2, 3, 4]
@@ -106,10 +109,7 @@ def test_language_codes(given, code):
 
 def test_a_language_decides_the_splitting_and_its_name_is_refused():
     text = "Er kam am 3. Oktober bzw. Montag. Dann ging er."
-    assert (
-        len(HierSelectTokenizer.from_words([], language="de").encode_documents([text])[0].spans)
-        == 2
-    )
+    assert len(word_tokenizer([], language="de").encode_documents([text])[0].spans) == 2
     with pytest.raises(InputError, match=r"data.language cannot be 'german'.*code"):
         DataSettings.parse({"language": "german"}, "data")
 
@@ -119,25 +119,26 @@ def test_lists_are_taken_as_given_and_cells_are_joined():
 
 
 @given(st.text(st.characters(exclude_categories=())), st.integers(1, 300))
-def test_every_visible_character_is_in_one_sentence(text, times):
-    visible, spans = split_sentences(Document([text * times]))
+@BOTH_RULES
+def test_every_visible_character_is_in_one_sentence(rules, text, times):
+    (visible, _), spans = split_sentences(Document([text * times]), TextOptions(text_rules=rules))
     assert "".join("".join(visible[a:b] for a, b in spans).split()) == "".join(visible.split())
 
 
 @given(st.text())
 def test_the_memo_equals_the_backend(text):
-    tokenizer = HierSelectTokenizer.from_words(count_words([text]))
+    tokenizer = word_tokenizer(count_words([text]))
     (encoded,) = tokenizer.encode_documents([text])
     wanted = [
         i
-        for a, b in encoded.spans
-        for i in tokenizer.backend_tokenizer.encode(encoded.visible[a:b]).ids
+        for a, b in encoded.normalised_spans
+        for i in tokenizer.backend_tokenizer.encode(encoded.normalised.text[a:b]).ids
     ]
     assert encoded.ids.tolist() == (wanted or [tokenizer.unk_token_id])
 
 
 def test_tokens_follow_gloves_and_carry_their_sentence():
-    tokenizer = HierSelectTokenizer.from_words(["i", "do", "n't", ".", "it", "'s"])
+    tokenizer = word_tokenizer(["i", "do", "n't", ".", "it", "'s"])
     encoded = tokenizer("I don’t. It's odd")
     assert tokenizer.convert_ids_to_tokens(encoded["input_ids"]) == [
         "i",

@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from hier_select.documents.configuration import HierSelectConfig
-from hier_select.documents.modeling import HierSelectForSequenceClassification
+from hier_select.neural.configuration import HierSelectConfig
+from hier_select.neural.modeling import HierSelectForSequenceClassification
 from hier_select.nn import Ragged
 from hier_select.nn.cnn import RaggedCNN
 from hier_select.nn.dropout import Dropout

@@ -17,8 +17,8 @@ from safetensors.torch import load_file
 
 import hier_select
 from hier_select.cli import main
-from hier_select.documents import inference
-from hier_select.documents.training.checkpoints import checkpoints
+from hier_select.hub.checkpoints import checkpoints
+from hier_select.runtime import examples
 
 from ..models import explainer, recipe_for
 
@@ -107,7 +107,7 @@ train(folder)
 assert_as_unbroken(folder)
 assert resumed
 
-inference.BATCH_ROWS = 10
+examples.BATCH_ROWS = 10
 outputs = [root / "out.jsonl", root / "out.html"]
 words = [
     "predict",

@@ -10,9 +10,10 @@ from datasets import Dataset
 
 import hier_select
 from hier_select.cli import main
-from hier_select.documents import inference
-from hier_select.documents.training import neural, run
-from hier_select.documents.training.trainer import DocumentTrainer
+from hier_select.neural.training import fit as neural
+from hier_select.neural.training.trainer import DocumentTrainer
+from hier_select.runtime import examples
+from hier_select.training import run
 
 from ..models import dataset_for, recipe_for
 
@@ -67,7 +68,7 @@ recipe = recipe_for(
 )
 seen["metrics"] = hier_select.train(recipe, dataset)
 (folder / f"{rank}.json").write_text(json.dumps(seen))
-inference.BATCH_ROWS = 5
+examples.BATCH_ROWS = 5
 sys.exit(
     main(["predict", str(folder / "model"), sys.argv[2], "--output", str(folder / "out.jsonl")])
 )

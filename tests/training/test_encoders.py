@@ -12,11 +12,12 @@ from torch.testing import assert_close
 import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError
-from hier_select.arrays.ragged import like_lengths
-from hier_select.documents.encoders import backbone
-from hier_select.documents.encoders.loading import load_backbone
-from hier_select.documents.inference import flat_inputs, load
+from hier_select.neural.batch import flat_inputs
+from hier_select.neural.encoders import backbone
+from hier_select.neural.encoders.loading import load_backbone
+from hier_select.neural.loading import load
 from hier_select.nn import Ragged
+from hier_select.runtime.ragged import like_lengths
 
 from ..models import MINILM, TEXTS, dataset_for, explainer, numbers, tiny_encoder
 
@@ -25,7 +26,7 @@ ROWS = dataset_for("gru", 20)
 
 def batch_for(tokenizer):
     encoded = tokenizer.encode_documents(TEXTS)
-    inputs = flat_inputs([d.ids for d in encoded], [d.lengths for d in encoded])
+    inputs = flat_inputs(encoded)
     return {**inputs, "labels": torch.arange(len(TEXTS)) % 2}
 
 

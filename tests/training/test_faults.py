@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 import hier_select
 from examples.generate_reviews import reviews, write_csv
 from hier_select import InputError
-from hier_select.documents.training.trainer import Schedule
+from hier_select.neural.training.trainer import Schedule
 
 from ..models import ROOT, dataset_for, recipe_for, train_kind
 

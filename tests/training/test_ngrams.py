@@ -15,15 +15,22 @@ from examples.generate_reviews import reviews, write_csv
 from hier_select import InputError
 from hier_select.config.recipe import read_sections
 from hier_select.config.training import Recipe
-from hier_select.documents.encoders.backbone import Backbone
-from hier_select.documents.engines.of_model import engine_of
-from hier_select.documents.training.factory import with_encoder
-from hier_select.ngrams import fit
-from hier_select.ngrams.corpus import Corpus
-from hier_select.ngrams.model import mean_of_top
-from hier_select.ngrams.ranking import context_scores, strict_scores
+from hier_select.linear import search
+from hier_select.neural.encoders.backbone import Backbone
+from hier_select.neural.engine import engine_of
+from hier_select.runtime.text.sentences import Document
+from hier_select.training.encoder_choice import with_encoder
 
-from ..models import TEXTS, dataset_for, explainer, is_opinion, recipe_for, rows_for
+from ..models import (
+    NGRAM_KINDS,
+    QUESTIONS,
+    TEXTS,
+    dataset_for,
+    explainer,
+    is_opinion,
+    recipe_for,
+    rows_for,
+)
 
 
 def train(folder, rows, model=None, **data):
@@ -93,32 +100,38 @@ def test_other_kinds_learn(trained, kind, metric, low, high):
     assert low <= metrics(trained(kind))[f"test_{metric}"] <= high
 
 
-@pytest.mark.parametrize(
-    ("kind", "solver"),
-    [
-        ("ngrams", "fit_classes"),
-        ("ngrams_strict", "fit_classes"),
-        ("ngrams_share", "fit_classes"),
-        ("ngrams_regression", "fit_values"),
-    ],
-)
-def test_the_saved_model_computes_what_the_solver_fitted(kind, solver, tmp_path, monkeypatch):
-    solved, solve = [], getattr(fit, solver)
-    monkeypatch.setattr(fit, solver, lambda *a, **k: solved.append(solve(*a, **k)) or solved[0])
-    hier_select.train(recipe_for(kind, tmp_path), rows_for(kind, 80, 0))
-    pipe, fitted = explainer(tmp_path), solved[0].model
-    encoded = pipe.tokenizer.encode_documents(TEXTS)
-    ids, lengths = (
-        np.concatenate([getattr(d, part) for d in encoded]) for part in ("ids", "lengths")
-    )
-    corpus = Corpus.of(ids, lengths, [len(d.lengths) for d in encoded], fitted.keys)
-    inputs = pipe.tokenizer(TEXTS, padding=True, return_tensors="pt").to(pipe.device)
-    evidence, has_classes = fitted.evidence(corpus), fitted.kind == "classes"
-    scores = context_scores(has_classes, evidence, fitted.verdicts(corpus), corpus.lengths)
-    scores = strict_scores(has_classes, evidence) if fitted.strict else scores
-    wanted = mean_of_top(evidence + fitted.bias, scores, corpus.lengths, fitted.k)
-    found = pipe.model(**inputs).logits.detach().cpu().numpy()
-    np.testing.assert_allclose(found, wanted, atol=1e-3)
+@pytest.mark.parametrize("kind", [*NGRAM_KINDS, "questions", "questions_new", "questions_reader"])
+@pytest.mark.parametrize("with_gradients", [False, True])
+def test_the_torch_model_gives_the_runtimes_outputs(trained, kind, with_gradients):
+    rows = QUESTIONS if kind.startswith("questions") else [{"text": text} for text in TEXTS]
+    documents = [Document([row["text"]], row.get("query")) for row in rows]
+    runtime = hier_select.load(trained(kind), "cpu").explainer()
+    wanted = runtime.engine.run(runtime.encoder.encode(documents))
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(trained(kind))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(trained(kind))
+    with torch.set_grad_enabled(with_gradients):
+        found = model(**tokenizer(documents, padding=True, return_tensors="pt"))
+    for name in ("logits", "sentence_weights", "sentence_scores", "votes"):
+        np.testing.assert_allclose(found[name].detach(), getattr(wanted, name), atol=1e-4)
+    assert found.logits.requires_grad == (with_gradients and kind != "questions_reader")
+
+
+@pytest.mark.parametrize("kind", ["ngrams", "ngrams_strict", "ngrams_share", "ngrams_regression"])
+def test_the_folds_are_scored_as_the_saved_model_would_score_them(kind, tmp_path, monkeypatch):
+    """Each fold is given the final model, so its held-out figures must be that model's own."""
+    rows, fit_weights, whole = rows_for(kind, 80, 0), search.fit_weights, {}
+    cross_validate = search._cross_validate
+
+    def remember(problem, weightings, corpus, targets, masks):
+        whole.update(corpus=corpus, targets=targets)
+        return cross_validate(problem, weightings, corpus, targets, masks)
+
+    monkeypatch.setattr(search, "_cross_validate", remember)
+    monkeypatch.setattr(search, "fit_weights", lambda p, w, *_: fit_weights(p, w, **whole))
+    result = hier_select.train(recipe_for(kind, tmp_path), rows)
+    metric = "mse" if kind.endswith("regression") else "calibration_error"
+    wanted = hier_select.evaluate(tmp_path, rows)[metric]
+    assert result[f"validation_{metric}"] == pytest.approx(wanted, rel=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["ngrams", "ngrams_labels"])
@@ -139,7 +152,7 @@ def test_words_carry_their_exact_part_of_the_vote(trained, kind):
 @pytest.mark.parametrize("kind", ["ngrams", "ngrams_labels", "ngrams_regression"])
 def test_fitting_in_parts_gives_nearly_the_same_votes(trained, kind, tmp_path, monkeypatch):
     whole = trained(kind)
-    monkeypatch.setattr("hier_select.ngrams.solver._MAX_SOLVER_VALUES", 15_000)
+    monkeypatch.setattr("hier_select.linear.solver._MAX_SOLVER_VALUES", 15_000)
     hier_select.train(recipe_for(kind, tmp_path), dataset_for(kind))
     votes = []
     for pipe in (explainer(whole), explainer(tmp_path)):

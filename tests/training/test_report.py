@@ -13,9 +13,9 @@ from examples.generate_reviews import reviews
 from hier_select import InputError
 from hier_select.config.recipe import read_sections
 from hier_select.config.training import Recipe
-from hier_select.documents.training.run import splits_of
+from hier_select.data.folds import assign_folds
 from hier_select.tasks.classification import Classification
-from hier_select.tasks.folds import assign_folds
+from hier_select.training.run import splits_of
 
 from ..models import recipe_for
 from .test_ngrams import metrics, train

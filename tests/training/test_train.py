@@ -16,8 +16,8 @@ from examples.generate_reviews import reviews, write_csv
 from hier_select import InputError
 from hier_select.config.recipe import read_sections
 from hier_select.config.training import Recipe
-from hier_select.documents.configuration import HierSelectConfig
-from hier_select.documents.encoders.backbone import Backbone
+from hier_select.neural.configuration import HierSelectConfig
+from hier_select.neural.encoders.backbone import Backbone
 from hier_select.nn import Pooled, Pooling
 from hier_select.tasks.multi_label import MultiLabel
 
@@ -255,12 +255,10 @@ def test_push_to_hub_uploads_the_finished_folder(tmp_path, monkeypatch):
         lambda self, token=None: vars(self).update(hub_model_id="me/model", push_in_progress=None),
     )
     monkeypatch.setattr(
-        "hier_select.documents.training.run.create_repo",
+        "hier_select.training.run.create_repo",
         lambda name, **options: SimpleNamespace(repo_id=f"me/{name}"),
     )
-    monkeypatch.setattr(
-        "hier_select.documents.training.run.upload_folder", lambda **call: calls.append(call)
-    )
+    monkeypatch.setattr("hier_select.training.run.upload_folder", lambda **call: calls.append(call))
     train(tmp_path, push_to_hub=True)
     assert [call["repo_id"] for call in calls] == ["me/model"]
     assert {"config.json", "model.safetensors", "tokenizer.json", "README.md"} <= set(

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...data.cells import read_label
 from ...errors import InputError, unknown
-from ...io.cells import read_label
-from ...io.rows import is_blank
+from ...runtime.bag_checks import as_matrix, check_width
+from ...runtime.tables.rows import is_blank
 from ...tasks.column import as_classes
 from ...tasks.multi_label import are_marks, from_marks
 from .feature_files import FeatureFiles, check_files
-from .matrices import as_matrix, check_width
 
 CHUNK_INSTANCES = 32_768
 

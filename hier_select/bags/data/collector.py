@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ...data.cells import read_label
 from ...errors import InputError
-from ...io.cells import read_label
-from ...io.rows import is_blank
+from ...runtime.bag_checks import check_size
+from ...runtime.tables.rows import is_blank
 from ...tasks.numbers import as_number, spelling
 from .bagset import BagSet, group_name
-from .matrices import check_size
 
 NUMBER = re.compile(r"\s*[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")

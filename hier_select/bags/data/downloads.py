@@ -8,8 +8,8 @@ from pathlib import Path
 
 from huggingface_hub import cached_assets_path
 
+from ...atomic import atomic_write
 from ...errors import InputError
-from ...io.atomic import atomic_write
 
 CATALOG: dict[str, dict[str, str]] = json.loads((files(__package__) / "catalog.json").read_text())
 

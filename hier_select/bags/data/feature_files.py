@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 
 from ...errors import InputError, listing
-from .matrices import as_matrix
+from ...runtime.bag_checks import as_matrix
 
 
 def _read_npy(path: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from ...config.bags import DataSettings
 from ...config.recipe import read_sections
 from ...errors import InputError, listing, missing_file, unknown
-from ...io.rows import Request
+from ...runtime.tables.rows import Request
 from .bagset import BagSet
 from .downloads import CATALOG, download
 from .feature_files import FeatureFiles

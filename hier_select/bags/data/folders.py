@@ -5,10 +5,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from ...config.bags import DataSettings
+from ...data.cells import read_label
+from ...data.tables import read_table
 from ...errors import InputError, listing, missing_file
-from ...io.cells import read_label
-from ...io.rows import Request, column_key, is_blank
-from ...io.tables import read_table
+from ...runtime.tables.rows import Request, column_key, is_blank
 from .bagset import BagSet, group_name
 from .feature_files import READERS
 

@@ -6,9 +6,9 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from ...config.bags import DataSettings
-from ...io.cells import read_label
-from ...io.delimited import SEPARATORS, csv_rows
-from ...io.rows import HEADER_SEARCH, Request, column_key, filled, is_blank, open_text
+from ...data.cells import read_label
+from ...runtime.tables.delimited import SEPARATORS, csv_rows
+from ...runtime.tables.rows import HEADER_SEARCH, Request, column_key, filled, is_blank, open_text
 from .bagset import BagSet
 from .collector import NUMBER, Collector
 

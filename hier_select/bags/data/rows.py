@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ...config.bags import DataSettings
+from ...data.cells import read_label
+from ...data.tables import read_table
 from ...errors import InputError, listing, unknown
-from ...io.cells import read_label
-from ...io.rows import RaggedRow, Request, column_key
-from ...io.tables import read_table
+from ...runtime.tables.rows import RaggedRow, Request, column_key
 from .bagset import BagSet
 from .collector import Collector
 

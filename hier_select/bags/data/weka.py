@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...config.bags import DataSettings
 from ...errors import InputError
-from ...io.rows import open_text
+from ...runtime.tables.rows import open_text
 from .bagset import BagSet
 from .collector import Collector
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
+from ...atomic import atomic_write, disk_errors
 from ...config.bags import Recipe
 from ...errors import InputError
 from ...hub.folders import refuse_overwrite
-from ...io.atomic import atomic_write, disk_errors
 from ..data.bagset import BagSet
 
 logger = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...data.folds import group_numbers, stratum
 from ...errors import InputError
 from ...tasks import Task
-from ...tasks.folds import group_numbers, stratum
 from ..data.bagset import BagSet
 from ..modeling import BagModel
 

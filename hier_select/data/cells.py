@@ -1,0 +1,104 @@
+"""Single cells, as pandas, numpy, `datasets` and Excel write lists, gaps and whole numbers."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import InputError
+from ..runtime.tables.rows import MISSING, plain
+from ..tasks.numbers import as_number
+
+_MARKS = {"true": True, "yes": True, "false": False, "no": False}
+
+_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_BARE = r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?|True|False|None|nan|\.\.\."
+_ITEM = re.compile(rf"\s*(?:np\.\w+\()?({_STRING}|{_BARE})\)?(?:\s*,|\s+|$)", re.DOTALL)
+_ARRAY = re.compile(r"array\((\[.*\])(?:,\s*dtype=[^()]*)?\)", re.DOTALL)
+
+
+def _literal(text: str) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # about escapes that Python does not know
+        return ast.literal_eval(text)
+
+
+def _items(inside: str) -> list[Any] | None:
+    """numpy parts the items of an array by spaces, where Python would join its strings."""
+    items, at = [], 0
+    inside = inside.rstrip()
+    while at < len(inside):
+        match = _ITEM.match(inside, at)
+        if match is None:
+            return None
+        items.append(None if match[1] == "nan" else _literal(match[1]))
+        at = match.end()
+    return items
+
+
+def parse_collection(text: str) -> Any:
+    """The list or dict that `text` spells in JSON, Python's or numpy's way, or else None."""
+    text = text.strip()
+    if text == "set()":
+        return []
+    if array := _ARRAY.fullmatch(text):
+        text = array[1]
+    brackets = text[:1] + text[-1:]
+    # `(1)` is no tuple, but it is a common way to number a class.
+    if brackets not in ("[]", "{}") and not (brackets == "()" and "," in text):
+        return None
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        items = _items(text[1:-1])
+        return plain(_literal(text)) if items is None else items
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def read_mark(cell: Any, where: str) -> bool | None:
+    """Whether a 0/1 cell is set. None is an empty cell."""
+    cell = _one_label(cell, where)
+    if cell is None:
+        return None
+    mark = _MARKS.get(str(cell).strip().lower(), as_number(cell))
+    if mark not in (0, 1):
+        raise InputError(f"{where} has {cell!r:.40} where a label's 0 or 1 belongs.")
+    return bool(mark)
+
+
+def _one_label(cell: Any, where: str) -> Any:
+    cell = plain(cell)
+    if isinstance(cell, list | Mapping):
+        raise InputError(f"{where} has lists or dicts inside its label. Give one flat list.")
+    if cell is Ellipsis:
+        raise InputError(
+            f"{where} has a list of labels that numpy shortened with '...'. Save the labels as "
+            "Python lists, or as JSON Lines or Parquet."
+        )
+    if isinstance(cell, str):
+        return cell if cell.strip() and cell.strip() not in MISSING else None
+    return cell if isinstance(cell, int | float | None) else str(cell)
+
+
+def read_label(cell: Any, where: str, separator: str | None = None) -> Any:
+    """A label, a list of labels, or None. Text that spells a number is still text here."""
+    cell = plain(cell)
+    if isinstance(cell, str):
+        if cell.startswith("[[["):
+            _one_label([], where)  # Refuses it, however deep it goes.
+        collection = parse_collection(cell)
+        if collection is not None:
+            cell = collection
+        elif separator and cell.strip() not in MISSING:
+            bracketed = cell.startswith("[") and cell.endswith("]")
+            cell = (cell[1:-1] if bracketed else cell).split(separator)
+    if isinstance(cell, Mapping):  # {"spam": true, "rude": false}
+        return [str(name) for name, mark in cell.items() if read_mark(mark, where)]
+    if isinstance(cell, list):
+        labels = (_one_label(item, where) for item in cell)
+        return [x.strip() if isinstance(x, str) else x for x in labels if x is not None]
+    return _one_label(cell, where)

@@ -1,0 +1,69 @@
+"""Reads a row's label, evidence and group, in addition to its text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ..errors import InputError
+from ..runtime.examples import Columns, Example, read_id
+from ..runtime.tables.rows import column_key
+from .cells import read_label, read_mark
+from .gold import read_gold, refuse_other_labels
+
+
+def as_names(columns: str | Sequence[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns)
+
+
+@dataclass
+class LabelledColumns(Columns):
+    label: str | Sequence[str] = "label"  # One column of labels, or a list of 0/1 columns.
+    label_separator: str | None = None
+    rationale: str | None = None
+    group: str | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        return as_names(self.label)
+
+    def _label(self, row: Mapping[str, object], where: str) -> object:
+        if len(self.labels) == 1:
+            return read_label(row.get(column_key(self.labels[0])), where, self.label_separator)
+        marks = {name: read_mark(row.get(column_key(name)), where) for name in self.labels}
+        if all(mark is None for mark in marks.values()):
+            return None
+        return [name for name, mark in marks.items() if mark]
+
+    def _label_if_readable(self, row: Mapping[str, object], where: str) -> object:
+        if column_key(self.labels[0]) not in row:
+            return None
+        try:
+            return self._label(row, where)
+        except InputError:
+            return None
+
+    def labelled_example(
+        self,
+        row: Mapping[str, object],
+        number: int,
+        where: str,
+        ambiguous: list[str],
+        needs_label: bool,
+    ) -> Example:
+        """Gold quotations that occur more than once in the text are appended to `ambiguous`."""
+        example = self.example(row, number, where)
+        label = (self._label if needs_label else self._label_if_readable)(row, where)
+        gold = label_gold = None
+        if self.rationale:
+            cell, named = row.get(column_key(self.rationale)), f"Row {example.id} ({where})"
+            gold, label_gold = read_gold(cell, example.document.text, named, ambiguous)
+            if label_gold and label is not None:
+                refuse_other_labels(label_gold, label, named)
+        doc_id = read_id(row.get("doc_id"))
+        group = read_id(row.get(column_key(self.group))) if self.group else None
+        return example._replace(
+            label=label,
+            gold=gold,
+            label_gold=label_gold,
+            doc_id=None if doc_id is None else str(doc_id),
+            group=None if group is None else str(group),
+        )

@@ -1,0 +1,103 @@
+"""Training rows. Their texts are on disk, and only their ids, labels and groups are in memory."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..runtime.examples import Example
+from ..runtime.text.normalise import normalise
+from .folds import group_numbers, merge_groups
+from .gold import with_spans
+from .row_file import RowFile
+
+
+@dataclass
+class Corpus:
+    """A selection of the rows of a stored split, in any order."""
+
+    stored: RowFile[Example]
+    places: list[int]  # Each row's number in `stored`.
+    ids: list[int | str]
+    labels: list[Any]
+    groups: list[str | None]
+    text_keys: list[int]  # They are equal for texts that differ only in how they were typed.
+
+    @classmethod
+    def store(cls, examples: Iterable[Example], file: Path) -> "Corpus":
+        ids, labels, groups, text_keys = [], [], [], []
+
+        @lru_cache(100)  # Many questions can share one text.
+        def text_key(text: str) -> int:
+            return hash("".join(normalise(text).text.split()))
+
+        def rows() -> Iterator[Example]:
+            for example in examples:
+                ids.append(example.id)
+                labels.append(example.label)
+                groups.append(example.group)
+                text_keys.append(text_key(example.document.text))
+                label_gold = with_spans(example.label_gold) or None
+                yield example._replace(gold=example.gold or None, label_gold=label_gold)
+
+        stored = RowFile(rows(), file)
+        return cls(stored, list(range(len(stored))), ids, labels, groups, text_keys)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __iter__(self) -> Iterator[Example]:
+        for place, label in zip(self.places, self.labels, strict=True):
+            yield self.stored[place]._replace(label=label)
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Corpus":
+        def pick(column: list[Any]) -> list[Any]:
+            return [column[row] for row in rows]
+
+        columns: tuple[list[Any], ...] = (
+            self.places,
+            self.ids,
+            self.labels,
+            self.groups,
+            self.text_keys,
+        )
+        return Corpus(self.stored, *map(pick, columns))
+
+    def shuffled(self, size: int | None, seed: int) -> "Corpus":
+        """The rows that `Dataset.shuffle(seed).select(range(size))` would give."""
+        return self.take(np.random.default_rng(seed).permutation(len(self))[:size])
+
+    def fold_groups(self, fewest: int) -> np.ndarray:
+        """Group numbers in which equal texts are together too, if that leaves `fewest` groups."""
+        merged = merge_groups(self.groups, self.text_keys)
+        return merged if merged.max() + 1 >= fewest else group_numbers(self.groups)
+
+    def has_gold_by_label(self) -> bool:
+        return any(row.label_gold for row in self)
+
+    def texts(self) -> Iterator[str]:
+        """The texts for a vocabulary. A document that several questions share counts once."""
+        seen: set[int] = set()
+        for row in self:
+            text, query = row.document.text, row.document.query
+            if query is None or hash(text) not in seen:
+                yield text
+            if query is not None:
+                seen.add(hash(text))
+                yield query
+
+    def fingerprint(self) -> str:
+        """A hash of the rows. Released checkpoints store it, so it must never change."""
+        digest = hashlib.sha256()
+        for row in self:
+            digest.update(ascii((list(row.document.cells), row.label, row.gold)).encode())
+            if row.document.query or row.label_gold:
+                by_label: object = row.label_gold and {
+                    label: [[*span] for span in spans] for label, spans in row.label_gold.items()
+                }
+                digest.update(ascii((row.document.query, by_label)).encode())
+        return digest.hexdigest()

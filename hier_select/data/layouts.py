@@ -1,0 +1,137 @@
+"""Corpora that are not tables. Their rows have `text`, and perhaps `id`, `label` and `gold`."""
+
+import csv
+import logging
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from ..errors import InputError, listing
+from ..runtime.tables.delimited import SEPARATORS
+from ..runtime.tables.rows import HEADER_SEARCH, Request, Row, column_key, lines, open_text
+from .tables import read_table
+
+logger = logging.getLogger(__name__)
+
+_UNLABELLED_FOLDERS = {"unsup", "unsupervised", "unlabeled", "unlabelled"}
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+) ?")
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    return sorted(p for p in folder.iterdir() if not p.name.startswith((".", "~$", "__MACOSX")))
+
+
+def _all_files(folder: Path) -> Iterator[Path]:
+    for path in visible_entries(folder):
+        yield from _all_files(path) if path.is_dir() else [path]
+
+
+def text_files(folder: Path) -> Iterator[Path]:
+    return (path for path in _all_files(folder) if path.suffix.lower() == ".txt")
+
+
+def _read(path: Path, encoding: str) -> str:
+    with open_text(path, encoding) as file:
+        return file.read()
+
+
+def text_folder(folder: Path, request: Request) -> Iterator[Row]:
+    """One .txt file a document. The folder directly below `folder` is its label."""
+    others, deeper = [], set()
+    for path in _all_files(folder):
+        name = path.relative_to(folder)
+        if path.suffix.lower() != ".txt":
+            others.append(name)
+            continue
+        has_class = len(name.parts) > 1 and name.parts[0].lower() not in _UNLABELLED_FOLDERS
+        if len(name.parts) > 2:
+            deeper.add(name.parent)
+        row = {"id": name.as_posix(), "text": _read(path, request.encoding)}
+        yield str(path), {**row, "label": name.parts[0] if has_class else None}
+    if others:
+        request.skipped["not .txt"] += len(others)
+        logger.warning("Files that are not .txt are left out: %s.", listing(others, 3))
+    if deeper:
+        logger.warning(
+            "Only the folders directly in %s are classes. Files in %s take that folder's label.",
+            folder,
+            listing(sorted(deeper), 3),
+        )
+
+
+def _head(path: Path, encoding: str) -> list[str]:
+    with open_text(path, encoding) as file:
+        return [line[:100_000] for line in islice(file, HEADER_SEARCH) if line.strip()]
+
+
+def has_header(path: Path, request: Request) -> bool:
+    """Whether a .txt file is a table, as Excel's tab-delimited export is, and not plain lines."""
+    for number, line in enumerate(_head(path, request.encoding)):
+        for separator in SEPARATORS:
+            names = [column_key(name) for name in next(csv.reader([line], delimiter=separator))]
+            # Prose can begin "Text, " too, so commas alone prove nothing.
+            telling = (separator == "\t" and number == 0) or {"id", "label"} & set(names)
+            if len(names) > 1 and request.is_header(names) and telling:
+                return True
+    return False
+
+
+def is_fasttext(path: Path, request: Request) -> bool:
+    return any(_FASTTEXT_LABEL.search(line) for line in _head(path, request.encoding)[:1])
+
+
+def fasttext_file(path: Path, request: Request) -> Iterator[Row]:
+    """Lines such as `__label__price __label__speed cheap and quick`."""
+    several = any(row["text"].count("__label__") > 1 for _, row in lines(path, request))
+    for where, row in lines(path, request):
+        labels = _FASTTEXT_LABEL.findall(row["text"])
+        label = labels if several and labels else next(iter(labels), None)
+        yield f"{path}, {where}", {"text": _FASTTEXT_LABEL.sub("", row["text"]), "label": label}
+
+
+def tang_file(path: Path, request: Request) -> Iterator[Row]:
+    """The Yelp and IMDB files of Tang et al. (2015)."""
+    for line, row in lines(path, request):
+        if not row["text"].strip():
+            request.skipped["empty"] += 1
+            continue
+        where, fields = f"{path}, {line}", row["text"].split("\t\t", 3)
+        if len(fields) != 4:
+            raise InputError(f"{where} needs user, product, rating and text, parted by two tabs.")
+        sentences = [sentence.strip() for sentence in fields[3].split("<sssss>")]
+        yield where, {"text": sentences, "label": fields[2]}
+
+
+def is_eraser(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'"annotation_id"' in file.readline() and (path.parent / "docs").is_dir()
+
+
+def eraser_file(path: Path, request: Request) -> Iterator[Row]:
+    """Evidence is placed by its token offsets, since the test file has no sentence numbers."""
+    docs = path.parent / "docs"
+    fields = ["annotation_id", "classification", "evidences"]
+    for where, row in read_table(path, Request(fields, request.encoding, request.skipped)):
+        evidence = [item for group in row["evidences"] for item in group]
+        names = set(row.get("docids") or [item["docid"] for item in evidence])
+        name = names.pop() if names else row["annotation_id"]
+        if names or Path(name).name != name or not (docs / name).is_file():
+            raise InputError(f"{where} must name exactly one file in {docs}.")
+        sentences = _read(docs / name, request.encoding).splitlines()
+        text = "\n".join(sentences)
+        tokens = [match.span() for match in re.finditer(r"\S+", text)]
+        starts = [start for start, _ in tokens] + [len(text)]
+        gold = []
+        for item in evidence:
+            first, last = item["start_token"], item["end_token"]
+            if not 0 <= first <= last <= len(tokens):
+                raise InputError(
+                    f"{where} has evidence outside the {len(tokens)} tokens of {name}."
+                )
+            gold.append((starts[first], tokens[last - 1][1] if first < last else starts[first]))
+        names_of_row = {"id": row["annotation_id"], "doc_id": name, "query": row.get("query")}
+        yield (
+            where,
+            {**names_of_row, "text": sentences, "label": row["classification"], "gold": gold},
+        )

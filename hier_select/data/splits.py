@@ -1,0 +1,162 @@
+"""Reads a source's train, validation and test rows, and decides the task from their labels."""
+
+import logging
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from ..config.documents import DataSettings
+from ..errors import InputError, listing
+from ..tasks import TASKS, Task
+from ..tasks.base import as_list
+from ..tasks.column import read_column
+from .columns import as_names
+from .corpus import Corpus
+from .corrections import Corrections
+from .folders import warn_of_unused
+from .folds import group_numbers, merge_groups
+from .source import Source
+
+logger = logging.getLogger(__name__)
+
+MAX_VALIDATION_ROWS = 5000
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass
+class Splits:
+    """`train`'s labels are already the task's values. The others' are as they were written."""
+
+    train: Corpus
+    held_out: dict[str, Corpus]  # validation and test, where they exist
+    task_class: type[Task]
+    one_hot: bool = False
+    class_names: tuple[str, ...] = ()
+
+    def task(self) -> Task:
+        """The task whose labels are the training rows'."""
+        task = self.task_class.from_cells(self.train.labels, self.train.ids, self.class_names)
+        task.one_hot = self.one_hot
+        return task
+
+    def log_sizes(self) -> None:
+        sizes = (
+            f"{len(rows):,} {name}" for name, rows in {"train": self.train, **self.held_out}.items()
+        )
+        logger.info("Task: %s. Rows: %s.", self.task_class.name, listing(sizes))
+
+    def cut_validation(self, share: float, keeps_copies_together: bool = True) -> None:
+        """Holds out a share of the training rows, unless there is a validation split."""
+        if "validation" in self.held_out:
+            return
+        groupings = [group_numbers(self.train.groups)]
+        if keeps_copies_together:  # The plain groups are the fallback, for very few distinct texts.
+            groupings.insert(0, self.train.fold_groups(fewest=2))
+        cuts = (
+            _validation_rows(self.train, groups, share, spare_last)
+            for groups in groupings
+            for spare_last in (True, self.task_class.has_classes)
+        )
+        rows = next(filter(None, cuts), None)
+        if not rows:
+            raise InputError(
+                "No row can be held out for validation, since no label occurs twice, or in two "
+                "groups. Add rows, check data.label_column, or set data.task to regression."
+            )
+        held = set(rows)
+        self.held_out = {"validation": self.train.take(rows), **self.held_out}
+        self.train = self.train.take([row for row in range(len(self.train)) if row not in held])
+
+
+def _validation_rows(
+    corpus: Corpus, groups: np.ndarray, share: float, spare_last: bool
+) -> list[int]:
+    """Whole groups, in order. With `spare_last`, never a class's last training row."""
+
+    def classes(label: object) -> set[str]:
+        names = {str(name) for name in as_list(label) if not isinstance(name, float)}
+        return names if spare_last else set()
+
+    members = defaultdict(list)
+    for row, group in enumerate(groups.tolist()):
+        members[group].append(row)
+    left = Counter(name for label in corpus.labels for name in classes(label))
+    wanted = min(MAX_VALIDATION_ROWS, max(1, round(share * len(corpus))))
+    taken: list[int] = []
+    # A group far larger than the cut is taken only if no other will do.
+    for rows in sorted(members.values(), key=lambda rows: max(len(rows), 2 * wanted)):
+        if len(taken) >= wanted or (taken and len(rows) > 2 * wanted):
+            break
+        needed = Counter(name for row in rows for name in classes(corpus.labels[row]))
+        leaves_some = len(taken) + len(rows) < len(corpus)
+        if leaves_some and all(left[name] > count for name, count in needed.items()):
+            left.subtract(needed)
+            taken += rows
+    return taken
+
+
+def _warn_of_leaks(splits: Splits) -> None:
+    """Held-out rows that training has seen make every figure look better than it is."""
+    groups = set(splits.train.groups) - {None}
+    for name, rows in splits.held_out.items():
+        if shared := sorted(str(group) for group in groups.intersection(rows.groups)):
+            logger.warning("Groups in both train and %s: %s.", name, listing(shared, 5))
+
+
+def _held_out(
+    source: Source, corrections: Corrections, data: DataSettings, seed: int, scratch: Path
+) -> dict[str, Corpus]:
+    splits = {}
+    if "validation" in source.splits:
+        rows = source.examples("validation", labelled=True, amend=corrections.amend)
+        splits["validation"] = Corpus.store(rows, scratch / "validation.rows")
+    if "test" in source.splits:
+        test = Corpus.store(source.examples("test", amend=corrections.amend), scratch / "test.rows")
+        # A test split without labels is there to be predicted, not scored.
+        labelled = [row for row, label in enumerate(test.labels) if label is not None]
+        if len(labelled) < len(test):
+            logger.warning(
+                "Test rows without a label are not scored: %d.", len(test) - len(labelled)
+            )
+        if labelled:
+            splits["test"] = test.take(labelled).shuffled(data.max_test_samples, seed)
+    if corrections.used:
+        logger.warning(
+            "Corrections to validation or test rows: %d. Those rows stay held out, and teach "
+            "nothing.",
+            len(corrections.used),
+        )
+    return splits
+
+
+def _shuffled(train: Corpus, corrections: Corrections, size: int | None, seed: int) -> Corpus:
+    """Corrected rows go last, so that neither a subset nor the validation cut drops them."""
+    if not corrections.by_content:
+        return train.shuffled(size, seed)
+    train = train.shuffled(None, seed)
+    corrected = np.array([corrections.has_text_of(row) for row in train])
+    return train.take([*np.flatnonzero(~corrected)[:size], *np.flatnonzero(corrected)])
+
+
+def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) -> Splits:
+    """The training rows come shuffled. `scratch` is a folder for the rows on disk."""
+    warn_of_unused(source.name, (name for name in source.splits if name not in (*SPLITS, "all")))
+    source.part("train")  # If it is missing, say so before reading the others.
+    corrections = Corrections(as_names(data.corrections or []), source.columns)
+    held_out = _held_out(source, corrections, data, seed, scratch)
+    optional = bool(corrections.by_content)
+    rows = source.examples("train", True, amend=corrections.amend, label_column_optional=optional)
+    train = Corpus.store(chain(rows, corrections.others()), scratch / "train.rows")
+    if not (data.task and TASKS[data.task].several_labels):
+        corrections.refuse_lists()
+    task_class, train.labels, one_hot = read_column(train.labels, train.ids, data.task)
+    train = _shuffled(train, corrections, data.max_train_samples, seed)
+    splits = Splits(train, held_out, task_class, one_hot, tuple(source.class_names("train")))
+    _warn_of_leaks(splits)
+    if data.query_column:  # A document's questions must all be on one side of a cut.
+        documents = [hash(row.document.text) for row in train]
+        train.groups = list(map(str, merge_groups(train.groups, documents)))
+    return splits

@@ -1,1 +1,0 @@
-"""From encoded documents to a model's outputs, as arrays. Only `of_model` imports torch."""

@@ -1,0 +1,87 @@
+"""What a user would try first: the commonest answer, and a linear SVM over TF-IDF of words."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.svm import LinearSVC, LinearSVR
+
+from ..data.columns import Example
+from ..runtime.text.sentences import visible
+from ..tasks import Task
+
+
+def word_counts(rows: Iterable[Example]) -> tuple[Any, np.ndarray]:
+    """[rows, words] of each text with its question, and each row's question's number.
+
+    Counting fits nothing, so training and held-out rows can share one pass.
+    """
+    numbers: dict[int, int] = {}
+    places = []  # for each row, its text's and its question's numbers
+
+    def distinct_texts() -> Iterator[str]:
+        for row in rows:
+            texts = (row.document.text, row.document.query or "")
+            for text in texts:
+                if hash(text) not in numbers:
+                    numbers[hash(text)] = len(numbers)
+                    yield visible(text)
+            places.append([numbers[hash(text)] for text in texts])
+
+    try:
+        counts = CountVectorizer(dtype=np.float32).fit_transform(distinct_texts())
+    except ValueError:  # No text has a word.
+        counts = None
+    texts, questions = np.array(places).T
+    return None if counts is None else counts[texts] + counts[questions], questions
+
+
+def majority_scores(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:
+    """Scores for `task.decide` that give every row the mean, or the commonest label."""
+    if not task.has_classes:
+        return np.full((rows, 1), targets.mean())
+    shares = task.marks(targets).mean(0)
+    chosen = (shares > 0.5) | (np.arange(len(shares)) == shares.argmax())
+    return np.tile(np.where(chosen, 1.0, -1.0), (rows, 1))
+
+
+def majority_by_question(
+    task: Task, targets: np.ndarray, questions: np.ndarray, asked: np.ndarray
+) -> np.ndarray:
+    """The same for each of the `asked` questions, from the training rows that asked it too."""
+    scores = majority_scores(task, targets, len(asked))
+    for question in np.intersect1d(questions, asked):
+        scores[asked == question] = majority_scores(task, targets[questions == question], 1)
+    return scores
+
+
+def _two_class_scores(train: Any, marks: np.ndarray, held_out: Any) -> np.ndarray:
+    if marks.min() == marks.max():
+        return np.full(held_out.shape[0], 1.0 if marks[0] else -1.0)
+    svm = LinearSVC(class_weight="balanced", random_state=0).fit(train, marks)
+    return np.asarray(svm.decision_function(held_out))
+
+
+def svm_scores(task: Task, train: Any, targets: np.ndarray, held_out: Any) -> np.ndarray:
+    """Scores for `task.decide`, from word counts.
+
+    It equals `TfidfVectorizer(sublinear_tf=True, min_df=2)` under a balanced `LinearSVC`.
+    """
+    common = np.flatnonzero(np.bincount(train.indices, minlength=train.shape[1]) >= 2)
+    if not len(common) or len(np.unique(targets, axis=0)) < 2:
+        return majority_scores(task, targets, held_out.shape[0])
+    tfidf = TfidfTransformer(sublinear_tf=True).fit(train[:, common])
+    train, held_out = (sparse.csr_matrix(tfidf.transform(x[:, common])) for x in (train, held_out))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        if not task.has_classes:
+            mean, scale = task.target_scaling(targets)
+            svr = LinearSVR(random_state=0).fit(train, (targets - mean) / scale)
+            return np.asarray(svr.predict(held_out)[:, None] * scale + mean)
+        if task.several_labels:
+            return np.stack([_two_class_scores(train, marks, held_out) for marks in targets.T], 1)
+        svm = LinearSVC(class_weight="balanced", random_state=0).fit(train, targets)
+    return task.marks(svm.predict(held_out)).astype(float)

@@ -1,0 +1,113 @@
+"""Scores the ranking of sentences against people's evidence, by label or by question."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.gold import spans_of
+from ..data.marks import overlaps
+from ..runtime.results import Result
+from ..runtime.text.normalise import Span
+from ..tasks import Task
+from ..tasks.base import as_list
+
+METRICS = ("evidence_precision_at_1", "evidence_recall_at_k", "evidence_map")
+MOST_LISTED_QUESTIONS = 200
+_RANDOM_ORDERS = 20
+
+
+class Case(NamedTuple):
+    """One label's or one question's evidence in one document."""
+
+    name: str | None
+    scores: np.ndarray
+    gold: Sequence[Span]
+    k: int  # how many sentences the model selects for it
+
+
+def ranking_figures(order: np.ndarray, found: np.ndarray, k: int) -> list[float]:
+    """`METRICS` for sentences in this order. `found` is [gold spans, sentences] of overlaps."""
+    hits = np.flatnonzero(found[:, order].any(axis=0))
+    ranks = hits + 1
+    recall = found[:, order[:k]].any(axis=1).mean()
+    return [
+        float(hits[0] == 0),
+        float(recall),
+        float((np.arange(1, len(ranks) + 1) / ranks).mean()),
+    ]
+
+
+def _means(rows: Sequence[list[float]]) -> dict[str, Any]:
+    return dict(zip(METRICS, np.mean(rows, axis=0).tolist(), strict=True))
+
+
+class EvidenceRanking:
+    """Counts every case that has gold, whether or not the model gave its label."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self._random = np.random.default_rng(0)
+        self._table = "evidence_by_label"
+        # For each way of ranking, and each label or question, the figures of each case.
+        self._seen: dict[str, dict[str | None, list[list[float]]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+
+    def _cases(self, result: Result) -> Iterator[Case]:
+        example, task = result.example, self.task
+        labels = as_list(task.read([example.label], [example.id])[0]) if task.has_classes else []
+        known = [task.numbering[str(label)] for label in labels if str(label) in task.numbering]
+        k = min((int((w > 0).sum()) for w in result.by_label.values()), default=result.chosen.sum())
+
+        def scores_for(numbers: list[int]) -> np.ndarray:
+            by_label = result.label_scores
+            return result.scores if by_label is None or not numbers else by_label[:, numbers].max(1)
+
+        if example.document.query is not None:
+            self._table = "evidence_by_question"
+            yield Case(example.document.query, scores_for(known), example.gold or [], k)
+        elif example.label_gold and task.several_labels:
+            for label in labels:
+                own = [number for number in known if task.names[number] == str(label)]
+                yield Case(str(label), scores_for(own), spans_of(example.label_gold, label), k)
+        else:
+            name = str(labels[0]) if len(labels) == 1 else None
+            yield Case(name, scores_for(known), example.gold or [], k)
+
+    def add(self, results: Sequence[Result]) -> None:
+        for result in filter(lambda result: result.example.gold, results):
+            for name, scores, gold, k in self._cases(result):
+                found = overlaps(result.encoded.spans, gold)
+                found = found[found.any(axis=1)]  # A span of white space is in no sentence.
+                if not found.size:
+                    continue
+                orders = {
+                    "model": [np.argsort(-scores, kind="stable")],
+                    "first": [np.arange(len(scores))],
+                    "random": [
+                        self._random.permutation(len(scores)) for _ in range(_RANDOM_ORDERS)
+                    ],
+                }
+                for way, drawn in orders.items():
+                    figures = [ranking_figures(order, found, k) for order in drawn]
+                    self._seen[way][name].append(np.mean(figures, axis=0).tolist())
+
+    def result(self) -> dict[str, dict[str, Any]]:
+        """The figures of the model and of each baseline. Empty if no row had gold."""
+        result = {}
+        for way, by_name in self._seen.items():
+            cases = [case for named in by_name.values() for case in named]
+            result[way] = _means(cases)
+            if way == "model":
+                result[way]["evidence_cases"] = len(cases)
+            # Questions that are new each time would make a table of one case a line.
+            is_list = len(by_name) <= min(MOST_LISTED_QUESTIONS, max(len(cases) / 2, 20))
+            if is_list or self._table == "evidence_by_label":
+                result[way][self._table] = {
+                    name: {**_means(named), "cases": len(named)}
+                    for name, named in by_name.items()
+                    if name is not None
+                }
+        return result

@@ -1,0 +1,173 @@
+"""A training run's metrics, beside those of baselines on the same held-out rows."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ..data.corpus import Corpus
+from ..errors import listing
+from ..hub.folders import Saveable, SaveableModel
+from ..tasks import Task
+from .baselines import majority_by_question, svm_scores, word_counts
+
+logger = logging.getLogger(__name__)
+
+_BASELINE_NAMES = {"majority": "always giving the commonest answer", "svm": "a TF-IDF SVM"}
+_FEWEST_MISSED_ROWS = 3  # Missing fewer rows of a label can be chance.
+
+
+@dataclass
+class HeldOut:
+    """A model's logits on rows that it did not train on."""
+
+    logits: np.ndarray
+    targets: np.ndarray
+    folds: np.ndarray | None = None  # each row's fold, if these are the training rows themselves
+    evidence_precision: float | None = None
+
+
+@dataclass
+class TrainedModel:
+    model: SaveableModel
+    tokenizer: Saveable | None  # An `NgramModel` saves its own.
+    recipe: dict[str, Any]  # It has every default spelt out.
+    held_out: dict[str, HeldOut]
+    metrics: dict[str, float] = field(default_factory=dict)  # Figures about the training itself.
+
+
+class Comparison:
+    """Compares held-out results with the baselines, which train on the same rows as the model."""
+
+    def __init__(
+        self,
+        task: Task,
+        train: Corpus,
+        others: dict[str, Corpus],
+        class_weights: list[float] | None = None,
+    ) -> None:
+        self.task = task
+        self.class_weights = class_weights
+        self.plain_task = replace(task, thresholds=None, always_one_label=False)
+        self.targets = task.encode(train.labels, train.ids)
+        self.counts, self.questions = word_counts(chain(train, *others.values()))
+        self.keys = np.concatenate([rows.text_keys for rows in (train, *others.values())])
+        ends = np.cumsum([len(train), *map(len, others.values())])
+        self.rows = {name: np.arange(ends[i], ends[i + 1]) for i, name in enumerate(others)}
+
+    def _cuts(self, name: str, folds: np.ndarray | None) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Pairs of the rows to train on and the rows to score."""
+        if folds is None:
+            return [(np.arange(len(self.targets)), self.rows[name])]
+        scored = np.unique(folds[folds >= 0])
+        return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in scored]
+
+    def _baseline_scores(self, cuts: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, np.ndarray]:
+        scores: dict[str, list[np.ndarray]] = {"majority": [], "svm": []}
+        for train, held in cuts:
+            targets = self.targets[train]
+            asked = self.questions[train], self.questions[held]
+            scores["majority"].append(majority_by_question(self.task, targets, *asked))
+            if self.counts is None:
+                scores["svm"].append(scores["majority"][-1])
+            else:
+                counts = self.counts
+                scores["svm"].append(svm_scores(self.task, counts[train], targets, counts[held]))
+        order = np.concatenate([held for _, held in cuts]).argsort()
+        return {name: np.concatenate(parts)[order] for name, parts in scores.items()}
+
+    def _warn_if_behind(
+        self, name: str, held_out: HeldOut, baselines: dict[str, np.ndarray]
+    ) -> None:
+        """A model that was trained with class weights is compared under those weights."""
+        targets, weights, measure = held_out.targets, self.class_weights, ""
+        if weights:
+            measure = ", with the classes weighted as in training"
+        score, error = self.task.main_score(held_out.logits, targets, weights)
+        for kind, scores in baselines.items():
+            theirs = self.plain_task.main_score(scores, targets, weights)[0]
+            gap = score - theirs if self.task.lower_is_better else theirs - score
+            if gap > 1e-9:
+                size = "more than" if gap > error else "less than"
+                logger.warning(
+                    "On %s the model loses to %s by %.3f, which is %s the sampling error%s.",
+                    *(name, _BASELINE_NAMES[kind], gap, size, measure),
+                )
+
+    def _warn_of_missed_classes(
+        self, name: str, held_out: HeldOut, cuts: list[tuple[np.ndarray, np.ndarray]]
+    ) -> None:
+        """A high accuracy can hide a rare class that is never found."""
+        task = self.task
+        if not task.has_classes:
+            return
+        true, trained = task.marks(held_out.targets), task.marks(self.targets)
+        if held_out.folds is not None and not any(
+            (trained[train].any(0) & trained[held].any(0)).any() for train, held in cuts
+        ):
+            logger.warning(
+                "No label has two different training rows, so the %s figures say nothing about "
+                "the model, and its scores are not calibrated. Add rows.",
+                name,
+            )
+            return
+        found = (true & task.marks(task.decide(held_out.logits))).sum(0)
+        missed = np.flatnonzero((found == 0) & (true.sum(0) >= _FEWEST_MISSED_ROWS))
+        if len(missed):
+            advice = "" if self.class_weights else "Set model.class_weights to balanced, or "
+            logger.warning(
+                "On %s the model finds no row of these labels: %s. %s",
+                *(name, listing((task.names[label] for label in missed), 10)),
+                f"{advice}add rows of them.".capitalize(),
+            )
+
+    def figures(self, name: str, held_out: HeldOut) -> dict[str, float]:
+        """The main metric's standard error, and the baselines' scores. It also logs them."""
+        metric, cuts = self.task.main_metric, self._cuts(name, held_out.folds)
+        score, error = self.task.main_score(held_out.logits, held_out.targets)
+        scores = self._baseline_scores(cuts)
+        baselines = {
+            kind: self.plain_task.main_score(own, held_out.targets)[0]
+            for kind, own in scores.items()
+        }
+        logger.info(
+            "%s %s on %d rows: %.3f ± %.3f. TF-IDF SVM: %.3f. Majority: %.3f.",
+            *(name.capitalize(), metric, len(held_out.targets), score, error),
+            *(baselines["svm"], baselines["majority"]),
+        )
+        self._warn_if_behind(name, held_out, scores)
+        self._warn_of_missed_classes(name, held_out, cuts)
+        seen = sum(int(np.isin(self.keys[held], self.keys[train]).sum()) for train, held in cuts)
+        if seen:
+            logger.warning(
+                "%d %s texts also occur in training, which flatters every figure. Remove the "
+                "duplicates, or keep them together with data.group_column.",
+                *(seen, name),
+            )
+        named = {f"{kind}_{metric}": value for kind, value in baselines.items()}
+        return {f"{metric}_se": error, **named, "texts_in_train": seen}
+
+
+def report(
+    trained: TrainedModel, train: Corpus, others: dict[str, Corpus]
+) -> tuple[dict[str, Any], ...]:
+    """The run's single figures, and its tables. Each key starts with its split's name."""
+    task = trained.model.config.labels
+    comparison = Comparison(
+        task, train, others, getattr(trained.model.config, "class_weights", None)
+    )
+    figures: dict[str, Any] = {}
+    tables: dict[str, Any] = {}
+    for name, held_out in trained.held_out.items():
+        cells = others[name].labels if held_out.folds is None else ()
+        found = task.metrics(held_out.logits, held_out.targets, cells)
+        found |= comparison.figures(name, held_out)
+        if held_out.evidence_precision is not None:
+            found["evidence_precision_at_1"] = held_out.evidence_precision
+            logger.info("Its top sentence is gold in %.3f of cases.", held_out.evidence_precision)
+        figures |= {f"{name}_{key}": value for key, value in found.items()}
+        by_label = task.tables(held_out.logits, held_out.targets)
+        tables |= {f"{name}_{key}": value for key, value in by_label.items()}
+    return figures, tables

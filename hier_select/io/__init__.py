@@ -1,1 +1,0 @@
-"""Files: table readers, record writers, escaping and atomic writes."""

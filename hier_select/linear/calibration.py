@@ -1,0 +1,129 @@
+"""Calibrates held-out margins by Platt scaling: logits = gain * (margins + shift)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax
+
+from ..tasks import Task
+
+# Gaussian priors, so that a handful of rows cannot undo or reverse what the solver learnt.
+_USUAL_GAIN = 3.0
+_LOG_GAIN_DEVIATION = 1.0
+_SHIFT_DEVIATION = 0.1
+_COMMON_SHIFT_DEVIATION = 0.3
+
+_FEW_POSITIVES = 30  # With fewer held-out positives, the threshold stays at 0.5.
+_F1_TOLERANCE = 0.005
+_THRESHOLD_RANGE = (0.05, 0.5)
+RARE_CLASS_POWER = 0.5  # 0 aims at accuracy, and 1 at the mean of the classes' recalls.
+
+# From logits to their summed loss and its gradient.
+_Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+
+class Calibration(NamedTuple):
+    gain: float
+    shift: np.ndarray  # [labels]
+    loss: float  # on the rows that it was fitted to
+
+    def apply(self, margins: np.ndarray) -> np.ndarray:
+        return self.gain * (margins + self.shift)
+
+
+def _calibrate(margins: np.ndarray, loss_of: _Loss) -> Calibration:
+    """The parameters are the gain's logarithm, a shift common to all labels, and one for each."""
+    labels = margins.shape[1]
+    means = np.array([np.log(_USUAL_GAIN), 0.0] + [0.0] * labels)
+    deviations = np.array(
+        [_LOG_GAIN_DEVIATION, _COMMON_SHIFT_DEVIATION] + [_SHIFT_DEVIATION] * labels
+    )
+
+    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        gain = np.exp(parameters[0])
+        logits = gain * (margins + parameters[1] + parameters[2:])
+        loss, gradients = loss_of(logits)
+        shift_gradients = gain * gradients.sum(axis=0)
+        gradient = np.concatenate(
+            [[(gradients * logits).sum(), shift_gradients.sum()], shift_gradients]
+        )
+        z_scores = (parameters - means) / deviations
+        return loss + z_scores @ z_scores / 2, gradient + z_scores / deviations
+
+    bounds = [(-3, 5)] + [(None, None)] * (labels + 1)
+    found = minimize(objective, means, jac=True, method="L-BFGS-B", bounds=bounds)
+    return Calibration(float(np.exp(found.x[0])), found.x[1] + found.x[2:], float(found.fun))
+
+
+def calibrate_classes(
+    margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
+) -> Calibration:
+    """`targets` is one-hot."""
+    row_weights = (targets @ class_weights)[:, None]
+
+    def cross_entropy(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        log_probabilities = log_softmax(logits, axis=1)
+        loss = -(row_weights * targets * log_probabilities).sum()
+        return loss, row_weights * (np.exp(log_probabilities) - targets)
+
+    return _calibrate(margins, cross_entropy)
+
+
+def rare_class_shift(
+    margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
+) -> np.ndarray:
+    """A shift of the documents' margins in favour of rare classes.
+
+    An SVM that separates its training rows predicts rare classes too seldom on new rows.
+    """
+    counts = targets.sum(axis=0).clip(min=1)
+    boosts = counts**-RARE_CLASS_POWER
+    boosts /= np.average(boosts, weights=counts)
+    return calibrate_classes(margins, targets, class_weights * boosts).shift
+
+
+def calibrate_labels(
+    margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
+) -> Calibration:
+    cell_weights = np.where(targets, class_weights, 1.0)
+
+    def cross_entropy(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        losses = np.logaddexp(0, logits) - targets * logits
+        return (cell_weights * losses).sum(), cell_weights * (expit(logits) - targets)
+
+    return _calibrate(margins, cross_entropy)
+
+
+def calibrate_values(margins: np.ndarray, targets: np.ndarray) -> Calibration:
+    """Least squares, regularised towards a gain of 1 and no shift. `targets` are standardised."""
+    spread = margins - margins.mean()
+    gain = float(((spread * targets).sum() + 1) / ((spread**2).sum() + 1))
+    gain = max(gain, 0.1)
+    shift = (targets / gain - margins).sum(axis=0) / (len(targets) + 1)
+    loss = ((gain * (margins + shift) - targets) ** 2).sum()
+    return Calibration(gain, shift, float(loss))
+
+
+def calibrate(
+    task: Task, margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
+) -> Calibration:
+    if task.several_labels:
+        return calibrate_labels(margins, targets, class_weights)
+    if task.has_classes:
+        return calibrate_classes(margins, targets, class_weights)
+    return calibrate_values(margins, targets)
+
+
+def best_threshold(logits: np.ndarray, targets: np.ndarray) -> float:
+    """The probability threshold, shared by all labels, that gives the best micro F1."""
+    if targets.sum() < _FEW_POSITIVES:
+        return 0.5
+    order = np.argsort(-logits, axis=None)
+    true_positives = np.cumsum(targets.ravel()[order])
+    given = np.arange(1, len(order) + 1)
+    f1 = 2 * true_positives / (given + targets.sum())
+    # The middle of the plateau is steadier than the place where these rows happen to peak.
+    plateau = logits.ravel()[order][f1 >= f1.max() - _F1_TOLERANCE]
+    return float(np.clip(expit(np.median(plateau)), *_THRESHOLD_RANGE))

@@ -1,0 +1,88 @@
+"""Builds the n-gram vocabulary, and the sparse matrices that the solver reads."""
+
+import numpy as np
+from scipy import sparse
+
+from ..runtime.key_index import KeyIndex
+from ..runtime.ngrams import NO_KEY, PADDING_KEY, chunks, is_word, ngram_keys, sentence_features
+from ..runtime.ragged import starts_of
+from ..runtime.selection import best_rows, count_of
+
+# These limits bound the model's size, and the memory that counting takes.
+MAX_NGRAMS = 1_000_000
+MAX_WEIGHTS = 20_000_000
+_MAX_COUNTED_TOKENS = 20_000_000
+
+
+def build_vocabulary(ids: np.ndarray, sentence_lengths: np.ndarray, labels: int) -> np.ndarray:
+    """The sorted keys of the commonest n-grams, as many as a model with `labels` has room for."""
+    # A large corpus is sampled evenly: an n-gram that the sample misses is too rare to be kept.
+    stride = len(ids) // _MAX_COUNTED_TOKENS + 1
+    sampled = np.arange(len(sentence_lengths)) % stride == 0
+    sample = ids[np.repeat(sampled, sentence_lengths)]
+    found = []
+    for chunk in chunks(sample, sentence_lengths[sampled]):
+        keys = ngram_keys(*chunk)
+        found.append(keys[keys != NO_KEY])
+    keys, counts = np.unique(np.concatenate(found), return_counts=True)
+
+    repeated = (counts > 1) | is_word(keys)
+    keys, counts = keys[repeated], counts[repeated]
+    # If there is too little room, phrases go first, since their words still stand for them.
+    priority = np.where(is_word(keys), 10 * counts, counts)
+    room = min(MAX_NGRAMS, MAX_WEIGHTS // labels)
+    kept = np.argsort(-priority, kind="stable")[:room]
+    return np.sort(np.append(keys[kept], PADDING_KEY))
+
+
+def sentence_matrix(
+    ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: np.ndarray
+) -> sparse.csr_array:
+    """[sentences, n-grams] of booleans: whether the sentence contains the n-gram."""
+    blocks, index = [], KeyIndex(vocabulary)
+    for chunk_ids, lengths in chunks(ids, sentence_lengths):
+        found = sentence_features(chunk_ids, lengths, index)
+        places = (found.columns.astype(np.int32), starts_of(found.lengths).astype(np.int32))
+        shape = (len(lengths), len(vocabulary))
+        blocks.append(sparse.csr_array((found.values > 0, *places), shape).sorted_indices())
+    return sparse.vstack(blocks, format="csr")
+
+
+def document_matrix(sentences: sparse.csr_array, document_lengths: np.ndarray) -> sparse.csr_array:
+    """[documents, n-grams]: how many of the document's sentences contain the n-gram."""
+    row_starts = sentences.indptr[starts_of(document_lengths)]
+    ones = np.ones(sentences.nnz, np.float32)
+    shape = (len(document_lengths), sentences.shape[1])
+    documents = sparse.csr_array((ones, sentences.indices.copy(), row_starts), shape)
+    documents.sum_duplicates()
+    return documents
+
+
+def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    """A matrix with other values in the same places, sharing the memory of those places."""
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def damp_repeats(counts: sparse.csr_array, repeat_weight: float) -> sparse.csr_array:
+    """Each count becomes 1 + repeat_weight * log(count)."""
+    return with_values(counts, 1 + repeat_weight * np.log(counts.data))
+
+
+def normalise(
+    matrix: sparse.csr_array, scales: np.ndarray, norm_epsilon: float
+) -> sparse.csr_array:
+    """Divides each row by sqrt(norm_epsilon + the squared norm of the row times `scales`)."""
+    squared_norms = with_values(matrix, np.square(matrix.data, dtype=np.float32)) @ scales**2
+    factors = (1 / np.sqrt(squared_norms + norm_epsilon)).astype(np.float32)
+    values = np.repeat(factors, np.diff(matrix.indptr))
+    values *= matrix.data
+    return with_values(matrix, values)
+
+
+def top_k_averager(scores: np.ndarray, lengths: np.ndarray, k: float) -> sparse.csr_array:
+    """[documents, sentences]: the matrix that averages each document's k best sentences."""
+    counts = np.minimum(lengths, count_of(k, lengths))
+    selected = best_rows(scores, lengths, counts).astype(np.int32)
+    shares = np.repeat(1 / counts, counts).astype(np.float32)
+    row_starts = starts_of(counts).astype(np.int32)
+    return sparse.csr_array((shares, selected, row_starts), (len(lengths), len(scores)))

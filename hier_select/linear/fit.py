@@ -1,0 +1,228 @@
+"""Fits the n-gram weights, with one linear SVM for each label. They are not yet calibrated."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.svm import LinearSVC, LinearSVR
+
+from ..runtime.ngram_engine import NgramWeights, document_embeddings
+from ..runtime.ngrams import is_word
+from ..tasks import Task
+from .evidence import fit_evidence
+from .features import damp_repeats, normalise, top_k_averager
+from .label_names import label_name_similarity, with_hint
+from .matrices import Matrices, count_columns
+from .prior import Prior
+from .solver import Features, LinearWeights, average, make_solver, solve
+from .weightings import Weighting
+
+COUNT_SMOOTHING = 4.0  # It is added to both counts of a log-count ratio, to damp rare n-grams.
+EPSILON_QUANTILE = 0.5  # `norm_epsilon` is this quantile of the sentences' squared norms.
+_EVIDENCE_C = 0.25
+# The share of the weights fitted to marked sentences, against those fitted to documents.
+_EVIDENCE_SHARES = (0.3, 0.7, 1.0)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The settings that are the same in every fold."""
+
+    task: Task
+    strict: bool
+    k: float
+    keys: np.ndarray
+    class_weights: np.ndarray  # [labels]
+    seed: int
+    prior: Prior | None = None  # It has the same `keys`.
+    name_words: list[np.ndarray] | None = None  # The words that resemble each label's name.
+
+    @property
+    def has_one_class(self) -> bool:
+        return self.task.has_classes and not self.task.several_labels
+
+
+class Variant(NamedTuple):
+    """Which of the models that one call of `fit_weights` gives."""
+
+    evidence_share: float
+    uses_hints: bool
+
+
+def ngram_scales(corpus: Matrices, keys: np.ndarray, weighting: Weighting) -> np.ndarray:
+    """A word must occur in one document, and a phrase in two. Other n-grams get the scale 0."""
+    rows, counts, words = len(corpus.lengths), corpus.document_counts, is_word(keys)
+    idf = 1 + np.log((1 + rows) / (1 + counts))
+    scales = idf**weighting.idf_power * np.where(words, 1, weighting.phrase_scale)
+    return np.where(counts >= np.where(words, 1, 2), scales, 0).astype(np.float32)
+
+
+def norm_epsilon_of(corpus: Matrices, scales: np.ndarray) -> float:
+    return max(float(np.quantile(corpus.sentences @ scales**2, EPSILON_QUANTILE)), 1.0)
+
+
+def _log_count_ratios(corpus: Matrices, positive: np.ndarray) -> np.ndarray:
+    """Each n-gram's absolute naive Bayes log-count ratio, of the positive documents to the rest."""
+    inside = count_columns(corpus.documents[positive])
+    outside = corpus.document_counts - inside
+    share = (inside.sum() + 1) / (corpus.document_counts.sum() + 2)
+    return np.abs(
+        np.log((inside / share + COUNT_SMOOTHING) / (outside / (1 - share) + COUNT_SMOOTHING))
+    )
+
+
+def _solver(problem: Problem, targets: np.ndarray, label: int, C: float) -> LinearSVC | LinearSVR:
+    """The classes are balanced as by scikit-learn, and then weighted by `model.class_weights`."""
+    if not problem.task.has_classes:
+        return make_solver(C, problem.seed, None)
+    rows, positives = len(targets), targets[:, label].sum()
+    if positives in (0, rows):  # There is nothing to fit.
+        return make_solver(C, problem.seed, (1, 1))
+    if problem.has_one_class and targets.shape[1] > 2:
+        positive_weight = rows / (targets.any(axis=0).sum() * positives)
+        negative_weight = 1.0
+    else:
+        positive_weight = rows / (2 * positives)
+        negative_weight = rows / (2 * (rows - positives))
+        if problem.has_one_class:
+            negative_weight *= problem.class_weights[0]
+    positive_weight *= problem.class_weights[label]
+    return make_solver(C, problem.seed, (negative_weight, positive_weight))
+
+
+class _Fit:
+    """The features of one corpus under one weighting, and the SVMs that are fitted to them."""
+
+    def __init__(
+        self, problem: Problem, weighting: Weighting, corpus: Matrices, targets: np.ndarray
+    ) -> None:
+        self.problem, self.weighting = problem, weighting
+        self.corpus, self.targets = corpus, targets
+        self.scales = ngram_scales(corpus, problem.keys, weighting)
+        if problem.prior:
+            self.scales = problem.prior.nonzero_scales(self.scales)
+        self.epsilon = norm_epsilon_of(corpus, self.scales)
+        self.centre = corpus.embeddings.mean(axis=0)
+        counts = damp_repeats(corpus.documents, weighting.repeat_weight)
+        ngrams = normalise(counts, self.scales, self.epsilon)
+        self.prior_weights = np.zeros((len(self.scales), 0), np.float32)
+        if problem.prior:
+            self.prior_weights = problem.prior.standardised(ngrams)
+        dense = document_embeddings(corpus.embeddings - self.centre, corpus.lengths)
+        self.documents = self._with_prior_votes(Features(ngrams, dense))
+
+    def _with_prior_votes(self, rows: Features) -> Features:
+        if not self.problem.prior:
+            return rows
+        return Features(rows.ngrams, np.hstack([rows.dense, rows.ngrams @ self.prior_weights]))
+
+    @cached_property
+    def sentences(self) -> Features:
+        ngrams = normalise(self.corpus.sentences, self.scales, self.epsilon)
+        return self._with_prior_votes(Features(ngrams, self.corpus.embeddings - self.centre))
+
+    @cached_property
+    def name_similarity(self) -> sparse.csc_array:
+        assert self.problem.name_words is not None
+        return label_name_similarity(
+            self.sentences.ngrams, self.problem.keys, self.scales, self.problem.name_words
+        )
+
+    def fit_label(self, label: int, hint_options: Sequence[bool]) -> list[LinearWeights]:
+        """One label's weights, for each of `hint_options`."""
+        problem, weighting, target = self.problem, self.weighting, self.targets[:, label]
+        ratios = _log_count_ratios(self.corpus, target > 0) ** weighting.log_count_ratio_power
+        solver = _solver(problem, self.targets, label, weighting.C)
+
+        def fit(rows: Features) -> LinearWeights:
+            return solve(solver, rows, target, self.scales * ratios, weighting.dense_scale)
+
+        on_documents = fit(self.documents)
+        if not problem.task.several_labels:
+            return [on_documents]
+        # A label is predicted from its best sentences, so it is fitted again on those. There the
+        # best sentences of negative documents are not outweighed by the rest of their text.
+        margins = on_documents.margins(self.sentences)
+
+        @cache
+        def refit(uses_hint: bool) -> LinearWeights:
+            scores = with_hint(margins, self.name_similarity, label) if uses_hint else margins
+            averager = top_k_averager(scores, self.corpus.lengths, problem.k)
+            return average([on_documents, fit(self.sentences.averaged(averager))])
+
+        has_hint = bool(problem.name_words and len(problem.name_words[label]))
+        return [refit(wanted and has_hint) for wanted in hint_options]
+
+    def fit_evidence(self, from_labels: list[LinearWeights]) -> list[LinearWeights]:
+        """For each label, the weights that tell its marked sentences from the others."""
+        marks, lengths, dense_scale = (
+            self.corpus.marks,
+            self.corpus.lengths,
+            self.weighting.dense_scale,
+        )
+        assert marks is not None
+
+        def fit(column: int, guess: LinearWeights) -> LinearWeights:
+            data = (self.sentences, lengths, marks[:, column], guess.margins(self.sentences))
+            return (
+                fit_evidence(*data, self.scales, _EVIDENCE_C, self.problem.seed, dense_scale)
+                or guess
+            )
+
+        if not self.problem.task.has_classes:  # The two columns mark low values and high values.
+            low, high = fit(0, from_labels[0].negated()), fit(1, from_labels[0])
+            return [average([low.negated(), high])]
+        return [fit(label, guess) for label, guess in enumerate(from_labels)]
+
+    def model(self, labels: Sequence[LinearWeights]) -> NgramWeights:
+        weights = np.stack([label.weights for label in labels], axis=1)
+        dense_weights = np.stack([label.dense_weights for label in labels], axis=1)
+        dense_weights, of_prior_votes = np.split(dense_weights, [len(self.centre)])
+        weights += self.prior_weights @ of_prior_votes
+        bias = np.array([label.bias for label in labels], np.float32)
+        if self.problem.has_one_class:
+            # A softmax ignores what all classes share, so the ranking of sentences must too.
+            weights -= weights.mean(axis=1, keepdims=True)
+            dense_weights -= dense_weights.mean(axis=1, keepdims=True)
+        return NgramWeights(
+            keys=self.problem.keys,
+            scales=self.scales,
+            norm_epsilon=self.epsilon,
+            weights=weights,
+            bias=bias,
+            dense_centre=self.centre,
+            dense_weights=dense_weights,
+            document_bias=bias if self.problem.has_one_class else np.zeros_like(bias),
+            repeat_weight=self.weighting.repeat_weight,
+        )
+
+
+def fit_weights(
+    problem: Problem,
+    weighting: Weighting,
+    corpus: Matrices,
+    targets: np.ndarray,
+    hint_options: Sequence[bool] = (True,),
+) -> Iterator[tuple[Variant, NgramWeights]]:
+    """A model for each of `hint_options` and, with marked evidence, for each share of that.
+
+    `targets` is [documents, labels]: booleans, or one column of standardised values.
+    """
+    fit = _Fit(problem, weighting, corpus, targets)
+    if problem.has_one_class and targets.shape[1] == 2:
+        (second,) = fit.fit_label(1, hint_options)
+        by_label = [[second.negated()], [second]]
+    else:
+        by_label = [fit.fit_label(label, hint_options) for label in range(targets.shape[1])]
+    from_marks = None if corpus.marks is None else fit.fit_evidence([own[0] for own in by_label])
+    for uses_hints, from_labels in zip(hint_options, zip(*by_label, strict=True), strict=True):
+        if from_marks is None:
+            yield Variant(0, uses_hints), fit.model(from_labels)
+            continue
+        for share in _EVIDENCE_SHARES:
+            pairs = zip(from_labels, from_marks, strict=True)
+            mixed = [average(list(pair), [1 - share, share]) for pair in pairs]
+            yield Variant(share, uses_hints), fit.model(mixed)

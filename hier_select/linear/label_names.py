@@ -1,0 +1,55 @@
+"""A label's name as a hint of where its evidence is: "Audit Rights" points to "auditors".
+
+Labels alone say little about that when a document has hundreds of sentences. The hint changes only
+which sentences training learns from, and search.py drops a hint that harms the held-out rows.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from ..runtime.ngrams import Subwords, word_ids
+
+_STEM_LETTERS = 5
+_NAME_WORD = re.compile(r"[^\W\d_]{4,}")  # Shorter words are mostly function words or codes.
+HINT_STRENGTH = 6.0  # The size of a typical hint, in standard deviations of the votes.
+
+
+def words_like(
+    names: Sequence[str], vocabulary: dict[str, int], subwords: Subwords | None
+) -> list[np.ndarray]:
+    """For each name, the ids of the words that start as one of its own words does."""
+    by_stem = defaultdict(list)
+    for word, number in vocabulary.items():
+        by_stem[word.lstrip("▁Ġ").lower()[:_STEM_LETTERS]].append(number)
+    unwrapped = subwords and subwords._replace(before=0, after=0)
+    found = []
+    for name in names:
+        stems = {word[:_STEM_LETTERS] for word in _NAME_WORD.findall(name.lower())}
+        ids = np.array(sorted(number for stem in stems for number in by_stem[stem]), np.int64)
+        found.append(word_ids(ids, [len(ids)], unwrapped))
+    return found
+
+
+def label_name_similarity(
+    sentences: sparse.csr_array, keys: np.ndarray, scales: np.ndarray, words: list[np.ndarray]
+) -> sparse.csc_array:
+    """[sentences, labels]: each sentence's weighted overlap with each label's `words`."""
+    ids = np.concatenate(words)
+    labels = np.repeat(np.arange(len(words)), [len(own) for own in words])
+    columns = keys.searchsorted(ids).clip(max=len(keys) - 1)
+    values = np.where(keys[columns] == ids, scales[columns], 0)
+    weights = sparse.csr_array((values, (columns, labels)), (len(keys), len(words)))
+    return sparse.csc_array(sentences @ weights)
+
+
+def with_hint(votes: np.ndarray, similarity: sparse.csc_array, label: int) -> np.ndarray:
+    """The sentences' votes for a label, raised where they resemble its name."""
+    hint = similarity[:, [label]].toarray()[:, 0]
+    if not hint.any():
+        return votes
+    typical = np.sqrt(np.square(hint[hint > 0]).mean())
+    return votes + HINT_STRENGTH * votes.std() * hint / typical

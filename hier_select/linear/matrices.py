@@ -1,0 +1,65 @@
+"""Training documents as sparse matrices, and their division into folds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ..data.folds import assign_folds, with_neighbours
+from ..runtime.ngram_engine import Sentences
+from ..runtime.sparse import SparseRows
+from .features import document_matrix
+
+FOLDS = 5
+ENOUGH_HELD_OUT_ROWS = 3000  # The standard error of an accuracy is then below 0.01.
+
+
+@dataclass(frozen=True)
+class Matrices:
+    sentences: sparse.csr_array  # [sentences, n-grams]: whether the sentence contains the n-gram
+    embeddings: np.ndarray  # [sentences, d]. Without sentence embeddings, d is 0.
+    lengths: np.ndarray  # Each document's sentence count, which is at least 1.
+    marks: np.ndarray | None = None  # [sentences, labels], as in data/marks.py
+
+    def take(self, wanted: np.ndarray) -> "Matrices":
+        """The documents where the mask `wanted` is true."""
+        rows = np.repeat(wanted, self.lengths)
+        marks = None if self.marks is None else self.marks[rows]
+        return Matrices(self.sentences[rows], self.embeddings[rows], self.lengths[wanted], marks)
+
+    def for_runtime(self) -> Sentences:
+        matrix = self.sentences
+        ngrams = SparseRows(np.diff(matrix.indptr), matrix.indices, matrix.data.astype(np.float32))
+        return Sentences(ngrams, self.embeddings, self.lengths)
+
+    @cached_property
+    def documents(self) -> sparse.csr_array:
+        return document_matrix(self.sentences, self.lengths)
+
+    @cached_property
+    def document_counts(self) -> np.ndarray:
+        """How many documents contain each n-gram."""
+        return count_columns(self.documents)
+
+
+def count_columns(matrix: sparse.csr_array) -> np.ndarray:
+    """How many rows have a value in each column."""
+    counts = np.zeros(matrix.shape[1], np.int64)
+    np.add.at(counts, matrix.indices, 1)  # bincount would first copy the indices as int64.
+    return counts
+
+
+def inner_folds(strata: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's fold, for choosing settings. There must be two groups or more."""
+    runs = with_neighbours(strata, groups)
+    return assign_folds(strata.tolist(), runs.tolist(), min(FOLDS, len(set(runs))), seed)
+
+
+def held_out_masks(folds: np.ndarray) -> Iterator[np.ndarray]:
+    """Each fold's rows, until enough have been held out. A large corpus needs only one fold."""
+    for number in np.unique(folds):
+        yield folds == number
+        if (folds <= number).sum() >= ENOUGH_HELD_OUT_ROWS:
+            return

@@ -1,0 +1,1 @@
+"""Fits the n-gram model for questions: a scorer ranks sentences, and a classifier answers."""

@@ -1,0 +1,85 @@
+"""Trains an n-gram model for questions, and makes the shortlists that a reader trains on."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...config.training import Recipe
+from ...data.corpus import Corpus
+from ...data.marks import GOLD, sentence_marks
+from ...data.token_rows import TokenRow
+from ...runtime.ngrams import word_count
+from ...runtime.question_engine import READER_SHARE
+from ...runtime.question_pairs import Pairs
+from ...runtime.ragged import places_of, starts_of
+from ...runtime.text.encoder import Encoded
+from ...tasks import Task
+from ..model import NgramModel, subwords_of
+from ..preparation import (
+    Start,
+    class_weights_of,
+    encode_with_progress,
+    fold_groups,
+    new_config,
+    solver_targets,
+    usual_k,
+)
+from ..search import CrossValidation
+from ..training import finish
+from .fit import fit_questions
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    recipe: Recipe, task: Task, rows: Corpus, start: Start
+) -> tuple[NgramModel, CrossValidation]:
+    """If the recipe has a reader, this model is only the n-gram part."""
+    config, marks = new_config(recipe, task, rows, start), []
+
+    def documents() -> Iterator[Encoded]:
+        for example, document in encode_with_progress(rows, start.encoder, recipe):
+            marks.append(sentence_marks(document, example.gold))
+            yield document
+
+    subwords = subwords_of(config)
+    pairs = Pairs.of(documents(), subwords)
+    logger.info(
+        "Questions: %s distinct, %s. Rows with evidence: %s.",
+        f"{len(pairs.questions):,}",
+        "a fixed list" if config.questions else "not a fixed list",
+        f"{sum(GOLD in row for row in marks):,}",
+    )
+    weights, held_out = fit_questions(
+        pairs,
+        np.concatenate(marks),
+        solver_targets(config, rows),
+        task=task,
+        vocabulary_size=word_count(config.vocab_size, subwords),
+        k=usual_k(config),
+        groups=fold_groups(rows),
+        class_weights=class_weights_of(config),
+        seed=recipe.run.seed,
+    )
+    config.num_question_slots = len(weights.question_keys)
+    mean, scale = config.target_mean, config.target_scale
+    share = 1 - READER_SHARE if config.reader else 1
+    held_out = replace(held_out, logits=held_out.logits * scale + mean)
+    weights = weights.rescaled(share * scale, share * mean)
+    return finish(config, start, weights, rows, held_out), held_out
+
+
+def shortlisted(rows: Iterable[TokenRow], scores: np.ndarray, size: int) -> Iterator[TokenRow]:
+    """Keeps each row's best sentences by the held-out `scores`, and its best gold sentence."""
+    first = 0
+    for row in rows:
+        lengths = np.array(row.lengths)
+        own = scores[first : first + len(lengths)].copy()
+        first += len(lengths)
+        if GOLD in row.marks:
+            own[np.where(row.marks == GOLD, own, -np.inf).argmax()] = np.inf
+        kept = np.sort(np.argsort(-own, kind="stable")[:size])
+        ids = row.ids[places_of(starts_of(lengths)[kept], lengths[kept])]
+        yield row._replace(ids=ids, lengths=lengths[kept].tolist(), marks=row.marks[kept])

@@ -1,0 +1,212 @@
+"""Chooses the weighting and the calibration by cross-validation, and then fits on every row."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from ..data.marks import GOLD, top_hits
+from ..runtime.ngram_engine import NgramWeights, sentence_scores
+from ..runtime.ngrams import PADDING_KEY
+from ..runtime.ragged import shares
+from ..runtime.selection import mean_vote, top
+from .calibration import Calibration, calibrate, rare_class_shift
+from .fit import Problem, Variant, fit_weights
+from .matrices import ENOUGH_HELD_OUT_ROWS, Matrices, held_out_masks
+from .weightings import PHRASES, Weighting, candidates
+
+logger = logging.getLogger(__name__)
+
+PHRASES_HEAD_START = 0.015
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """The results on training rows, each from a model that was fitted without the row."""
+
+    folds: np.ndarray  # Each row's fold. In a large corpus, it is -1 for rows never held out.
+    logits: np.ndarray  # [held-out rows, labels], in the rows' order
+    evidence_precision: float | None  # How often the top sentence is gold, if any row has gold.
+    sentence_scores: np.ndarray | None = None  # Only a model for questions has them.
+
+
+class _HeldOut(NamedTuple):
+    """The outputs of uncalibrated models on documents that they were not fitted to."""
+
+    rows: np.ndarray
+    lengths: np.ndarray
+    margins: np.ndarray  # [sentences, labels]
+    document_margins: np.ndarray  # [documents, labels]. A strict model has no columns.
+    biases: np.ndarray  # [documents, labels], since each fold has its own
+    marks: np.ndarray  # [sentences, labels]. Without gold it has no columns.
+    is_learnable: np.ndarray  # [documents]: whether the fold's training rows had the row's class
+
+    def mean_votes(self, scores: np.ndarray, k: float) -> np.ndarray:
+        weights = shares(top(scores, self.lengths, k), self.lengths)
+        return mean_vote(self.margins, weights, self.lengths) + self.biases
+
+
+class _Trial(NamedTuple):
+    """One candidate's calibrated results."""
+
+    weighting: Weighting
+    evidence_share: float
+    harmful_hints: np.ndarray  # [labels]
+    document_shift: np.ndarray
+    calibration: Calibration
+    held_out: _HeldOut
+    logits: np.ndarray
+    evidence_precision: float | None
+
+
+def _cross_validate(
+    problem: Problem,
+    weightings: Sequence[Weighting],
+    corpus: Matrices,
+    targets: np.ndarray,
+    masks: Sequence[np.ndarray],
+) -> dict[tuple[Weighting, Variant], _HeldOut]:
+    hint_options = (True, False) if any(map(len, problem.name_words or [])) else (True,)
+    by_fold = defaultdict(list)
+    for mask in masks:
+        seen, unseen, rows = corpus.take(~mask), corpus.take(mask), np.flatnonzero(mask)
+        sentences, is_learnable = unseen.for_runtime(), np.ones(len(rows), bool)
+        if problem.has_one_class:
+            is_learnable = targets[mask][:, targets[~mask].any(axis=0)].any(axis=1)
+        for weighting in weightings:
+            for variant, model in fit_weights(
+                problem, weighting, seen, targets[~mask], hint_options
+            ):
+                margins, biases = (
+                    model.sentence_margins(sentences),
+                    np.tile(model.bias, (len(rows), 1)),
+                )
+                whole = biases[:, :0] if problem.strict else model.document_margins(sentences)
+                marks = margins[:, :0] if unseen.marks is None else unseen.marks
+                fold = _HeldOut(rows, unseen.lengths, margins, whole, biases, marks, is_learnable)
+                by_fold[weighting, variant].append(fold)
+    return {
+        setting: _HeldOut(*map(np.concatenate, zip(*folds, strict=True)))
+        for setting, folds in by_fold.items()
+    }
+
+
+def _harmful_hints(hinted: _HeldOut, plain: _HeldOut, targets: np.ndarray, k: float) -> np.ndarray:
+    """For each label, whether its name's hint more than doubles the wrongly ordered pairs of rows.
+
+    The purpose of a hint is better evidence, so it is kept if it costs only a little accuracy.
+    """
+    votes = [held_out.mean_votes(held_out.margins, k) for held_out in (hinted, plain)]
+    harmful = np.zeros(targets.shape[1], bool)
+    for label in np.flatnonzero(targets.any(axis=0) & ~targets.all(axis=0)):
+        errors = [1 - roc_auc_score(targets[:, label], own[:, label]) for own in votes]
+        harmful[label] = errors[0] > 2 * errors[1]
+    return harmful
+
+
+def _evaluate(
+    problem: Problem,
+    weighting: Weighting,
+    evidence_share: float,
+    results: dict[tuple[Weighting, Variant], _HeldOut],
+    all_targets: np.ndarray,
+) -> _Trial:
+    """Selects sentences as the finished model would, and calibrates their mean vote."""
+    task, held = problem.task, results[weighting, Variant(evidence_share, uses_hints=True)]
+    targets, learnable = all_targets[held.rows], held.is_learnable
+    harmful, shift = np.zeros(targets.shape[1], bool), np.zeros(targets.shape[1])
+    if plain := results.get((weighting, Variant(evidence_share, uses_hints=False))):
+        harmful = _harmful_hints(held, plain, targets, problem.k)
+        held = held._replace(
+            margins=np.where(harmful, plain.margins, held.margins),
+            biases=np.where(harmful, plain.biases, held.biases),
+        )
+    if task.several_labels:
+        scores = held.margins
+    elif problem.strict:
+        scores = sentence_scores(task, held.margins, None, held.lengths)
+    else:
+        if task.has_classes:
+            whole = held.document_margins[learnable]
+            shift = rare_class_shift(whole, targets[learnable], problem.class_weights)
+        scores = sentence_scores(task, held.margins, held.document_margins + shift, held.lengths)
+    votes = held.mean_votes(scores, problem.k)
+    # A row whose class its fold never saw is always wrong, and would only distort the calibration.
+    calibration = calibrate(task, votes[learnable], targets[learnable], problem.class_weights)
+    precision = None
+    if GOLD in held.marks:
+        marks = held.marks if task.several_labels else held.marks.max(axis=1)
+        precision = float(top_hits(scores, marks, held.lengths).mean())
+    logits = calibration.apply(votes)
+    return _Trial(weighting, evidence_share, harmful, shift, calibration, held, logits, precision)
+
+
+def _best(problem: Problem, trials: Sequence[_Trial], targets: np.ndarray) -> _Trial:
+    """The trial with the lowest loss, which needs far fewer rows to compare than accuracy does.
+
+    With gold, the loss as a share of a constant model's and the top sentences count equally.
+    """
+    if trials[0].evidence_precision is None:
+        rows = len(trials[0].held_out.rows)
+        bonus = PHRASES_HEAD_START * rows * (rows >= ENOUGH_HELD_OUT_ROWS)
+        return min(
+            trials, key=lambda t: t.calibration.loss - bonus * (t.weighting.name == PHRASES.name)
+        )
+    held = targets[trials[0].held_out.rows]
+    constant_loss = calibrate(problem.task, np.zeros(held.shape), held, problem.class_weights).loss
+
+    def cost(trial: _Trial) -> float:
+        return trial.calibration.loss / (constant_loss or 1) - (trial.evidence_precision or 0)
+
+    return min(trials, key=cost)
+
+
+def rescale(model: NgramWeights, gain: float, offset: np.ndarray | float) -> NgramWeights:
+    """The model that selects the same sentences, and whose votes are gain * votes + offset."""
+    return replace(
+        model,
+        weights=model.weights * np.float32(gain),
+        dense_weights=model.dense_weights * np.float32(gain),
+        bias=(model.bias * gain + offset).astype(np.float32),
+        document_bias=(model.document_bias * gain).astype(np.float32),
+    )
+
+
+def search(
+    problem: Problem, corpus: Matrices, targets: np.ndarray, folds: np.ndarray
+) -> tuple[NgramWeights, CrossValidation]:
+    """`targets` is [documents, labels]: booleans, or one column of standardised values."""
+    masks = list(held_out_masks(folds))
+    weightings = candidates(problem.task, corpus.embeddings.shape[1] > 0)
+    results = _cross_validate(problem, weightings, corpus, targets, masks)
+    trials = [
+        _evaluate(problem, weighting, variant.evidence_share, results, targets)
+        for weighting, variant in results
+        if variant.uses_hints
+    ]
+    best = _best(problem, trials, targets)
+    logger.info("The n-grams' weighting is %r.", best.weighting.name)
+    if problem.name_words:
+        hints = zip(problem.name_words, best.harmful_hints, strict=True)
+        problem = replace(problem, name_words=[own[:0] if drop else own for own, drop in hints])
+
+    fits = fit_weights(problem, best.weighting, corpus, targets)
+    model = next(model for variant, model in fits if variant.evidence_share == best.evidence_share)
+    used = (model.scales > 0) | (model.keys == PADDING_KEY)
+    model = replace(
+        model,
+        keys=model.keys[used],
+        scales=model.scales[used],
+        weights=model.weights[used],
+        document_bias=model.document_bias + best.document_shift,
+    )
+    gain, shift, _ = best.calibration
+    logits = best.logits[np.argsort(best.held_out.rows)]
+    held_out_folds = np.where(np.any(masks, axis=0), folds, -1)
+    return rescale(model, gain, gain * shift), CrossValidation(
+        held_out_folds, logits, best.evidence_precision
+    )

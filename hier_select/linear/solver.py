@@ -1,0 +1,120 @@
+"""Fits one linear function with liblinear."""
+
+import threading
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import LinearSVC, LinearSVR
+
+from .features import with_values
+
+_MAX_SOLVER_VALUES = 35_000_000  # The solver and its copies take about 32 bytes for each.
+# liblinear has one random generator for the whole process, which each fit seeds.
+_LIBLINEAR_LOCK = threading.Lock()
+
+
+class Features(NamedTuple):
+    """The rows to fit: sparse n-gram features, and perhaps dense ones."""
+
+    ngrams: sparse.csr_array
+    dense: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Features":
+        return Features(self.ngrams[rows], self.dense[rows])
+
+    def averaged(self, averager: sparse.csr_array) -> "Features":
+        return Features(averager @ self.ngrams, averager @ self.dense)
+
+
+class LinearWeights(NamedTuple):
+    """One label's linear function."""
+
+    weights: np.ndarray
+    dense_weights: np.ndarray
+    bias: float
+
+    def margins(self, rows: Features) -> np.ndarray:
+        return rows.ngrams @ self.weights + rows.dense @ self.dense_weights + self.bias
+
+    def negated(self) -> "LinearWeights":
+        return LinearWeights(-self.weights, -self.dense_weights, -self.bias)
+
+
+def make_solver(
+    C: float, seed: int, class_weights: tuple[float, float] | None
+) -> LinearSVC | LinearSVR:
+    """`class_weights` are the negative and the positive rows'. Without them, it fits values."""
+    # Held-out accuracy settles long before the solver's own default tolerance is met.
+    shared = {"C": C, "dual": True, "tol": 0.03, "max_iter": 100, "random_state": seed}
+    if class_weights is None:
+        return LinearSVR(loss="squared_epsilon_insensitive", **shared)
+    return LinearSVC(class_weight=dict(zip((False, True), class_weights, strict=True)), **shared)
+
+
+def average(parts: list[LinearWeights], shares: list[float] | None = None) -> LinearWeights:
+    factors = np.array(shares or [1 / len(parts)] * len(parts), np.float32)
+    weights, dense_weights, bias = (factors @ np.stack(part) for part in zip(*parts, strict=True))
+    return LinearWeights(weights, dense_weights, float(bias))
+
+
+def _solve_at_once(
+    solver: LinearSVC | LinearSVR,
+    rows: Features,
+    target: np.ndarray,
+    feature_scales: np.ndarray,
+    dense_scale: float,
+) -> LinearWeights:
+    """Fits on scaled features. A larger scale means a smaller penalty on that weight."""
+    values = feature_scales[rows.ngrams.indices]
+    values *= rows.ngrams.data
+    # Features of about unit norm give C the same meaning on every corpus.
+    typical_norm = np.sqrt(values @ values / len(target)) or 1.0
+    values /= typical_norm
+    features = with_values(rows.ngrams, values)
+    if np.count_nonzero(values) < len(values) / 2:
+        features = features.copy()
+        features.eliminate_zeros()
+    if rows.dense.shape[1]:
+        dense = sparse.csr_array(rows.dense * dense_scale)
+        features = sparse.hstack([features, dense], format="csr")
+
+    with _LIBLINEAR_LOCK, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        solver.fit(features, target)
+    weights, dense_weights = np.split(solver.coef_.ravel(), [len(feature_scales)])
+    return LinearWeights(
+        (weights * feature_scales / typical_norm).astype(np.float32),
+        (dense_weights * dense_scale).astype(np.float32),
+        float(solver.intercept_[0]),
+    )
+
+
+def solve(
+    solver: LinearSVC | LinearSVR,
+    rows: Features,
+    target: np.ndarray,
+    feature_scales: np.ndarray,
+    dense_scale: float,
+) -> LinearWeights:
+    """A very large corpus is fitted in parts, whose weights are averaged, to bound the memory."""
+    if (target == target[0]).all():
+        constant = 2.0 * target[0] - 1 if target.dtype == bool else target[0]
+        zeros = np.zeros(len(feature_scales), np.float32), np.zeros(rows.dense.shape[1], np.float32)
+        return LinearWeights(*zeros, float(constant))
+    parts = 1 + rows.ngrams.nnz // _MAX_SOLVER_VALUES
+    if target.dtype == bool:  # Every part needs a row of each class.
+        parts = min(parts, target.sum(), (~target).sum())
+    if parts == 1:
+        return _solve_at_once(solver, rows, target, feature_scales, dense_scale)
+    solver = clone(solver).set_params(C=solver.C * parts)  # This keeps the penalty per row.
+    by_target = np.argsort(target, kind="stable")
+    fitted = []
+    for part in range(parts):
+        own = by_target[part::parts]
+        fitted.append(
+            _solve_at_once(solver, rows.take(own), target[own], feature_scales, dense_scale)
+        )
+    return average(fitted)

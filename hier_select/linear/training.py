@@ -1,0 +1,168 @@
+"""Trains an n-gram model on rows that have no question."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..config.training import Recipe
+from ..data.corpus import Corpus
+from ..data.marks import label_marks
+from ..data.token_rows import encoded_rows
+from ..hub.config import NgramConfig
+from ..runtime.engine import flat
+from ..runtime.examples import batches
+from ..runtime.ngram_engine import NgramWeights
+from ..runtime.ngrams import word_ids
+from ..runtime.question_engine import QuestionWeights
+from ..runtime.ragged import split
+from ..runtime.selection import adaptive_threshold
+from ..tasks import Task
+from .calibration import best_threshold
+from .features import build_vocabulary, sentence_matrix
+from .fit import Problem
+from .label_names import words_like
+from .matrices import Matrices, inner_folds
+from .model import NgramModel, subwords_of
+from .preparation import (
+    Start,
+    class_weights_of,
+    encode_with_progress,
+    fold_groups,
+    new_config,
+    solver_targets,
+    usual_k,
+)
+from .prior import Prior
+from .search import CrossValidation, rescale, search
+
+logger = logging.getLogger(__name__)
+
+_BUDGET_ROWS = 2000  # The sample on which the threshold of adaptive K is set.
+
+
+@dataclass
+class _Tokens:
+    """All training rows, concatenated."""
+
+    ids: np.ndarray
+    sentence_lengths: np.ndarray
+    document_lengths: np.ndarray
+    marks: np.ndarray | None  # [sentences, labels], if any row has gold
+
+
+def _tokenise(
+    recipe: Recipe, task: Task, rows: Corpus, start: Start, targets: np.ndarray
+) -> _Tokens:
+    with_gold = recipe.uses_gold and any(row.gold for row in rows)
+    values, has = task.values, targets
+    if not task.has_classes:  # Evidence is then for a low value or for a high one.
+        values, has = ["low", "high"], np.hstack([targets < 0, targets >= 0])
+    ids, lengths, marks = [], [], []
+    for row, (example, document) in enumerate(encode_with_progress(rows, start.encoder, recipe)):
+        ids.append(document.ids)
+        lengths.append(np.array(document.lengths, dtype=np.int32))
+        if with_gold:
+            marks.append(label_marks(example, document, values, has[row]))
+    return _Tokens(
+        np.concatenate(ids),
+        np.concatenate(lengths),
+        np.array([len(sentences) for sentences in lengths]),
+        np.concatenate(marks) if with_gold else None,
+    )
+
+
+def _embeddings(start: Start, tokens: _Tokens) -> np.ndarray:
+    if start.embedder is None:
+        return np.zeros((len(tokens.sentence_lengths), 0), np.float32)
+    logger.info("Encoding %s sentences.", f"{len(tokens.sentence_lengths):,}")
+    return start.embedder.embed(split(tokens.ids, tokens.sentence_lengths))[0]
+
+
+def _strata(task: Task, targets: np.ndarray) -> np.ndarray:
+    """What the folds balance: the class, the rarest of several labels, or the value's quintile."""
+    if not task.has_classes:
+        return np.digitize(targets[:, 0], np.quantile(targets, [0.2, 0.4, 0.6, 0.8]))
+    rarity = targets / targets.sum(axis=0).clip(min=1)
+    return np.where(targets.any(axis=1), rarity.argmax(axis=1), -1)
+
+
+def finish(
+    config: NgramConfig,
+    start: Start,
+    weights: NgramWeights | QuestionWeights,
+    rows: Corpus,
+    held_out: CrossValidation,
+) -> NgramModel:
+    """Makes the model from its fitted weights, and sets its thresholds."""
+    config.num_ngrams = len(weights.keys)
+    if config.task_class.several_labels:
+        targets = solver_targets(config, rows)[held_out.folds >= 0]
+        config.thresholds = [best_threshold(held_out.logits, targets)] * len(config.id2label)
+    model = NgramModel(config, start.encoder, weights, embedder=start.embedder)
+    pooling = config.sentence_pooling
+    if pooling["name"] != "adaptive":
+        return model
+    sample = (
+        document for _, document in encoded_rows(rows.shuffled(_BUDGET_ROWS, 0), start.encoder)
+    )
+    parts = []
+    for batch in batches(sample, lambda document: len(document.text)):
+        outputs = model.engine.run(batch)
+        parts.append((outputs.votes, outputs.sentence_scores, flat(batch)[2]))
+    votes, scores, lengths = map(np.concatenate, zip(*parts, strict=True))
+    threshold = adaptive_threshold(votes, scores, lengths, pooling["budget"], pooling["max_k"])
+    return replace(model, adaptive_threshold=float(np.float32(threshold)))
+
+
+def train(
+    recipe: Recipe, task: Task, rows: Corpus, start: Start
+) -> tuple[NgramModel, CrossValidation]:
+    config, seed = new_config(recipe, task, rows, start), recipe.run.seed
+    if start.saved and start.saved.config.data_fingerprint == config.data_fingerprint:
+        logger.warning("model.init_from has seen these rows, so the held-out figures flatter.")
+    targets, subwords = solver_targets(config, rows), subwords_of(config)
+    folds = inner_folds(_strata(task, targets), fold_groups(rows), seed)
+    tokens = _tokenise(recipe, task, rows, start, targets)
+    words = word_ids(tokens.ids, tokens.sentence_lengths, subwords)
+
+    keys, prior = build_vocabulary(words, tokens.sentence_lengths, targets.shape[1]), None
+    if start.saved:
+        prior = Prior(start.saved.weights.keys, start.saved.weights.weights).with_keys(keys)
+        keys = prior.keys
+    name_words = None
+    if task.several_labels:
+        name_words = words_like(task.names, start.encoder.vocabulary, subwords)
+    strict = config.strict or config.per_label
+    problem = Problem(
+        task, strict, usual_k(config), keys, class_weights_of(config), seed, prior, name_words
+    )
+    sentences = sentence_matrix(words, tokens.sentence_lengths, keys)
+    corpus = Matrices(sentences, _embeddings(start, tokens), tokens.document_lengths, tokens.marks)
+    weights, held_out = search(problem, corpus, targets, folds)
+
+    mean, scale = config.target_mean, config.target_scale  # They are 0 and 1 for classes.
+    held_out = replace(held_out, logits=held_out.logits * scale + mean)
+    return finish(config, start, rescale(weights, scale, mean), rows, held_out), held_out
+
+
+def untrained(recipe: Recipe, task: Task, rows: Corpus, start: Start) -> NgramModel:
+    """A model that has the rows' n-grams and weights of 0, for training by gradient descent."""
+    config, labels = new_config(recipe, task, rows, start), len(task.values)
+    tokens = _tokenise(recipe, task, rows, start, solver_targets(config, rows))
+    words = word_ids(tokens.ids, tokens.sentence_lengths, subwords_of(config))
+    keys = build_vocabulary(words, tokens.sentence_lengths, labels)
+    config.num_ngrams = len(keys)
+    width = start.embedder.width if start.embedder else 0
+    weights = NgramWeights(
+        keys=keys,
+        scales=np.ones(len(keys)),
+        norm_epsilon=1.0,
+        weights=np.zeros((len(keys), labels)),
+        bias=np.full(labels, config.target_mean),
+        dense_centre=np.zeros(width),
+        dense_weights=np.zeros((width, labels)),
+        document_bias=np.zeros(labels),
+        repeat_weight=1.0,
+    )
+    return NgramModel(config, start.encoder, weights, embedder=start.embedder)

@@ -1,0 +1,69 @@
+"""The cascade: a cheap model selects sentences, and a pretrained reader reads only those."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..config.documents import DataSettings, ModelSettings
+from ..nn import Ragged
+from ..nn.chunks import in_chunks
+from ..runtime.cascade import reader_windows
+from ..runtime.ragged import split
+from .encoders.backbone import Backbone, window_of
+from .encoders.base import Blueprint
+from .encoders.loading import load_backbone, load_tokenizer, special_token_config
+from .encoders.vectors import read_vectors
+from .encoders.words import vector_blueprint
+
+MAX_SENTENCE_SUBWORDS = 128
+
+
+class Cascade(nn.Module):
+    """The second stage: a transformer over a document's selected sentences, joined.
+
+    The first stage, the selector, is the rest of the model. It trains first and is then frozen.
+    """
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.backbone = Backbone(config.reader)
+        self.head = nn.Linear(self.backbone.width, config.num_labels)
+        self.before, self.after = config.wrapping
+        self.room = window_of(config.reader) - self.before - self.after
+
+    @staticmethod
+    def selector_blueprint(model: ModelSettings, data: DataSettings) -> Blueprint:
+        """The selector reads the reader's tokens. Those that are words take the words' vectors."""
+        name = str(model.reader)
+        settings, _ = load_backbone(name)
+        tokenizer = load_tokenizer(name, settings, data.text_options(), MAX_SENTENCE_SUBWORDS)
+        words = {i: piece.lstrip("Ġ▁").lower() for piece, i in tokenizer.vocabulary.items()}
+        vectors = read_vectors(model.vectors, set(words.values())) if model.vectors else {}
+        blueprint = vector_blueprint(tokenizer, words, vectors)
+        blueprint.config |= special_token_config(tokenizer)
+        return blueprint
+
+    def _summed_states(self, ids: Tensor, windows: Ragged) -> tuple[Tensor]:
+        return (windows.sum(self.backbone(ids, windows)),)
+
+    def forward(self, ids: Tensor, sentences: Ragged, documents: Ragged, chosen: Tensor) -> Tensor:
+        """The head's outputs [B, labels], from the mean state of the selected tokens."""
+        arrays = (ids, sentences.lengths, documents.lengths, chosen)
+        tokens, sentence_lengths, document_lengths, mask = (t.cpu().numpy() for t in arrays)
+        windows, counts = reader_windows(
+            split(tokens, sentence_lengths),
+            document_lengths,
+            mask,
+            self.before,
+            self.after,
+            self.room,
+        )
+        lengths = ids.new_tensor([len(window) for window in windows])
+        joined = torch.from_numpy(np.concatenate(windows)).to(ids.device)
+        (sums,) = in_chunks(
+            self._summed_states, joined, Ragged(lengths), self.backbone.chunk_tokens(ids)
+        )
+        owners = Ragged(ids.new_tensor(counts), len(windows))
+        return self.head(owners.sum(sums) / owners.sum(lengths).unsqueeze(1))

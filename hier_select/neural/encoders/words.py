@@ -1,0 +1,115 @@
+"""The base of encoders that read word vectors."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...config.documents import DataSettings, ModelSettings
+from ...nn import Ragged, build_pooling
+from ...nn.dropout import Dropout
+from ...runtime.text.encoder import TextEncoder
+from ...runtime.text.words import count_words
+from .base import Blueprint, Encoder
+from .vectors import read_vectors
+
+logger = logging.getLogger(__name__)
+
+
+def vector_blueprint(
+    tokenizer: TextEncoder, words: dict[int, str], vectors: dict[str, np.ndarray]
+) -> Blueprint:
+    """`words` says which word's vector each token id starts from, if there is one."""
+    config = {"vocab_size": tokenizer.size, "unknown_id": tokenizer.unknown_id}
+    known = [number for number, word in words.items() if word in vectors]
+    if not known:
+        return Blueprint(tokenizer, config)
+    table = torch.from_numpy(np.stack([vectors[words[number]] for number in known]))
+
+    def load_weights(encoder: WordEncoder) -> None:
+        encoder.embedding.weight.data[known] = table
+
+    return Blueprint(tokenizer, {**config, "embedding_size": table.shape[1]}, load_weights)
+
+
+def _coverage(words: list[str], counts: Counter[str], vectors: dict[str, Any]) -> dict[str, float]:
+    covered = [word for word in words if word in vectors]
+    of_words = len(covered) / len(words)
+    of_tokens = sum(counts[word] for word in covered) / counts.total()
+    logger.info(
+        "Vectors cover %.1f%% of the vocabulary and %.1f%% of the tokens.",
+        100 * of_words,
+        100 * of_tokens,
+    )
+    return {"vector_word_coverage": of_words, "vector_token_coverage": of_tokens}
+
+
+class WordEncoder(Encoder):
+    """Word vectors -> a state for each token -> word pooling.
+
+    A subclass writes `build` and `token_states`; `register_encoder` has an example. The
+    vocabulary, `model.vectors`, dropout and the word pooling come from this class.
+
+    Args:
+        config: The model's config, with `embedding_size` and `hidden_size`.
+    """
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
+        self.width = self.build(config)
+        self.word_dropout = config.word_dropout
+        self.unknown_id = config.unknown_id
+        self.dropout = Dropout(config.dropout)
+        self.pooling = build_pooling(config.word_pooling, self.width)
+
+    def build(self, config: Any) -> int:
+        """Makes the layers, and returns the width of a token's state."""
+        raise NotImplementedError
+
+    def token_states(self, ids: Tensor, sentences: Ragged) -> Tensor:
+        """[N] -> [N, width]. No token may see another sentence."""
+        raise NotImplementedError
+
+    def embed(self, ids: Tensor) -> Tensor:
+        """Word vectors, under dropout in training."""
+        return self.dropout(self.embedding(ids))
+
+    def encode(self, ids: Tensor, sentences: Ragged) -> tuple[Tensor, Tensor]:
+        if self.training and self.word_dropout:
+            dropped = torch.rand(ids.shape, device=ids.device) < self.word_dropout
+            ids = ids.masked_fill(dropped, self.unknown_id)
+        vectors, weights, _ = self.pooling(self.token_states(ids, sentences), sentences)
+        return vectors, weights
+
+    def token_table(self) -> nn.Module:
+        return self.embedding
+
+    def set_token_table(self, table: Any, config: Any) -> None:
+        self.embedding = table
+
+    def apply_freezing(self, config: Any) -> None:
+        if config.freeze_encoder:
+            for part in self.children():
+                if part is not self.pooling:
+                    part.requires_grad_(False)
+        if config.freeze_embeddings:
+            self.embedding.requires_grad_(False)
+
+    @classmethod
+    def blueprint(cls, model: ModelSettings, data: DataSettings, texts: Iterable[str]) -> Blueprint:
+        counts = count_words(texts, data.backslash_escapes)
+        vectors = read_vectors(model.vectors, counts) if model.vectors else {}
+        # A word seen once and given no vector teaches the model what an unknown word is.
+        words = [word for word, count in counts.most_common() if count > 1 or word in vectors]
+        words = words[: model.max_vocab_size]
+        tokenizer = TextEncoder.from_words(words, data.text_options())
+        numbered = {number: word for word, number in tokenizer.vocabulary.items()}
+        blueprint = vector_blueprint(tokenizer, numbered, vectors)
+        if vectors:
+            blueprint.metrics = _coverage(words, counts, vectors)
+        return blueprint

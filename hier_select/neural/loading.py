@@ -1,0 +1,27 @@
+"""Loads a saved document model and its tokenizer as Hugging Face objects."""
+
+from pathlib import Path
+
+from ..hub.loading import check_tokenizer, tokenizer_errors
+from ..runtime.text.encoder import TextEncoder
+from .modeling import HierSelectForSequenceClassification as Classifier
+from .tokenizer import HierSelectTokenizer
+
+
+def text_encoder_of(tokenizer: object) -> TextEncoder | None:
+    """It is None for another library's tokenizer, or for ours without its config."""
+    if (
+        isinstance(tokenizer, HierSelectTokenizer)
+        and "max_sentence_tokens" in tokenizer.init_kwargs
+    ):
+        return tokenizer.text_encoder
+    return None
+
+
+def load(name: str | Path) -> tuple[Classifier, HierSelectTokenizer]:
+    model = Classifier.load(name)
+    with tokenizer_errors(name):
+        tokenizer = HierSelectTokenizer.from_pretrained(str(name))
+        encoder = text_encoder_of(tokenizer)
+    check_tokenizer(model.config, encoder)
+    return model, tokenizer

@@ -1,0 +1,45 @@
+"""Converts between an `NgramModel` and its torch form, and loads its pretrained parts."""
+
+from dataclasses import replace
+
+import torch
+
+from ..config.training import Recipe
+from ..hub.config import NgramConfig
+from ..linear.model import NgramModel
+from ..linear.preparation import Start
+from .configuration import HierSelectConfig
+from .encoders.loading import load_backbone, load_tokenizer, special_token_config
+from .encoders.sentence_pooler import SentenceEmbedder, read_sentence_pooler
+from .modeling import HierSelectForSequenceClassification as Classifier
+from .ngram_forward import runtime_engine
+from .tokenizer import HierSelectTokenizer
+
+
+def to_torch(model: NgramModel) -> tuple[Classifier, HierSelectTokenizer]:
+    """If the config has a reader, its weights are still random."""
+    with torch.random.fork_rng(devices=[], enabled=not model.config.reader):
+        twin = Classifier(HierSelectConfig(**model.config.to_dict()))
+    twin.name_or_path = twin.config.name_or_path = model.config.name_or_path
+    tensors = {name: torch.tensor(array) for name, array in model.tensors().items()}
+    twin.load_state_dict(tensors, strict=not model.config.reader)
+    return twin.eval(), HierSelectTokenizer.from_encoder(model.encoder)
+
+
+def from_torch(model: Classifier, tokenizer: HierSelectTokenizer) -> NgramModel:
+    """For a model without questions."""
+    engine, config = runtime_engine(model), NgramConfig.from_dict(model.config.to_dict())
+    threshold = engine.info.adaptive[0] if engine.info.adaptive else 0.0
+    return NgramModel(config, tokenizer.text_encoder, engine.model, threshold, model.encoder.words)
+
+
+def start_with_embeddings(recipe: Recipe, name: str) -> Start:
+    """The n-grams are made of the encoder's tokens, since a model has only one tokenizer."""
+    backbone, weights = load_backbone(name)
+    own_pooler, prefix = read_sentence_pooler(name)
+    pooler = {"mode": (own_pooler or {}).get("mode", "mean"), "normalize": True}
+    tokenizer = load_tokenizer(name, backbone, replace(recipe.data.text_options(), prefix=prefix))
+    embedder = SentenceEmbedder(backbone, pooler).eval()
+    embedder.model.load_state_dict(weights)
+    config = {"backbone": backbone, "sentence_pooler": pooler, **special_token_config(tokenizer)}
+    return Start(tokenizer, config, embedder)

@@ -1,0 +1,78 @@
+"""An n-gram model's `forward`. The runtime selects the sentences, and torch adds the gradients."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..linear.model import ngram_engine, weights_class
+from ..runtime.ngram_engine import NgramEngine
+from ..runtime.question_engine import QuestionEngine
+from ..runtime.selection import TopK, adaptive_threshold
+from .batch import Batch, HierSelectOutput
+
+if TYPE_CHECKING:
+    from .modeling import HierSelectForSequenceClassification
+
+_THRESHOLD_MOMENTUM = 0.1
+
+
+class AdaptiveThreshold(nn.Module):
+    """The only pooling state that an n-gram model has, and only with adaptive K."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.threshold = nn.Buffer(torch.zeros(()))
+
+
+def runtime_engine(model: "HierSelectForSequenceClassification") -> NgramEngine | QuestionEngine:
+    config = model.config
+
+    @torch.no_grad()
+    def read(pairs: list[np.ndarray]) -> list[np.ndarray]:
+        outputs, scores = model.reader(pairs)
+        return [model.to_logits(outputs).cpu().numpy(), scores.cpu().numpy()]
+
+    network = read if config.reader else model.encoder.words.embed if config.backbone else None
+    weights = weights_class(config).from_arrays(model.encoder.arrays())
+    return ngram_engine(config, weights, float(getattr(model.pooling, "threshold", 0)), network)
+
+
+def ngram_forward(
+    model: "HierSelectForSequenceClassification",
+    batch: Batch,
+    top_k: TopK,
+    selection: Tensor | None,
+) -> HierSelectOutput:
+    engine, encoder, rows = runtime_engine(model), model.encoder, batch.rows()
+    pooling, documents = model.config.sentence_pooling, batch.documents
+    trains_adaptive = model.training and pooling["name"] == "adaptive"
+    if trains_adaptive:  # As in `nn.Adaptive`, training takes one sentence more than the budget.
+        top_k = top_k or int(pooling["budget"]) + 1
+    if model.training and engine.info.per_label:  # Every label must train on its own sentences.
+        engine.info.strict = False
+
+    if isinstance(engine, QuestionEngine):
+        outputs = engine.run(
+            rows, top_k, None if selection is None else selection.bool().numpy(force=True)
+        )
+        weights, scores, votes = map(encoder.tensor, outputs[1:4])
+        if torch.is_grad_enabled() and not model.reader:
+            votes, scores = encoder.votes_and_scores(engine.features(rows))
+            weights = documents.softmax(scores.masked_fill(weights == 0, -torch.inf))
+    else:
+        sentences = engine.features(rows)
+        outputs = engine.run_on_features(sentences, top_k)
+        weights, scores, votes = map(encoder.tensor, outputs[1:4])
+        if selection is not None:
+            weights = documents.share(selection)
+        if torch.is_grad_enabled():
+            votes = encoder.votes(sentences)
+
+    if trains_adaptive:
+        ranking = (outputs.votes, outputs.sentence_scores, documents.lengths.numpy(force=True))
+        target = adaptive_threshold(*ranking, pooling["budget"], pooling["max_k"])
+        model.pooling.threshold += _THRESHOLD_MOMENTUM * (target - model.pooling.threshold)
+    logits = documents.sum(votes * weights.view(len(votes), -1))
+    return HierSelectOutput(None, logits, weights, scores, votes)

@@ -1,0 +1,104 @@
+"""Checks that a checkpoint is complete, and was trained with this run's data and settings."""
+
+import json
+import logging
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from ...config.arguments import Arguments
+from ...errors import InputError
+from ...hub.checkpoints import SELECTOR_STAGE
+from .factory import CHANGEABLE, FIXED
+
+logger = logging.getLogger(__name__)
+
+# Training keys that start like this say where and how loudly a run goes, not what it learns.
+_FREE_TO_CHANGE = (
+    *("output_dir", "disable_tqdm", "log", "report_to", "run_name", "project", "save_total_limit"),
+    *("dataloader_num", "dataloader_pin", "dataloader_p", "per_device_eval", "eval_accumulation"),
+    *("use_cpu", "ddp_", "hub_", "push_to_hub", "gradient_checkpointing", "torch_", "folds"),
+    *("repeats", "full_determinism", "early_stopping_patience"),
+)
+_LENGTHS = ("num_train_epochs", "max_steps")
+_DATA_KEYS = ("language", "backslash_escapes", "unit", "task")  # The fingerprint has the rest.
+_LOCATIONS = ("encoder", "vectors", "reader", "init_from")  # The checkpoint holds their weights.
+
+
+def _read_state(checkpoint: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The trainer's and the scheduler's state. `Trainer` would go on without the optimiser's."""
+    name = "trainer_state.json"
+    try:
+        trainer = json.loads((checkpoint / name).read_text("utf-8"))
+        for name in ("optimizer.pt", "scheduler.pt"):
+            with zipfile.ZipFile(checkpoint / name) as archive:
+                if archive.testzip() is not None:
+                    raise zipfile.BadZipFile
+        return trainer, torch.load(checkpoint / name, weights_only=True)
+    except (OSError, ValueError, RuntimeError, zipfile.BadZipFile):
+        raise InputError(
+            f"{checkpoint / name} is missing or damaged, so the run cannot go on as it was. Delete "
+            "that checkpoint to resume an earlier one, or start from it with model.init_from."
+        ) from None
+
+
+def _recorded_settings(checkpoint: Path, config: Any, now: dict[str, Any]) -> dict[str, Any]:
+    """The recipe that a checkpoint was trained with, as far as the checkpoint tells."""
+    trainer, scheduler = _read_state(checkpoint)
+    if (checkpoint / "recipe.yaml").is_file():
+        recorded: dict[str, Any] = yaml.safe_load((checkpoint / "recipe.yaml").read_bytes())
+        return recorded
+    # The first release saved no recipe in its checkpoints.
+    training = dict(now["training"])
+    if checkpoint.parent.name != SELECTOR_STAGE:
+        training["per_device_train_batch_size"] = trainer["train_batch_size"]
+        rates = scheduler.get("base_lrs")  # Pretrained layers' come first, and new layers' last.
+        if rates and not (config.backbone and config.freeze_encoder):
+            training["learning_rate"] = rates[0]
+        if rates and config.has_pretrained_layers:
+            training["head_learning_rate"] = rates[-1]
+    return {**now, "training": training}
+
+
+def _refuse_change(checkpoint: Path, key: str, before: Any, after: Any) -> None:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for option in {**before, **after}:
+            _refuse_change(checkpoint, f"{key}.{option}", before.get(option), after.get(option))
+    elif before != after:
+        raise InputError(
+            f"{checkpoint} was trained with {key} {before}, and this run has {after}. Restore it "
+            "to resume, or start a new run from that checkpoint with model.init_from."
+        )
+
+
+def check_resumable(checkpoint: Path, saved: Any, wanted: Any, recipe: dict[str, Any]) -> None:
+    """`saved` is the checkpoint's config. `wanted` and `recipe` are this run's."""
+    for key in ("encoder", "task", *CHANGEABLE, *FIXED):
+        if key != "triton":
+            _refuse_change(checkpoint, f"model.{key}", getattr(saved, key), getattr(wanted, key))
+    recorded = _recorded_settings(checkpoint, saved, recipe)
+    defaults = {field.name: field.default for field in Arguments.__dataclass_fields__.values()}
+    for key in {**recorded["training"], **recipe["training"]}:
+        before, after = (r["training"].get(key, defaults.get(key)) for r in (recorded, recipe))
+        if key in _LENGTHS and 0 < before < after:
+            logger.warning(
+                "training.%s grows from %s to %s, and so does the schedule.", key, before, after
+            )
+        elif not key.startswith(_FREE_TO_CHANGE):
+            _refuse_change(checkpoint, f"training.{key}", before, after)
+    if saved.data_fingerprint != wanted.data_fingerprint:
+        raise InputError(
+            f"The training rows are not those that {checkpoint} was trained on. Restore the data "
+            "and the seed, or go on from it as a new run with model.init_from."
+        )
+    _refuse_change(checkpoint, "model.class_weights", saved.class_weights, wanted.class_weights)
+    for key in _DATA_KEYS:
+        _refuse_change(checkpoint, f"data.{key}", recorded["data"].get(key), recipe["data"][key])
+    for key in recorded["model"].keys() & recipe["model"].keys() - {*CHANGEABLE, *FIXED}:
+        before, after = recorded["model"][key], recipe["model"][key]
+        moved = key in _LOCATIONS and before and after and Path(before).name == Path(after).name
+        if not moved:
+            _refuse_change(checkpoint, f"model.{key}", before, after)

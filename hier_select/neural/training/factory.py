@@ -1,0 +1,170 @@
+"""Builds the tokenizer and the untrained model that a recipe describes."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...config.training import Recipe
+from ...data.corpus import Corpus
+from ...errors import InputError, listing
+from ...hub.data_config import data_config, tokenizer_config
+from ...linear.preparation import Start
+from ...linear.questions import training as questions
+from ...linear.search import CrossValidation
+from ...nn.pooling import pooling_class, resolve_pooling
+from ...runtime.text.encoder import TextEncoder
+from ...tasks import TASKS, Task
+from ..cascade import Cascade
+from ..configuration import HierSelectConfig
+from ..encoders import ENCODERS
+from ..encoders.loading import load_backbone, load_tokenizer, special_token_config
+from ..loading import load
+from ..modeling import HierSelectForSequenceClassification as Classifier
+from ..ngram_conversion import to_torch
+from ..tokenizer import HierSelectTokenizer
+
+logger = logging.getLogger(__name__)
+
+# Model keys that the config holds under the same name. The first group may differ from init_from's.
+CHANGEABLE = (
+    *("word_pooling", "sentence_pooling", "faithful", "head", "per_label", "dropout", "triton"),
+    *("word_dropout", "freeze_embeddings", "freeze_encoder", "soft_loss", "rationale_loss"),
+    "strict",
+)
+FIXED = ("embedding_size", "hidden_size")
+_HEADS = ("head.", "label_scorer.", "reader.head.")
+
+
+@dataclass
+class Built:
+    model: Classifier
+    tokenizer: HierSelectTokenizer
+    metrics: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, model: Classifier, encoder: TextEncoder) -> "Built":
+        model.config.update(tokenizer_config(encoder))
+        return cls(model, HierSelectTokenizer.from_encoder(encoder))
+
+
+def encoder_kind(name: str) -> str:
+    """A name that is not registered is a pretrained model's."""
+    return name if name in ENCODERS else "pretrained"
+
+
+def _merged_pooling(saved: dict[str, Any], given: str | dict[str, Any]) -> dict[str, Any]:
+    """The given options over the saved ones, as far as the new pooling has them."""
+    options = {"name": given} if isinstance(given, str) else given
+    name = options.get("name", saved["name"])
+    known = resolve_pooling(name)
+    return {**{key: value for key, value in saved.items() if key in known}, **options, "name": name}
+
+
+def _refuse_what_cannot_change(recipe: Recipe, old: Classifier) -> None:
+    given = recipe.model.given()
+    if given.get("reader") and not old.config.reader:
+        raise InputError("model.reader cannot be added to model.init_from, whose tokens differ.")
+    for key in FIXED:
+        if key in given and given[key] != getattr(old.config, key):
+            raise InputError(
+                f"model.init_from has {key} {getattr(old.config, key)}. Remove model.{key}."
+            )
+    ignored = [f"model.{key}" for key in ("vectors", "max_vocab_size", "reader") if given.get(key)]
+    if ignored:
+        logger.warning("Not used, since model.init_from brings its own: %s.", listing(ignored))
+
+
+def _continued(recipe: Recipe, from_data: dict[str, Any]) -> Built:
+    """The saved model under the keys that this recipe gives. New labels get a new head."""
+    old, tokenizer = load(str(recipe.model.init_from))
+    _refuse_what_cannot_change(recipe, old)
+    encoder = tokenizer.text_encoder
+    encoder = encoder.with_options(recipe.data.text_options(encoder.options))
+    saved = old.config.to_dict()
+    del saved["id2label"], saved["label2id"]
+    changes = {key: value for key, value in recipe.model.given().items() if key in CHANGEABLE}
+    for key in changes.keys() & {"word_pooling", "sentence_pooling"}:
+        changes[key] = _merged_pooling(saved[key], changes[key])
+    if (
+        changes.get("sentence_pooling", saved["sentence_pooling"])["name"]
+        != (saved["sentence_pooling"]["name"])
+    ):
+        changes.setdefault("faithful", None)
+    if "word_pooling" in changes:
+        changes["sentence_pooler"] = None
+    if not TASKS[from_data["task"]].several_labels:
+        changes.setdefault("per_label", False)
+    model = Classifier(HierSelectConfig(**{**saved, "rationale_loss": 0.0, **changes, **from_data}))
+    _copy_weights(old, model)
+    return Built.of(model, encoder)
+
+
+def _copy_weights(old: Classifier, new: Classifier) -> None:
+    def outputs(model: Classifier) -> tuple[str, list[str]]:
+        return model.config.task, [name.casefold() for name in model.config.labels.names]
+
+    weights = old.state_dict()
+    if outputs(old) != outputs(new):
+        logger.info("The labels differ from model.init_from's, so the head starts afresh.")
+        weights = {name: w for name, w in weights.items() if not name.startswith(_HEADS)}
+    shapes = {name: tensor.shape for name, tensor in new.state_dict().items()}
+    kept = {name: w for name, w in weights.items() if shapes.get(name) == w.shape}
+    if lost := sorted(weights.keys() - kept.keys()):
+        logger.warning(
+            "These weights of model.init_from do not fit the new settings, and are not kept: %s.",
+            listing(lost, 8),
+        )
+    new.load_state_dict(kept, strict=False)
+
+
+def _fresh(recipe: Recipe, rows: Corpus, from_data: dict[str, Any]) -> Built:
+    settings, kind = recipe.model, encoder_kind(recipe.model.encoder)
+    keys = {key: getattr(settings, key) for key in (*CHANGEABLE, *FIXED)} | from_data
+    if "per_label" not in settings.model_fields_set and TASKS[from_data["task"]].several_labels:
+        selects = pooling_class(resolve_pooling(settings.sentence_pooling)).selects
+        may = selects and settings.faithful is not False and not settings.reader
+        keys["per_label"] = may and (settings.strict or rows.has_gold_by_label())
+    if settings.reader and not ENCODERS[kind].pretrained:
+        # Refuse a bad cascade before its selector trains.
+        HierSelectConfig(reader={"model_type": "any"}, **keys)
+        blueprint = Cascade.selector_blueprint(settings, recipe.data)
+    else:
+        blueprint = ENCODERS[kind].blueprint(settings, recipe.data, rows.texts())
+    model = Classifier(HierSelectConfig(encoder=kind, **{**keys, **blueprint.config}))
+    blueprint.load_weights(model.encoder)
+    built = Built.of(model, blueprint.tokenizer)
+    built.metrics |= blueprint.metrics
+    return built
+
+
+def build_model(recipe: Recipe, task: Task, rows: Corpus) -> Built:
+    """For a cascade this is its selector, over the reader's tokens; `add_reader` completes it."""
+    from_data = data_config(recipe, task, rows)
+    if recipe.model.init_from:
+        return _continued(recipe, from_data)
+    return _fresh(recipe, rows, from_data)
+
+
+def build_question_model(recipe: Recipe, task: Task, rows: Corpus) -> tuple[Built, CrossValidation]:
+    """Fits the n-grams for questions, and adds the reader, which is not yet fine-tuned."""
+    name = str(recipe.model.reader)
+    reader, weights = load_backbone(name)
+    # The question and the sentence share the reader's window.
+    tokenizer = load_tokenizer(name, reader, recipe.data.text_options(), parts=2)
+    keys = {
+        "reader": reader,
+        "shortlist": recipe.model.shortlist,
+        **special_token_config(tokenizer),
+    }
+    ngrams, held_out = questions.train(recipe, task, rows, Start(tokenizer, keys))
+    built = Built(*to_torch(ngrams))
+    built.model.reader.backbone.model.load_state_dict(weights)
+    return built, held_out
+
+
+def add_reader(selector: Classifier, name: str) -> Classifier:
+    settings, weights = load_backbone(name)
+    cascade = Classifier(HierSelectConfig(**{**selector.config.to_dict(), "reader": settings}))
+    cascade.load_state_dict(selector.state_dict(), strict=False)
+    cascade.get_submodule("reader.backbone.model").load_state_dict(weights)
+    return cascade

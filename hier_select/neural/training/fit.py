@@ -1,0 +1,204 @@
+"""Trains a model by gradient descent: one stage, or a cascade's two."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from transformers import set_seed
+
+from ...atomic import STAGING
+from ...config.arguments import Arguments, build_arguments, training_values
+from ...config.training import Recipe
+from ...data.marks import GOLD
+from ...data.row_file import RowFile
+from ...data.splits import Splits
+from ...data.token_rows import logits_and_precision, token_rows
+from ...errors import InputError
+from ...evaluation.report import HeldOut, TrainedModel
+from ...hub.checkpoints import SELECTOR_STAGE, remove_checkpoints
+from ...hub.loading import saved_config
+from ...linear.questions.training import shortlisted
+from ...nn.process import cpu_has_bf16
+from ...nn.selection import Adaptive
+from ...ranks import on_main_rank, on_several_machines
+from ...tasks import Task
+from ..configuration import HierSelectConfig
+from ..encoders.backbone import Backbone
+from ..engine import engine_of
+from ..loading import load
+from ..modeling import HierSelectForSequenceClassification as Classifier
+from .checkpoints import check_resumable
+from .factory import Built, add_reader, build_model, build_question_model
+from .inputs import TrainerRows
+from .trainer import WITH_EVIDENCE, DocumentTrainer
+
+logger = logging.getLogger(__name__)
+
+# Keys about the machine and the run as a whole, which a cascade's selector stage shares.
+_SHARED_KEYS = ("seed", "data_seed", "use_cpu", "disable_tqdm", "ddp_backend", "full_determinism")
+# They concern one start of a run, or are secret, so the saved recipe leaves them out.
+_UNSAVED_KEYS = ("hub_token", "resume_from_checkpoint", "overwrite_output_dir")
+
+
+@dataclass
+class Prepared:
+    """What the main rank hands to all ranks."""
+
+    built: Built
+    sets: dict[str, TrainerRows]
+    values: dict[str, Any]  # the training keys, with their defaults
+    recipe: dict[str, Any]  # resolved
+    start: Path | None
+
+
+def _resolved(recipe: Recipe, config: HierSelectConfig, training: dict[str, Any]) -> dict[str, Any]:
+    """A recipe that trains the same model again. `config` is that model's."""
+    settings = recipe.model
+    only_given = settings.init_from or settings.encoder == "ngrams"
+    model = settings.given() if only_given else settings.model_dump()
+    if "per_label" in model:
+        model["per_label"] = config.per_label
+    for key in model.keys() & {"word_pooling", "sentence_pooling"}:
+        model[key] = getattr(config, key)  # The config has every option spelt out.
+    if config.shortlist and "sentence_pooling" in model:
+        model["sentence_pooling"] = {"k": config.sentence_pooling["k"]}  # N-grams accept no more.
+    if config.sentence_pooler and "word_pooling" not in settings.model_fields_set:
+        model.pop("word_pooling", None)  # Naming one would replace the encoder's own.
+    return {
+        "data": recipe.data.model_dump(),
+        "model": model,
+        "training": {
+            key: getattr(value, "value", value)  # An enum is saved as its text.
+            for key, value in training.items()
+            if key not in _UNSAVED_KEYS
+        },
+    }
+
+
+def _resumed(start: Path, built: Built, recipe: dict[str, Any]) -> Built:
+    """The checkpoint's own model and tokenizer, whatever this release would build."""
+    model, tokenizer = load(start)
+    check_resumable(start, model.config, built.model.config, recipe)
+    model.config.triton = built.model.config.triton
+    return Built(Classifier(model.config), tokenizer, built.metrics)  # `Trainer` loads the weights.
+
+
+def _deciding_metric(task: Task, splits: Splits, start: Path | None) -> str:
+    """What chooses between checkpoints. With gold, an answer from nonsense must not win."""
+    # The first release's checkpoints have no recipe, and their best score is the main metric's.
+    is_released = start is not None and not (start / "recipe.yaml").is_file()
+    marked = any(row.gold for row in splits.held_out["validation"])
+    return WITH_EVIDENCE if marked and not is_released else task.main_metric
+
+
+def _prepare(
+    recipe: Recipe, splits: Splits, arguments: Arguments, start: Path | None, scratch: Path
+) -> Prepared:
+    # Before format 3, the cut could separate equal texts. A resumed run must keep its own cut.
+    is_older = start is not None and saved_config(start).get("text_rules", 1) == 1
+    splits.cut_validation(recipe.data.validation_share, keeps_copies_together=not is_older)
+    task = splits.task()
+    splits.log_sizes()
+    set_seed(arguments.seed)
+    if recipe.model.encoder == "ngrams":  # The solver fits those, and their reader trains here.
+        built, folds = build_question_model(recipe, task, splits.train)
+        scores = folds.sentence_scores
+    else:
+        built, scores = build_model(recipe, task, splits.train), None
+    pretrained = built.model.config.has_pretrained_layers or bool(recipe.model.reader)
+    if arguments.gradient_checkpointing and not pretrained:
+        raise InputError("training.gradient_checkpointing needs a pretrained encoder or reader.")
+    if arguments.bf16 and arguments.device.type == "cpu" and not cpu_has_bf16():
+        logger.warning(
+            "This CPU has no bf16 instructions, so training.bf16 makes training slower. "
+            "Pass --training.bf16 false."
+        )
+    metric = _deciding_metric(task, splits, start)
+    values = training_values(recipe.training, pretrained, metric, len(splits.train))
+    resolved = _resolved(recipe, built.model.config, values)
+    sets = {}
+    if start:
+        built = _resumed(start, built, resolved)
+    for name, rows in {"train": splits.train, **splits.held_out}.items():
+        tokens = token_rows(rows, task, built.tokenizer.text_encoder, built.model.config.per_label)
+        if scores is not None and name == "train":
+            tokens = shortlisted(tokens, scores, recipe.model.shortlist)
+        # Ranks on other machines cannot read this machine's files, so they get the rows themselves.
+        path = scratch / f"{name}.tokens"
+        sets[name] = TrainerRows(list(tokens) if on_several_machines() else RowFile(tokens, path))
+    if not start:  # Only now is it sure that a new run will take their place.
+        remove_checkpoints(Path(str(arguments.output_dir)))
+    return Prepared(built, sets, values, resolved, start)
+
+
+def _train_stage(
+    model: Classifier,
+    prepared: Prepared,
+    values: dict[str, Any],
+    start: Path | None,
+    callbacks: Sequence[Any],
+) -> DocumentTrainer:
+    arguments = build_arguments(values)
+    staging = Path(str(arguments.output_dir), STAGING)
+    on_main_rank(lambda: shutil.rmtree(staging, ignore_errors=True))
+    built = prepared.built
+    trainer = DocumentTrainer(
+        model, arguments, built.tokenizer, prepared.sets, prepared.recipe, callbacks
+    )
+    with ExitStack() as stack:
+        for module in model.modules():
+            if isinstance(module, Backbone):
+                stack.enter_context(module.cache())
+        clock = trainer.train(resume_from_checkpoint=start and str(start)).metrics
+    built.metrics["train_samples_per_second"] = clock["train_samples_per_second"]
+    trainer.stop_if_diverged()
+    if isinstance(model.pooling, Adaptive):
+        # Training tracks the threshold under dropout. This sets it exactly, on validation rows.
+        with model.eval().pooling.calibrating():
+            logits_and_precision(engine_of(model), prepared.sets["validation"].rows)
+    return trainer
+
+
+def _selector_values(recipe: Recipe, prepared: Prepared) -> dict[str, Any]:
+    given = {key: value for key, value in recipe.training.items() if key in _SHARED_KEYS}
+    given["output_dir"] = str(Path(prepared.values["output_dir"], SELECTOR_STAGE))
+    if recipe.model.selector_epochs:
+        given["num_train_epochs"] = recipe.model.selector_epochs
+    given |= recipe.model.selector_training or {}
+    metric = prepared.built.model.config.task_class.main_metric
+    if prepared.values["metric_for_best_model"] == WITH_EVIDENCE:
+        metric = WITH_EVIDENCE
+    return training_values(given, False, metric, len(prepared.sets["train"]))
+
+
+def fit(
+    recipe: Recipe, splits: Splits, scratch: Path, start: Path | None, callbacks: Sequence[Any]
+) -> TrainedModel:
+    """Every rank calls it. Only the main rank has the `splits`."""
+    arguments = build_arguments(training_values(recipe.training))
+    prepared = on_main_rank(lambda: _prepare(recipe, splits, arguments, start, scratch))
+    model, start = prepared.built.model, prepared.start
+    if recipe.model.reader and not model.config.reader:
+        _train_stage(model, prepared, _selector_values(recipe, prepared), start, callbacks)
+        set_seed(prepared.values["seed"])
+        model, start = add_reader(model, recipe.model.reader), None
+    trainer = _train_stage(model, prepared, prepared.values, start, callbacks)
+    if model.config.strict and model.config.per_label:
+        # With every label given, each has its own best sentences, whatever the thresholds become.
+        model.config.thresholds = [0.0] * model.config.num_labels
+    held_out = {}
+    for name in [name for name in prepared.sets if name != "train"]:
+        output = trainer.predict(prepared.sets[name], metric_key_prefix=name)
+        precision = None
+        if any(GOLD in row.marks for row in prepared.sets[name].rows):
+            _, precision = logits_and_precision(engine_of(model.eval()), prepared.sets[name].rows)
+        held_out[name] = HeldOut(output.predictions, output.label_ids, None, precision)
+        if name == "validation":
+            task = model.config.labels
+            model.config.thresholds = task.choose_thresholds(output.predictions, output.label_ids)
+    built = prepared.built
+    return TrainedModel(model, built.tokenizer, prepared.recipe, held_out, built.metrics)

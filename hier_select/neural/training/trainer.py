@@ -1,0 +1,183 @@
+"""`transformers.Trainer`, with schedules, two learning rates and checkpoints that are whole."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+from transformers import EarlyStoppingCallback, Trainer, TrainerCallback
+from transformers.trainer_callback import PrinterCallback, ProgressCallback
+
+from ...atomic import STAGING, disk_errors, flush, remove_folder
+from ...config.arguments import Arguments
+from ...data.token_rows import logits_and_precision
+from ...errors import InputError
+from ...hub.checkpoints import remove_old
+from ...hub.folders import write_recipe
+from ...nn.selection import set_progress
+from ..encoders.backbone import Backbone
+from ..engine import engine_of
+from .inputs import TrainerRows, collate
+
+WITH_EVIDENCE = "answer_and_evidence"  # The mean of the main metric and the precision at 1.
+
+
+class Schedule(TrainerCallback):
+    """Derives the temperature and the noise from the step number, so a resumed run repeats them."""
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        set_progress(kwargs["model"], int(state.epoch + 1e-9), state.global_step, state.max_steps)
+        entropy = np.random.SeedSequence([args.seed, args.process_index, state.global_step])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+
+
+class Progress(TrainerCallback):
+    """One bar, on standard error, that shows the latest loss and validation metric."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        shown = state.is_world_process_zero and not args.disable_tqdm
+        self.figures: dict[str, str] = {}
+        self.bar = tqdm(
+            desc="Training",
+            total=state.max_steps,
+            initial=state.global_step,
+            disable=None if shown else True,  # None hides it where there is no terminal.
+        )
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.bar.update()
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
+        for key in logs.keys() & {"loss", f"eval_{args.metric_for_best_model}"}:
+            self.figures[key] = f"{logs[key]:.4g}"
+        self.bar.set_postfix(self.figures, refresh=False)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.bar.close()
+
+
+class DocumentTrainer(Trainer):
+    """`recipe` is saved in each checkpoint, so that resuming can refuse a changed one."""
+
+    args: Arguments
+    optimizer: Any
+
+    def __init__(
+        self,
+        model: Any,
+        args: Arguments,
+        tokenizer: Any,
+        sets: dict[str, TrainerRows],
+        recipe: dict[str, Any],
+        callbacks: Sequence[Any] = (),
+    ) -> None:
+        super().__init__(
+            model=model,
+            args=args,
+            processing_class=tokenizer,
+            data_collator=collate,
+            train_dataset=sets["train"],
+            eval_dataset=sets["validation"],
+            compute_metrics=lambda p: model.config.labels.metrics(p.predictions, p.label_ids),
+            callbacks=[Schedule(), Progress(), *callbacks],
+        )
+        self.remove_callback(PrinterCallback)
+        self.remove_callback(ProgressCallback)
+        if args.early_stopping_patience and args.load_best_model_at_end:
+            self.add_callback(EarlyStoppingCallback(args.early_stopping_patience))
+        self._recipe = recipe
+        self._staging: Path | None = None
+
+    def evaluation_loop(self, *args: Any, **kwargs: Any) -> Any:
+        """Adds the evidence's quality, where that helps to choose the checkpoint."""
+        output = super().evaluation_loop(*args, **kwargs)
+        config, metrics = self.model.config, output.metrics
+        task = config.task_class
+        score = metrics.get(f"eval_{task.main_metric}")
+        if score is not None and "evidence" in str(self.args.metric_for_best_model):
+            precision = (
+                logits_and_precision(engine_of(self.model), self.eval_dataset.rows)[1] or 0.0
+            )
+            if task.lower_is_better:  # the share of the variance that is explained
+                score = 1 - score / config.target_scale**2
+            metrics["eval_evidence_precision_at_1"] = precision
+            metrics[f"eval_{WITH_EVIDENCE}"] = (score + precision) / 2
+        return output
+
+    def _parameter_groups(self, model: Any) -> list[dict[str, Any]]:
+        """Pretrained layers learn at `learning_rate`, and new ones beside them faster."""
+        backbones = [module for module in model.modules() if isinstance(module, Backbone)]
+        pretrained = {parameter for module in backbones for parameter in module.parameters()}
+        decaying = set(self.get_decay_parameter_names(model))
+        groups = defaultdict(list)
+        for name, parameter in model.named_parameters():
+            if parameter.requires_grad:
+                is_new = parameter not in pretrained
+                rate = self.args.head_learning_rate if is_new else self.args.learning_rate
+                decay = self.args.weight_decay if name in decaying else 0.0
+                groups[rate, decay].append(parameter)
+        return [
+            {"params": parameters, "lr": rate, "weight_decay": decay}
+            for (rate, decay), parameters in groups.items()
+        ]
+
+    def create_optimizer(self, model: Any = None) -> Any:
+        if self.optimizer is None and self.model.config.has_pretrained_layers:
+            kind, options = self.get_optimizer_cls_and_kwargs(self.args, self.model)
+            self.optimizer = kind(self._parameter_groups(self.model), **options)
+        return super().create_optimizer()
+
+    def floating_point_ops(self, inputs: Any) -> int:
+        return 0  # The stock estimate is for transformers, and walks every parameter each step.
+
+    def stop_if_diverged(self) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+            raise InputError(
+                f"Training diverged by step {self.state.global_step}: its weights are no longer "
+                "finite. Earlier checkpoints are kept. Lower training.learning_rate."
+            )
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if self.is_in_train:
+            self.stop_if_diverged()
+        super().log(logs, start_time)
+
+    def _get_output_dir(self, trial: Any) -> str:
+        return str(self._staging or self.args.output_dir)
+
+    def _publish(self, staged: Path, final: Path) -> None:
+        """Completes a staged checkpoint, and gives it its name."""
+        self.state.save_to_json(str(staged / "trainer_state.json"))
+        write_recipe(staged, self._recipe)
+        (staged / "training_args.bin").unlink(missing_ok=True)  # an unread pickle
+        flush(staged)
+        if final.exists():
+            remove_folder(final)
+        staged.rename(final)
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        """Writes aside and renames, and only then drops older checkpoints."""
+        self.stop_if_diverged()
+        folder = Path(str(self.args.output_dir))
+        name, best = (
+            f"checkpoint-{step}" for step in (self.state.global_step, self.state.best_global_step)
+        )
+        self._staging = staging = folder / STAGING
+        try:
+            with disk_errors(folder):
+                super()._save_checkpoint(model, trial)
+            self.accelerator.wait_for_everyone()
+            if best == name or (folder / best).is_dir():
+                self.state.best_model_checkpoint = str(folder / best)
+            if self.args.should_save:
+                self._publish(staging / name, folder / name)
+                remove_old(folder, {name, best}, self.args.save_total_limit)
+        finally:
+            self._staging = None
+            if self.args.should_save:
+                shutil.rmtree(staging, ignore_errors=True)
+        self.accelerator.wait_for_everyone()

@@ -1,1 +1,0 @@
-"""Fitting linear sentence votes, with numpy, scipy and liblinear. Word ids in, arrays out."""

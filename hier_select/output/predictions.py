@@ -1,0 +1,87 @@
+"""The list of records that Python callers get."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any, Self
+
+from ..errors import InputError
+from .writers import FilePath, choose_format, flat_record, open_writer
+
+
+class Row(dict[str, Any]):
+    """A record. If its input was a pandas object, it remembers its row's index."""
+
+    # The input's index, and this row's position in it.
+    source_index: tuple[Any, int] | None = None
+
+
+class Predictions(list[Any]):
+    """One record for each input row, in order.
+
+    Example:
+        records = hier_select.predict("out/reviews", frame)
+        frame["answer"] = records.to_pandas()["label"]
+        records.save("review.html")
+    """
+
+    _are_documents = False
+
+    def __init__(self, records: Iterable[Any] = (), model: Any = None, index: Any = None) -> None:
+        super().__init__(records)
+        self._model = model
+        if index is not None:
+            for position, record in enumerate(self):
+                record.source_index = (index, position)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (list(self),)  # The model is too large to pickle with its records.
+
+    def _like(self, records: Iterable[Any]) -> Self:
+        return type(self)(records, self._model)
+
+    def __getitem__(self, place: Any) -> Any:
+        found = super().__getitem__(place)
+        return self._like(found) if isinstance(place, slice) else found
+
+    def __add__(self, other: list[Any]) -> Self:
+        return self._like([*self, *other])
+
+    def copy(self) -> Self:
+        return self._like(self)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with the CSV output's columns. Each row keeps its pandas input's index."""
+        import pandas  # It is slow to import, and the commands do not need it.
+
+        frame = pandas.DataFrame([flat_record(record) for record in self])
+        sources = [getattr(record, "source_index", None) for record in self]
+        known = [source for source in sources if source]
+        if not known:
+            return frame
+        if len(known) < len(self):
+            raise InputError(
+                "Only some of these records come from a pandas input, so the table would have no "
+                "sound index. Call to_pandas on each input's records."
+            )
+        # Each run of records from one input takes its labels from that input's index.
+        parts = []
+        for _, run in groupby(known, key=lambda source: id(source[0])):
+            indexes, positions = zip(*run, strict=True)
+            parts.append(indexes[0].take(list(positions)))
+        return frame.set_axis(parts[0].append(parts[1:]))
+
+    def save(self, path: FilePath, format: str | None = None) -> None:
+        """Writes the records to a file.
+
+        Args:
+            path: Its ending decides the format: `.jsonl`, `.csv`, `.parquet`, `.txt` or `.html`.
+            format: A format's name, in place of the ending.
+        """
+        if self._model is None:
+            raise ValueError("These records were copied without their model, so cannot be saved.")
+        kind = choose_format(path, format, for_bags=not self._are_documents)
+        with open_writer(kind, path, self._model) as writer:
+            writer.write(self._for_writer(writer.needs_unselected))
+
+    def _for_writer(self, needs_unselected: bool) -> list[Any]:
+        return self

@@ -1,0 +1,153 @@
+"""Writers of records, for documents and bags. Each takes a batch at a time."""
+
+import csv
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, ClassVar
+
+from ..atomic import atomic_write
+from ..errors import InputError, listing
+from ..registry import Class, Registry
+from ..tasks import Task
+from .escaping import spreadsheet_cell
+
+Record = Mapping[str, Any]
+FilePath = str | os.PathLike[str]
+
+
+class Writer:
+    """An output format. A subclass writes to `self.file`; `register_format` has an example.
+
+    Attributes:
+        suffixes: The file endings that choose this format.
+        encoding: Of the file. None opens it for bytes.
+        takes_bags: Whether it can write a bag model's records too.
+        needs_unselected: Whether document records must list their other sentences too.
+    """
+
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    encoding: ClassVar[str | None] = "utf-8"
+    takes_bags: ClassVar[bool] = True
+    needs_unselected: ClassVar[bool] = False
+
+    def __init__(self, file: IO[Any], model: Any) -> None:
+        self.file = file
+        self.model = model  # what made the records
+        self.task: Task = model.config.labels
+
+    def write(self, records: Sequence[Any]) -> None:
+        """Called once for each batch, in order."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Called after the last batch. The file is still open."""
+
+
+FORMATS: Registry[Writer] = Registry("output format")
+
+
+def register_format(name: str) -> Callable[[Class], Class]:
+    """Makes a `Writer` subclass available to `--format` and `save`.
+
+    Args:
+        name: What `--format` calls it.
+
+    Example:
+        @hier_select.register_format("labels")
+        class Labels(hier_select.Writer):
+            suffixes = (".labels",)
+
+            def write(self, records):
+                self.file.writelines(f"{record['label']}\\n" for record in records)
+    """
+    return FORMATS.register(name)
+
+
+def choose_format(
+    output: FilePath | None, wanted: str | None = None, for_bags: bool = False
+) -> type[Writer]:
+    """The format named `wanted`, or else the one that the file's ending says."""
+    if wanted:
+        if output is None and FORMATS[wanted].encoding is None:
+            raise InputError(f"The format {wanted} needs a file. Add --output FILE.")
+        if for_bags and not FORMATS[wanted].takes_bags:
+            raise InputError(f"The format {wanted} is for documents. Bags take jsonl or csv.")
+        return FORMATS[wanted]
+    suffix = Path(output or "").suffix.lower()
+    kinds = [kind for kind in FORMATS.values() if kind.takes_bags or not for_bags]
+    by_suffix = {ending: kind for kind in kinds for ending in kind.suffixes}
+    # A bag file of any other name has always been JSON Lines.
+    if suffix and suffix not in by_suffix and not for_bags:
+        raise InputError(f"End {output} in one of {listing(by_suffix)}, or give --format.")
+    return by_suffix.get(suffix, JsonLines)
+
+
+@contextmanager
+def open_writer(kind: type[Writer], output: FilePath | IO[str], model: Any) -> Iterator[Writer]:
+    """`output` is a path or a stream. A file takes its name only when it is complete."""
+    with ExitStack() as stack:
+        file: IO[Any]
+        if not isinstance(output, str | os.PathLike):
+            file = output
+        elif kind.encoding is None:
+            file = stack.enter_context(stack.enter_context(atomic_write(Path(output))).open("wb"))
+        else:
+            partial = stack.enter_context(atomic_write(Path(output)))
+            file = stack.enter_context(partial.open("w", encoding=kind.encoding, newline=""))
+        writer = kind(file, model)
+        stack.callback(writer.close)
+        yield writer
+
+
+def shown_label(label: Any) -> Any:
+    return ", ".join(map(str, label)) if isinstance(label, list) else label
+
+
+@register_format("jsonl")
+class JsonLines(Writer):
+    suffixes = (".jsonl", ".ndjson", ".json")
+
+    def write(self, records: Sequence[Record]) -> None:
+        self.file.writelines(json.dumps(record) + "\n" for record in records)
+
+
+def flat_record(record: Record) -> dict[str, Any]:
+    """A record as one row of a table. The rationale is its sentences, one a line."""
+    row = {
+        key: record[key] for key in ("id", "query", "label", "score", "faithful") if key in record
+    }
+    if "rationale" in record:
+        row["rationale"] = "\n".join(entry["text"] for entry in record["rationale"])
+        row["spans"] = [[entry["start"], entry["end"]] for entry in record["rationale"]]
+    else:
+        row |= {key: record[key] for key in ("selected", "weights", "key_instance")}
+        if "coords" in record:
+            row["coords"] = record["coords"]
+    row |= {f"p({name})": value for name, value in record["probabilities"].items()}
+    return row | {key: record[key] for key in ("abstained", "warning") if key in record}
+
+
+@register_format("csv")
+class Csv(Writer):
+    suffixes = (".csv",)
+    encoding = "utf-8-sig"  # Excel reads UTF-8 only after a byte-order mark.
+    _has_header = False
+
+    def _write_row(self, cells: Sequence[Any]) -> None:
+        table = csv.writer(self.file, quoting=csv.QUOTE_NONNUMERIC)  # safe under any separator
+        table.writerow(map(spreadsheet_cell, cells))
+
+    def write(self, records: Sequence[Record]) -> None:
+        for row in map(flat_record, records):
+            if not self._has_header:
+                self._write_row(list(row))
+                self._has_header = True
+            row["label"] = shown_label(row["label"])
+            self._write_row([json.dumps(v) if isinstance(v, list) else v for v in row.values()])
+
+    def close(self) -> None:
+        if not self._has_header:  # There were no rows.
+            self._write_row(["id", "label", "score", "faithful"])

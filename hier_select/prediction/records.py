@@ -1,0 +1,29 @@
+"""The records that callers get: dicts and lists, which a notebook shows as highlighted text."""
+
+from typing import Any
+
+from ..output.predictions import Predictions, Row
+from ..review.page import inline_html
+from ..runtime.examples import Example
+
+
+class Record(Row):
+    """One document's answer. docs/reference.md lists its keys."""
+
+    text = ""  # The user's text, with markup and control characters as white space.
+    example: Example
+
+    def _repr_html_(self) -> str:
+        return inline_html([self])
+
+
+class Records(Predictions):
+    _are_documents = True
+
+    def _repr_html_(self) -> str:
+        return inline_html(self)
+
+    def _for_writer(self, needs_unselected: bool) -> list[Any]:
+        if not needs_unselected or all("unselected" in record for record in self):
+            return self
+        return self._model.explain([record.example for record in self], unselected=True)

@@ -1,0 +1,84 @@
+"""Spreads work that holds the GIL over several processes."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# The parent does the first items itself. A small job then starts no process, and the workers of a
+# large one inherit warm caches.
+_ITEMS_BEFORE_FORKING = 4
+_work: Callable[[Any], Any]  # It is set in each worker.
+
+
+def usable_cores() -> int:
+    """The cores that the container and the CPU affinity allow, and at most `OMP_NUM_THREADS`."""
+    from joblib import cpu_count  # It is slow to import.
+
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cpu_count(), int(limit)) if limit.isdigit() else cpu_count()
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _start_worker(work: Callable[[Any], Any]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _call(item: object) -> Any:
+    return _work(item)
+
+
+def _can_fork() -> bool:
+    """A forked worker shares the model at no cost, but only Linux's main thread forks safely."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    is_worker = multiprocessing.parent_process() or multiprocessing.current_process().daemon
+    return sys.platform == "linux" and in_main_thread and not is_worker
+
+
+def _in_pool(
+    work: Callable[[Item], Result], items: Iterator[Item], workers: int
+) -> Iterator[Result]:
+    running: deque[Future[Result]] = deque()
+    context = multiprocessing.get_context("fork")
+    try:
+        with ProcessPoolExecutor(workers, context, _start_worker, (work,)) as pool:
+            for item in items:
+                running.append(pool.submit(_call, item))
+                if len(running) > 2 * workers:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+    except BrokenExecutor:
+        raise ChildProcessError(
+            "A worker process was killed, perhaps for lack of memory. Run again, with "
+            "OMP_NUM_THREADS=1 to use a single process."
+        ) from None
+
+
+def forked_map(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None
+) -> Iterator[Result]:
+    """Like `map`, and it reads only a few items ahead. With `workers` None, every core is used."""
+    pending = iter(items)
+    yield from map(work, islice(pending, _ITEMS_BEFORE_FORKING))
+    if following := list(islice(pending, 1)):
+        rest, workers = chain(following, pending), workers or usable_cores()
+        yield from _in_pool(work, rest, workers) if workers > 1 and _can_fork() else map(work, rest)

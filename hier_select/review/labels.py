@@ -1,0 +1,97 @@
+"""A model's labels as the page needs them: by number, and with what a vote means for each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
+
+from ..errors import InputError
+from ..tasks import Task
+from ..tasks.base import as_list
+
+Logits = Mapping[str, float]
+
+
+def rounded(value: float) -> float:
+    """A regression's value to four digits, or to all that stand before the point."""
+    return round(value, 0) if abs(value) >= 1000 else float(f"{value:.4g}")
+
+
+class Vote(NamedTuple):
+    """What one sentence says. `value` is always its logit for `label`, and for no other."""
+
+    stance: Literal["for", "other", "against", "none"]  # "other": for a label that lost
+    label: int
+    value: float
+
+
+@dataclass
+class Labels:
+    names: list[str]
+    numeric: bool  # the answer is a number
+    several: bool  # the answer is a list
+    task: Task | None = None
+
+    @classmethod
+    def of_task(cls, task: Task) -> Self:
+        return cls(task.names, not task.has_classes, task.several_labels, task)
+
+    @classmethod
+    def of_record(cls, record: Mapping[str, Any]) -> Self:
+        names = list(record["probabilities"])
+        return cls(names or ["value"], not names, isinstance(record["label"], list))
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    @cached_property
+    def bars(self) -> list[float] | None:
+        """With several labels, the logit that each must reach. None where that is not known."""
+        if self.task is None or not self.several:
+            return None
+        return self.task.logit_thresholds.tolist()
+
+    def read(self, cell: Any) -> tuple[list[Any] | None, list[str]]:
+        """A row's true labels that the model knows, and the names of those that it does not.
+
+        Known labels come as their numbers, and a regression's as its value. None means that there
+        is nothing to judge the answer by.
+        """
+        if cell is None or self.task is None:
+            return None, []
+        try:
+            values = as_list(self.task.read([cell], [None])[0])
+        except InputError:  # such as a word where the model answers with a number
+            return None, [str(cell)]
+        if self.numeric:
+            return values, []
+        names = [str(value) for value in values]
+        known = sorted({self.numbers[name] for name in names if name in self.numbers})
+        unknown = [name for name in names if name not in self.numbers]
+        return (None if unknown and not known else known), unknown
+
+    def margin(self, logits: Logits, label: int) -> float:
+        """How far a sentence is for a label: above its bar, or else above its best rival."""
+        name = self.names[label]
+        if self.several:
+            return logits[name] - (self.bars[label] if self.bars else 0)
+        return logits[name] - max(value for rival, value in logits.items() if rival != name)
+
+    def vote(self, logits: Logits | None, asked: Sequence[int]) -> Vote | None:
+        """A sentence's vote on the label that it does most for, among those `asked` about."""
+        if not logits:
+            return None
+        if self.numeric:
+            return Vote("none", 0, rounded(logits[self.names[0]]))
+        label = max(asked, key=lambda number: self.margin(logits, number))
+        margin = self.margin(logits, label)
+        value = round(logits[self.names[label]], 1)
+        if margin == 0 or (self.several and self.bars is None):
+            return Vote("none", label, value)
+        if margin > 0:
+            return Vote("for", label, value)
+        if self.several:
+            return Vote("against", label, value)
+        favoured = max(logits, key=logits.__getitem__)
+        return Vote("other", self.numbers[favoured], round(logits[favoured], 1))

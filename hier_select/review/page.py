@@ -1,0 +1,99 @@
+"""The HTML review page, and the inline view for notebooks.
+
+Python decides what each card says. The page holds that as JSON, and its scripts (in templates/)
+draw only the cards in view. A notebook runs no scripts, so there a template draws the same cards.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from ..output.escaping import printable
+from ..output.writers import Writer, register_format
+from .cards import Card, Record, make_card
+from .labels import Labels
+from .phrases import Phrases
+from .rendering import embedded_json, render
+from .texts import Texts, sentence_spans
+
+MAX_DOCUMENTS = 5000
+MAX_CHARACTERS = 20_000_000
+MAX_INLINE = 50
+
+
+def inline_html(records: Sequence[Record]) -> str:
+    """The first records as cards that need no script."""
+    # A list from `predict` knows its model. A record by itself has no thresholds to show.
+    model = getattr(records, "_model", None)
+    views = []
+    for record in records[:MAX_INLINE]:
+        labels = Labels.of_task(model.config.labels) if model else Labels.of_record(record)
+        card = make_card(record, labels)
+        views.append((record, card, labels, sentence_spans(record)))
+    return render("inline.html.j2", views=views, total=len(records))
+
+
+@register_format("html")
+class Page(Writer):
+    """Holds the first documents, and says so if there were more."""
+
+    suffixes = (".html", ".htm")
+    takes_bags = False
+    needs_unselected = True
+
+    def __init__(self, file: IO[str], model: Any) -> None:
+        super().__init__(file, model)
+        self.labels = Labels.of_task(self.task)
+        self.cards: list[Card] = []
+        self.texts = Texts()
+        self.text_numbers: list[int] = []  # for each card
+        self.phrases = Phrases(self.labels)
+        self.strict = False
+        self.total = 0
+
+    @property
+    def full(self) -> bool:
+        return len(self.cards) >= MAX_DOCUMENTS or self.texts.characters >= MAX_CHARACTERS
+
+    def write(self, records: Sequence[Record]) -> None:
+        for record in records:
+            self.total += 1
+            if self.full:
+                continue
+            card = make_card(record, self.labels)
+            self.cards.append(card)
+            self.text_numbers.append(self.texts.add(record))
+            self.phrases.add(record, card)
+            self.strict = bool(record.get("strict"))
+
+    def close(self) -> None:
+        config = self.model.config
+        title = Path(config.name_or_path).resolve().name
+        data = embedded_json(
+            {
+                "labels": [printable(name) for name in self.labels.names],
+                "label_json": [json.dumps(value) for value in self.task.values],
+                "numeric": self.labels.numeric,
+                "several": self.labels.several,
+                "cards": self.cards,
+                "texts": self.texts.stored,
+                "text_numbers": self.text_numbers,
+                "phrases": self.phrases.strongest(),
+            }
+        )
+        # Browsers give all local files one store. This keeps one page's corrections from another.
+        fingerprint = hashlib.sha256(f"{title!a}{data}".encode()).hexdigest()[:32]
+        unknown = [name for card in self.cards for name in card.unknown]
+        html = render(
+            "report.html.j2",
+            page=self,
+            config=config,
+            title=title,
+            data=data,
+            fingerprint=fingerprint,
+            unknown_labels=list(dict.fromkeys(unknown)),
+            unknown_rows=sum(bool(card.unknown) for card in self.cards),
+        )
+        self.file.write(html)

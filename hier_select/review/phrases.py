@@ -1,0 +1,110 @@
+"""Each label's strongest phrases: the bold words of the evidence that was for that label."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import median
+from typing import Any
+
+from ..output.escaping import printable
+from ..runtime.top_words import highlighted_words
+from .cards import Card, Entry, Record
+from .labels import Labels
+
+TOP_PHRASES = 12
+LONGEST_PHRASE = 3  # words
+# A phrase gives way to a longer one that holds it in this share of its rows.
+NEARLY_ALWAYS = 0.8
+
+Strengths = dict[int, float]  # a phrase's strength in each row that has it
+
+
+def _phrases(text: str, entry: Entry) -> Iterator[tuple[str, float]]:
+    """Each bold word and each run of them, with its strength."""
+    words = highlighted_words(entry["words"])
+    for first, opening in enumerate(words):
+        strength, end = 0.0, opening["start"]
+        for word in words[first : first + LONGEST_PHRASE]:
+            if text[end : word["start"]].strip():
+                break
+            strength += abs(word.get("vote", word["weight"]))  # In regression a word may lower it.
+            end = word["end"]
+            yield " ".join(text[opening["start"] : end].lower().split()), strength
+
+
+def _holds(longer: str, part: str) -> bool:
+    return longer != part and f" {part} " in f" {longer} "
+
+
+def _without_repeats(ranked: list[str], found: dict[str, Strengths]) -> list[str]:
+    """Drops a "jane" that is seldom seen outside "jane doe", and a "was bad" below "bad"."""
+    kept: list[str] = []
+    for phrase in ranked:
+        enough = NEARLY_ALWAYS * len(found[phrase])
+        is_part = any(_holds(other, phrase) and len(found[other]) >= enough for other in ranked)
+        if not is_part and not any(_holds(phrase, stronger) for stronger in kept):
+            kept.append(phrase)
+    return kept
+
+
+class Phrases:
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+        self.by_label: dict[int, dict[str, Strengths]] = defaultdict(lambda: defaultdict(dict))
+        self.answers: list[list[Any]] = []  # for each row
+
+    def add(self, record: Record, card: Card) -> None:
+        row = len(self.answers)
+        self.answers.append(card.answer)
+        entries = {entry["index"]: entry for entry in record["rationale"]}
+        for group in card.groups:
+            if group.label is not None:
+                own = record["label_rationales"].get(self.labels.names[group.label], [])
+                entries = {entry["index"]: entry for entry in own}
+            for sentence in group.selected:
+                if self.labels.numeric:
+                    credited = [0]
+                elif sentence.vote is None:  # The sentences were read together.
+                    credited = card.answer
+                else:
+                    is_for = sentence.vote.stance == "for" and sentence.vote.label in card.answer
+                    credited = [sentence.vote.label] if is_for else []
+                for phrase, strength in _phrases(record.text, entries[sentence.index]):
+                    for label in credited:
+                        rows = self.by_label[label][phrase]
+                        rows[row] = max(strength, rows.get(row, 0.0))
+
+    def _sections(self) -> dict[str, dict[str, Strengths]]:
+        """The phrases under each heading. Numbers have no labels, so they are cut in two."""
+        if not self.labels.numeric:
+            return {
+                self.labels.names[label]: self.by_label[label] for label in sorted(self.by_label)
+            }
+        if not self.answers:
+            return {}
+        middle = median(answer[0] for answer in self.answers)
+        high: dict[str, Strengths] = defaultdict(dict)
+        low: dict[str, Strengths] = defaultdict(dict)
+        for phrase, rows in self.by_label[0].items():
+            for row, strength in rows.items():
+                half = high if self.answers[row][0] > middle else low
+                half[phrase][row] = strength
+        return {"Higher answers": high, "Lower answers": low}
+
+    def strongest(self) -> list[dict[str, Any]]:
+        sections = self._sections()
+        everywhere: Counter[str] = Counter()
+        for found in sections.values():
+            everywhere.update({phrase: len(rows) for phrase, rows in found.items()})
+        listed = []
+        for heading, found in sections.items():
+            # A phrase that serves every label alike, such as "the", says little about this one.
+            worth = {
+                phrase: sum(rows.values()) * (len(rows) / everywhere[phrase]) ** 2
+                for phrase, rows in found.items()
+            }
+            ranked = sorted(worth, key=worth.__getitem__, reverse=True)
+            kept = _without_repeats(ranked[: 6 * TOP_PHRASES], found)[:TOP_PHRASES]
+            phrases = [{"text": phrase, "rows": list(found[phrase])} for phrase in kept]
+            if phrases:
+                listed.append({"heading": printable(heading), "phrases": phrases})
+        return listed

@@ -1,0 +1,43 @@
+"""The checks that one bag's instances must pass, wherever they come from."""
+
+from typing import Any
+
+import numpy as np
+
+from .errors import MAX_BAG_INSTANCES, InputError
+
+
+def check_size(name: object, size: int) -> None:
+    if size > MAX_BAG_INSTANCES:
+        raise InputError(
+            f"Bag {name} is past the limit of {MAX_BAG_INSTANCES:,} instances. Split it."
+        )
+
+
+def check_width(name: object, found: int, width: int, whose: str) -> None:
+    if found != width:
+        raise InputError(f"Bag {name} has {found} features, and {whose} {width}.")
+
+
+def as_matrix(name: object, bag: Any) -> np.ndarray:
+    """[instances, features] of finite float32 numbers."""
+    try:
+        check_size(name, len(bag))
+        with np.errstate(over="ignore"):
+            matrix = np.asarray(bag, dtype=np.float32)
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError(f"Bag {name} must hold rows of numbers, all of one length.") from None
+    if matrix.ndim != 2 or not matrix.size:
+        raise InputError(
+            f"Bag {name} has the shape {matrix.shape}. A bag is instances × features, with at "
+            "least one of each."
+        )
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise InputError(
+            f"Bag {name}: feature {column} of instance {row} (counting from 0) is missing, NaN or "
+            "too large. Fill it in, or remove the instance."
+        )
+    return matrix

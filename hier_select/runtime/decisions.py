@@ -1,0 +1,134 @@
+"""Turns logits into answers. This is the part of each task that prediction needs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .ragged import sigmoid, softmax
+
+NEVER = -1e4  # The logit of a label that a model has no output for.
+
+
+def as_list(cell: Any) -> list[Any]:
+    """A row's labels, whether it has one or several."""
+    return cell if isinstance(cell, list) else [cell]
+
+
+@dataclass
+class Decision:
+    has_classes: ClassVar[bool] = True
+    several_labels: ClassVar[bool] = False
+
+    values: list[Any]  # The user's label values, one for each output.
+    thresholds: list[float] | None = None
+    always_one_label: bool = False
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [str(value) for value in self.values]
+
+    @property
+    def logit_thresholds(self) -> np.ndarray:
+        """With several labels, the logit from which each is predicted."""
+        thresholds = np.clip(self.thresholds or [0.5] * len(self.values), 1e-12, 1 - 1e-12)
+        return np.log(thresholds / (1 - thresholds))
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """[rows, labels]. For regression, the values themselves."""
+        raise NotImplementedError
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        """Predictions, in the form of targets."""
+        raise NotImplementedError
+
+    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
+        """Each row's `label`, `score` and `probabilities`, as records hold them."""
+        raise NotImplementedError
+
+    @property
+    def polarity_scale(self) -> np.ndarray | None:
+        """Each label's place between -1 and 1, where the labels have an order."""
+        return None
+
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        """Each answer's `score`: how sure the model is of it."""
+        return np.asarray(self.probabilities(logits).max(1))
+
+
+class OneClass(Decision):
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return softmax(logits.astype(np.float64))
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        return np.asarray(logits.argmax(1))
+
+    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
+        rows = zip(self.decide(logits).tolist(), self.probabilities(logits).tolist(), strict=True)
+        return [
+            {
+                "label": self.values[choice],
+                "score": probabilities[choice],
+                "probabilities": dict(zip(self.names, probabilities, strict=True)),
+            }
+            for choice, probabilities in rows
+        ]
+
+    @property
+    def polarity_scale(self) -> np.ndarray | None:
+        return np.array([-1.0, 1.0]) if len(self.values) == 2 else None
+
+
+class OrderedClass(OneClass):
+    @property
+    def polarity_scale(self) -> np.ndarray:
+        return np.linspace(-1, 1, len(self.values))
+
+
+class AnyLabels(Decision):
+    several_labels = True
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return sigmoid(logits.astype(np.float64))
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        marks = self.probabilities(logits) >= np.asarray(self.thresholds or 0.5)
+        if self.always_one_label:
+            empty = np.flatnonzero(~marks.any(1))
+            marks[empty, logits[empty].argmax(1)] = True
+        return marks
+
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        """The least likely predicted label's probability, or how unlikely the likeliest one is."""
+        probabilities, marks = self.probabilities(logits), self.decide(logits)
+        weakest = np.where(marks, probabilities, 1).min(1)
+        return np.where(marks.any(1), weakest, 1 - probabilities.max(1))
+
+    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
+        columns = (self.decide(logits), self.scores(logits).tolist(), self.probabilities(logits))
+        return [
+            {
+                "label": [self.values[i] for i in np.flatnonzero(marks)],
+                "score": score,
+                "probabilities": dict(zip(self.names, probabilities.tolist(), strict=True)),
+            }
+            for marks, score, probabilities in zip(*columns, strict=True)
+        ]
+
+
+class OneValue(Decision):
+    has_classes = False
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return logits.astype(np.float64)
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        return logits[:, 0]
+
+    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
+        values = self.decide(logits).tolist()
+        return [{"label": value, "score": None, "probabilities": {}} for value in values]
+
+
+DECISIONS = {kind.__name__: kind for kind in (OneClass, OrderedClass, AnyLabels, OneValue)}

@@ -1,0 +1,1 @@
+"""The entry points of an exported package, and the code that runs its ONNX graphs."""

@@ -1,0 +1,161 @@
+"""What an exported package's `load` returns."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..bag_checks import as_matrix, check_width
+from ..bag_records import bag_record
+from ..decisions import DECISIONS
+from ..engine import Engine, ModelInfo
+from ..errors import InputError
+from ..examples import Columns, example_batches
+from ..ngram_engine import NgramEngine, NgramWeights
+from ..ngrams import Subwords
+from ..question_engine import QuestionEngine, QuestionWeights
+from ..ragged import shares
+from ..recorder import Recorder
+from ..selection import TopK, adaptive_top, top
+from ..tables.objects import object_rows
+from ..tables.rows import Request, Row
+from ..text.encoder import TextEncoder
+from .neural import NeuralEngine
+
+Record = dict[str, Any]
+
+
+def _load_package(name: str, threads: int | None) -> "Predictor":
+    return import_module(name).load(threads)
+
+
+class Predictor:
+    """Base class of exported models. It is thread-safe, and its pickle holds only a name."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
+        self._package, self._threads = settings["package"], threads
+        self._task = DECISIONS[settings["decision"]](**settings["task"])
+        self._graphs = {}
+        for name in settings["graphs"]:
+            from .graph import Graph  # An n-gram model's package has no ONNX Runtime.
+
+            self._graphs[name] = Graph(folder / f"{name}.onnx", threads)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _load_package, (self._package, self._threads)
+
+    @property
+    def labels(self) -> list[Any]:
+        return list(self._task.values)
+
+
+class DocumentPredictor(Predictor):
+    def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
+        super().__init__(folder, settings, threads)
+        info = ModelInfo(**settings["info"])
+        self._encoder = TextEncoder.load(folder)
+        self._engine = self._make_engine(folder, info, settings)
+        self.columns = Columns(info.text_column, info.query_column, refuses_query=True)
+
+    def _make_engine(self, folder: Path, info: ModelInfo, settings: dict[str, Any]) -> Engine:
+        if not settings["arrays"]:
+            return NeuralEngine(info, self._task, self._graphs, settings["windows"])
+        arrays = {key: np.load(folder / f"{key}.npy") for key in settings["arrays"]}
+        subwords = settings["subwords"] and Subwords(*settings["subwords"])
+        network = self._graphs.get("transformer")
+        if info.query_column:
+            weights = QuestionWeights.from_arrays(arrays)
+            return QuestionEngine(info, self._task, weights, subwords, network)
+        return NgramEngine(info, self._task, NgramWeights.from_arrays(arrays), subwords, network)
+
+    def stream(
+        self,
+        rows: Iterable[Row],
+        top_k: TopK = None,
+        all_sentences: bool = False,
+        unselected: bool = False,
+        min_score: float | None = None,
+    ) -> Iterator[Record]:
+        """The records of a table's rows, without holding them all."""
+        recorder = Recorder(
+            self._engine, self._encoder, "all" if all_sentences else top_k, min_score
+        )
+        examples = (
+            self.columns.example(row, number, where) for number, (where, row) in enumerate(rows)
+        )
+        for batch in example_batches(examples):
+            yield from recorder.records(recorder.run(batch), unselected)
+
+    def predict(
+        self,
+        texts: Any,
+        *,
+        top_k: TopK = None,
+        all_sentences: bool = False,
+        unselected: bool = False,
+        min_score: float | None = None,
+    ) -> list[Record]:
+        """One record for each text.
+
+        Args:
+            texts: A list, a Series or a table. An item is a string, a list of sentences taken as
+                given, or a dict with the text, perhaps an `id`, and a `query` if the model takes
+                questions. One string or one dict counts as a list of one.
+            top_k: How many sentences to select: a count, a share such as 0.3, or "all".
+            all_sentences: Every given sentence is selected, as when giving a rationale back.
+            unselected: Also list the other sentences, with their votes.
+            min_score: Below this score a record has `abstained: True`.
+        """
+        items = [texts] if isinstance(texts, str | Mapping) else texts
+        rows = object_rows(items, self.columns, Request(self.columns.text))
+        return list(self.stream(rows, top_k, all_sentences, unselected, min_score))
+
+
+class BagPredictor(Predictor):
+    def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
+        super().__init__(folder, settings, threads)
+        self._bags = SimpleNamespace(**settings["bags"])
+
+    def _outputs(self, instances: np.ndarray, top_k: TopK) -> tuple[np.ndarray, ...]:
+        """One bag's logits, and its instances' weights and scores."""
+        if not self._bags.faithful:
+            logits, weights, scores = self._graphs["bags"]([instances])
+            return logits[0], weights, scores
+        (votes, scores, raw), lengths = (
+            self._graphs["bags"]([instances]),
+            np.array([len(instances)]),
+        )
+        if top_k is None and self._bags.adaptive:
+            chosen = adaptive_top(raw, scores, lengths, *self._bags.adaptive)
+        else:
+            chosen = top(scores, lengths, self._bags.k if top_k is None else top_k)
+        weights = shares(chosen, lengths)
+        return weights @ votes, weights, scores
+
+    def predict(self, bags: Iterable[Any], *, top_k: TopK = None) -> list[Record]:
+        """One record for each bag.
+
+        Args:
+            bags: Arrays of instances × features, or dicts with `instances` and perhaps `bag`.
+            top_k: In a faithful model, how many instances to select: a count, a share or "all".
+        """
+        faithful = self._bags.faithful
+        if top_k is not None and not faithful:
+            raise InputError("Only a faithful model takes top_k.")
+        records = []
+        for number, bag in enumerate(bags):
+            row = bag if isinstance(bag, Mapping) else {"instances": bag}
+            name = row.get("bag", number)
+            instances = as_matrix(name, row.get("instances"))
+            check_width(name, instances.shape[1], self._bags.features, "the model takes")
+            records.append(bag_record(name, self._task, faithful, *self._outputs(instances, top_k)))
+        return records
+
+
+def load(folder: Path, threads: int | None = None) -> BagPredictor | DocumentPredictor:
+    settings = json.loads((folder / "settings.json").read_bytes())
+    return (BagPredictor if "bags" in settings else DocumentPredictor)(folder, settings, threads)

@@ -1,0 +1,154 @@
+"""Finds the word n-grams of each sentence, as sparse feature rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .key_index import MISSING, KeyIndex, last_places
+from .ragged import owners_of, starts_of
+from .sparse import SparseRows
+
+UNKNOWN_ID = 1  # 0 is padding. Neither is ever part of an n-gram.
+MAX_ORDER = 3
+ID_BITS = 21  # three ids fill an int64
+NO_KEY = -1
+PADDING_KEY = 0  # It matches nothing. Every vocabulary has it, so that none is empty.
+_CHUNK_TOKENS = 1_000_000
+
+
+class Subwords(NamedTuple):
+    """The special tokens of a pretrained tokenizer."""
+
+    before: int  # special tokens before each sentence
+    after: int
+    unknown_id: int
+
+
+def word_ids(
+    ids: np.ndarray, sentence_lengths: np.ndarray | Sequence[int], subwords: Subwords | None
+) -> np.ndarray:
+    """Renumbers a pretrained tokenizer's ids as this module expects. Special ones are unknown."""
+    if subwords is None:
+        return ids
+    starts = starts_of(np.asarray(sentence_lengths))
+    shifted = np.where(ids == subwords.unknown_id, UNKNOWN_ID, ids + UNKNOWN_ID + 1)
+    for place in range(subwords.before):
+        shifted[starts[:-1] + place] = UNKNOWN_ID
+    for place in range(subwords.after):
+        shifted[starts[1:] - 1 - place] = UNKNOWN_ID
+    return shifted
+
+
+def word_count(vocabulary_size: int, subwords: Subwords | None) -> int:
+    """The number of ids that `word_ids` can give."""
+    return vocabulary_size + (UNKNOWN_ID + 1 if subwords else 0)
+
+
+def ngram_keys(ids: np.ndarray, sentence_lengths: np.ndarray) -> np.ndarray:
+    """[MAX_ORDER, tokens]: the keys of the 1-, 2- and 3-gram that start at each token.
+
+    A key is the words' ids as digits in base 2**ID_BITS. It is NO_KEY where the n-gram would
+    leave its sentence or hold an unknown word.
+    """
+    known = (ids > UNKNOWN_ID) & (ids < 1 << ID_BITS)
+    sentence = owners_of(sentence_lengths)
+    continues = known[1:] & (sentence[1:] == sentence[:-1])
+    keys = np.full((MAX_ORDER, len(ids)), NO_KEY, np.int64)
+    keys[0] = np.where(known, ids, NO_KEY)
+    for extra in range(1, MAX_ORDER):
+        shorter = keys[extra - 1, :-extra]
+        valid = (shorter != NO_KEY) & continues[extra - 1 :]
+        keys[extra, :-extra] = np.where(valid, (shorter << ID_BITS) | ids[extra:], NO_KEY)
+    return keys
+
+
+def is_word(keys: np.ndarray) -> np.ndarray:
+    """Which keys are of one word."""
+    return keys < 1 << ID_BITS
+
+
+def chunks(
+    ids: np.ndarray, sentence_lengths: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Cuts the input between sentences, into parts whose keys take little memory."""
+    starts = starts_of(sentence_lengths)
+    first = 0
+    while first < len(sentence_lengths):
+        stop = int(np.searchsorted(starts, starts[first] + _CHUNK_TOKENS))
+        stop = min(stop, len(sentence_lengths))
+        yield ids[starts[first] : starts[stop]], sentence_lengths[first:stop]
+        first = stop
+
+
+def _found_ngrams(
+    ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: KeyIndex
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sentence, position and vocabulary index of each known n-gram, in text order.
+
+    A position is MAX_ORDER times the first token's index, plus the number of further tokens.
+    """
+    columns = vocabulary.find(ngram_keys(ids, sentence_lengths).T.ravel())
+    places = np.flatnonzero(columns != MISSING)
+    sentences = owners_of(MAX_ORDER * np.asarray(sentence_lengths)).take(places)
+    return sentences, places, columns.take(places)
+
+
+def _last_of_pairs(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return last_places(rows.astype(np.int64) << 32 | columns)
+
+
+def _sparse_rows(rows: np.ndarray, columns: np.ndarray, kept: np.ndarray, count: int) -> SparseRows:
+    """A 1 for each `kept` pair of a row and a column. `rows` are in order."""
+    row_starts = kept.searchsorted(rows.searchsorted(np.arange(count + 1, dtype=rows.dtype)))
+    ones = np.ones(len(kept), np.float32)
+    return SparseRows(np.diff(row_starts), columns.take(kept).astype(np.int64), ones)
+
+
+def sentence_features(
+    ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: KeyIndex
+) -> SparseRows:
+    """[sentences, n-grams]: 1 where the sentence contains the n-gram."""
+    sentences, _, columns = _found_ngrams(ids, sentence_lengths, vocabulary)
+    last = _last_of_pairs(sentences, columns)
+    kept = np.flatnonzero(last == np.arange(len(last), dtype=np.int32))
+    return _sparse_rows(sentences, columns, kept, len(sentence_lengths))
+
+
+def document_features(
+    sentences: SparseRows, lengths: np.ndarray, repeat_weight: float
+) -> SparseRows:
+    """[documents, n-grams]: 1 + repeat_weight * log(how many of its sentences hold the n-gram)."""
+    rows = np.repeat(owners_of(lengths), sentences.lengths)
+    counts = np.bincount(_last_of_pairs(rows, sentences.columns))
+    kept = np.flatnonzero(counts > 0)
+    documents = _sparse_rows(rows, sentences.columns, kept, len(lengths))
+    repeats = np.log(counts.take(kept).astype(np.float32))
+    return documents._replace(values=1 + np.float32(repeat_weight) * repeats)
+
+
+def token_contributions(
+    ids: np.ndarray,
+    sentence_lengths: np.ndarray,
+    labels: np.ndarray,
+    vocabulary: KeyIndex,
+    scales: np.ndarray,
+    weights: np.ndarray,
+    norm_epsilon: float,
+) -> np.ndarray:
+    """[tokens]: each token's part of its sentence's vote for that sentence's entry of `labels`.
+
+    An n-gram's part is shared equally among its occurrences, and then among their tokens.
+    """
+    parts = np.zeros(len(ids))
+    sentences, places, columns = _found_ngrams(ids, sentence_lengths, vocabulary)
+    first_tokens, extra_tokens = np.divmod(places, MAX_ORDER)
+    last = _last_of_pairs(sentences, columns)
+    repeats = np.bincount(last)[last]
+    squared_norms = np.bincount(sentences, scales[columns] ** 2 / repeats, len(sentence_lengths))
+    values = weights[columns, labels[sentences]] / np.sqrt(squared_norms + norm_epsilon)[sentences]
+    values /= repeats * (extra_tokens + 1)
+    for offset in range(MAX_ORDER):
+        reaches = extra_tokens >= offset
+        parts += np.bincount(first_tokens[reaches] + offset, values[reaches], len(ids))
+    return parts

@@ -1,0 +1,143 @@
+"""Selects sentences or instances by their scores. Of equal scores, the first wins."""
+
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError
+from .ragged import owners_of, shares, sigmoid, starts_of, sums
+
+TopK = float | str | None  # A count, a share, "all", or None for the model's own K.
+_FEW_SENTENCES = 8
+
+
+def ceil_div(dividend: Any, divisor: int) -> Any:
+    """Whole-number division that rounds up."""
+    return (dividend + divisor - 1) // divisor
+
+
+def count_of(k: float, size: Any) -> Any:
+    """How many of `size` items to select: `k` if it is an int, or else that share, rounded up."""
+    # It uses integers, since 0.3 * 10 in floating point may round up to 4.
+    return k if isinstance(k, int) else ceil_div(size * max(1, round(k * 1e6)), 1_000_000)
+
+
+def count_or_share(k: object) -> float:
+    """An int is a count; a float up to 1.0 is a share; `all` is the share 1.0."""
+    if k == "all":
+        return 1.0
+    if (type(k) is int and k >= 1) or (type(k) is float and 0 < k <= 1):
+        return k
+    raise InputError(f"K is a count such as 3, a share such as 0.3, or all. It cannot be {k!r}.")
+
+
+def parse_top_k(text: str) -> TopK:
+    """Reads the value of `--top-k`."""
+    if text == "all":
+        return text
+    return int(text) if text.isdigit() else float(text)
+
+
+def is_all(k: object) -> bool:
+    """Whether `k` selects everything. The share 1.0 does, and the count 1 does not."""
+    return k == "all" or (isinstance(k, float) and k == 1)
+
+
+def best_rows(scores: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The sorted indices of the `counts[i]` best sentences of each document i."""
+    starts = starts_of(lengths)[:-1]
+    if counts.max() > _FEW_SENTENCES:
+        owners = owners_of(lengths)
+        order = np.lexsort((-scores, owners))
+        return np.sort(order[np.arange(len(order)) - starts[owners] < counts[owners]])
+    # Taking the best a few times over is much faster than sorting.
+    remaining = scores.copy()
+    rounds = []
+    for rank in range(counts.max()):
+        best_scores = np.maximum.reduceat(remaining, starts)
+        best = np.flatnonzero(remaining == np.repeat(best_scores, lengths))
+        first_best = best[np.searchsorted(best, starts[counts > rank])]
+        remaining[first_best] = -np.inf
+        rounds.append(first_best)
+    return np.sort(np.concatenate(rounds))
+
+
+def top_counts(scores: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """A mask of each document's best. With [S, labels] of scores, `counts` may be [B, labels]."""
+    columns = scores.reshape(len(scores), -1).T
+    wanted = np.broadcast_to(counts.T, (len(columns), len(lengths))).ravel()
+    bags = np.tile(lengths, len(columns))
+    mask = np.zeros(columns.size, bool)
+    mask[best_rows(columns.ravel(), bags, np.minimum(bags, wanted))] = True
+    return mask.reshape(columns.shape).T.reshape(scores.shape)
+
+
+def top(scores: np.ndarray, lengths: np.ndarray, k: float | str) -> np.ndarray:
+    """A mask of each document's best `k` sentences, for each column of scores."""
+    counts = np.broadcast_to(count_of(count_or_share(k), lengths), lengths.shape)
+    return top_counts(scores, lengths, counts)
+
+
+def _norms_reached(
+    votes: np.ndarray, scores: np.ndarray, lengths: np.ndarray, most: int
+) -> np.ndarray:
+    """[documents, most - 1]: the largest norm of the sum of the best 1, 2, ... votes."""
+    owners = owners_of(lengths)
+    order = np.lexsort((-scores, owners))
+    ranks = np.arange(len(order)) - starts_of(lengths)[owners]
+    table = np.zeros((len(lengths), most, votes.shape[1]), np.float32)
+    table[owners[ranks < most], ranks[ranks < most]] = votes[order[ranks < most]]
+    norms = np.maximum.accumulate(np.linalg.norm(table[:, :-1].cumsum(1), axis=2), axis=1)
+    # Where no sentence is left to add, any threshold counts as reached.
+    return np.where(np.arange(1, most) < lengths[:, None], norms, np.inf)
+
+
+def _each_ranking(votes: np.ndarray, scores: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """With a column of scores for each label, each label ranks its own votes."""
+    if scores.ndim == 1:
+        return [(votes, scores)]
+    return list(zip(votes.T[:, :, None], scores.T, strict=True))
+
+
+def adaptive_top(
+    votes: np.ndarray, scores: np.ndarray, lengths: np.ndarray, threshold: float, most: int
+) -> np.ndarray:
+    """A mask of the best sentences, taken until the norm of their summed votes is `threshold`."""
+    norms = [_norms_reached(*ranking, lengths, most) for ranking in _each_ranking(votes, scores)]
+    return top_counts(scores, lengths, 1 + (np.stack(norms, axis=1) < threshold).sum(axis=2))
+
+
+def adaptive_threshold(
+    votes: np.ndarray, scores: np.ndarray, lengths: np.ndarray, budget: float, most: int
+) -> float:
+    """The highest threshold at which `adaptive_top` takes `budget` sentences on average."""
+    rankings = _each_ranking(votes, scores)
+    norms = np.concatenate([_norms_reached(*ranking, lengths, most) for ranking in rankings])
+    ordered = np.append(np.sort(norms, axis=None), np.inf)
+    ceiling = 2 * ordered.max(where=np.isfinite(ordered), initial=0)
+    return float(min(ordered[int((budget - 1) * len(norms))], ceiling))
+
+
+def mean_vote(votes: np.ndarray, weights: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """[documents, labels]. `weights` is [sentences], or [sentences, labels]."""
+    return sums(votes * weights.reshape(len(votes), -1), lengths)
+
+
+def within_rationale(
+    votes: np.ndarray, chosen: np.ndarray, lengths: np.ndarray, thresholds: list[float] | None
+) -> np.ndarray:
+    """A strict multi-label model's mask [S, labels], from each label's own selection.
+
+    The rationale is the sentences of the labels that the model predicts. The other labels then
+    select only among those. That can only lower their logits, so no decision changes,
+    and every probability comes from the rationale.
+    """
+    logits = mean_vote(votes, shares(chosen, lengths), lengths)
+    given = sigmoid(logits.astype(np.float64)) >= np.asarray(thresholds or 0.5)
+    without_any = np.flatnonzero(~given.any(axis=1))
+    given[without_any, logits[without_any].argmax(axis=1)] = True
+    rationale = (chosen & np.repeat(given, lengths, axis=0)).any(axis=1)
+    sizes, counts = sums(rationale.astype(int), lengths), sums(chosen.astype(int), lengths)
+    mask = np.zeros_like(chosen)
+    mask[rationale] = top_counts(votes[rationale], sizes, counts)
+    return mask

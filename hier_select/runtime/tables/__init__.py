@@ -1,0 +1,1 @@
+"""Reads the rows of CSV files, JSON files and Python objects."""

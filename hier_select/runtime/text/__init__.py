@@ -1,0 +1,1 @@
+"""Turns a text into sentences and tokens, with exact offsets."""

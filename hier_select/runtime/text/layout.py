@@ -1,0 +1,178 @@
+"""Finds sentence boundaries from a text's layout: wrapped lines, lists, tables and headings."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import regex
+
+from .normalise import Span
+
+QUOTES = "\"“”„‟«»‹›‘’'`()[]「」『』《》"
+SHORT_LINE = 40  # characters. Prose is usually wrapped at a greater width.
+SHORT_UNSPACED_LINE = 8  # The same limit for Chinese and Japanese.
+HEADING_WORDS = 8
+RUN_IN_HEADING_WORDS = 4  # Without capitals, a longer phrase that ends in a stop is a sentence.
+
+_ENUMERATOR = r"(?:\d{1,3}|[a-zA-Z]|[ivxl]{2,6}|[IVXL]{2,6}|aa|bb|cc)"
+_SECTION_WORD = r"(?i:section|article|clause|chapter|part|schedule|exhibit|annex|appendix|§+)"
+_BULLET = r"(?:[-*+–](?=\s)|[•◦▪▫●○■□‣⁃·・\uf0a7\uf0b7])"
+# A comma after a bracket separates references, not items: "clauses (a), (b) and (c)".
+_INLINE_ITEM = re.compile(rf"[:;,](?<!\),) +(?:and +|or +)?(?=\(?{_ENUMERATOR}\) )")
+# Stray closing marks, or the rule under a table's header.
+_CLOSING = regex.compile(r"[\p{Pe}\p{Pf}\"'.,;:!?…\s]+|\|[-|: ]+")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}，、]")
+# Most sentences start with a plain word. Those that also end with a stop cannot be headings.
+_PLAIN_START = re.compile(rf"(?!(?=[SACPEsacpe]){_SECTION_WORD})[A-Za-z']++,? ")
+_LINE = re.compile(r"\S(?:[^\n]*\S)?")
+_STOP = re.compile(r"[.!?](?!\w)")
+
+
+def _ends_sentence(text: str) -> bool:
+    return text.rstrip(QUOTES + " ")[-1:] in ".!?。！？"
+
+
+def inline_item_cuts(text: str) -> Iterator[int]:
+    """Where an item of a list within a line starts, as in "if: (a) it rains; or (b) it snows"."""
+    if ") " in text:
+        yield from (match.end() for match in _INLINE_ITEM.finditer(text))
+
+
+class Layout:
+    """The rules for text with its capitals, which version 1 of the text rules uses.
+
+    Methods take `text`, in which markup and tabs are already white space, and `raw`, which has
+    the same offsets and still has its tabs.
+    """
+
+    section_number = r" *(?:\d+(?:\.\d+)*|[IVXL]+|[A-Z])"
+    # Wrapped prose can also start a line like this: "Section 4 says", "1.5 times", "J. Smith".
+    reference = re.compile(rf"{_SECTION_WORD}|\d+\.\d+\s+[a-z]|[A-Z]\.\s")
+
+    def __init__(self) -> None:
+        # For example: 5.   5.1   (a)   iv)   Section 4.   ## (a Markdown heading)
+        number = (
+            rf"(?:{_SECTION_WORD}{self.section_number}[.:]?"
+            rf"|\d{{1,3}}(?:\.\d{{1,3}})+\.?|\(?{_ENUMERATOR}\)\.?|{_ENUMERATOR}\.|#{{1,6}})"
+        )
+        self.numbered = re.compile(rf"{number}(?:\s+|$)")
+        self.item = re.compile(rf"{_BULLET}|{number}(?:\s|$)|[\d一二三四五六七八九十]{{1,3}}、")
+        self.only_markers = regex.compile(
+            rf"(?:(?>{number}|(?i:page) +\d+(?: +of +\d+)?|\d{{1,3}})(?![\w/])"
+            r"|[\p{P}\s=+|<>~◦▪▫●○■□\uf0a7\uf0b7])++"
+        )
+
+    def is_title(self, piece: str) -> bool:
+        """A few words, with a capital on the first word and on each long one."""
+        words = piece.split(maxsplit=HEADING_WORDS)
+        if not 0 < len(words) <= HEADING_WORDS or not piece[0].isupper() or piece[-1] in "!?;,":
+            return False
+        return not any(word[0].islower() and len(word.rstrip(".:")) > 3 for word in words)
+
+    def short_line_continues(self, line: str, following: str, following_is_wrapped: bool) -> bool:
+        return following[0].islower()
+
+    def _is_table_row(self, line: str) -> bool:
+        """Cells are separated by bars or by tabs. A tab after a clause's number is only spacing."""
+        if line.startswith("|") or " | " in line:
+            return True
+        return "\t" in line and not self.item.match(line)
+
+    def _is_wrapped(self, line: str, following: str, following_is_wrapped: bool) -> bool:
+        """Whether `line` ends only because the page was too narrow for the next word."""
+        if _ends_sentence(line) or line.startswith("#"):
+            return False
+        if self._is_table_row(line) or self._is_table_row(following):
+            return False
+        if self.item.match(following) and (line[-1] in ":;" or not self.reference.match(following)):
+            return False
+        if _UNSPACED.match(line[-1]) and len(line) >= SHORT_UNSPACED_LINE:
+            # Such lines are wrapped at an even length, and a title is shorter than what follows.
+            return len(line) >= min(len(following) - 2, SHORT_LINE)
+        if len(line) >= SHORT_LINE:
+            return True
+        return self.short_line_continues(line, following, following_is_wrapped)
+
+    def block_starts(self, text: str, raw: str) -> Iterator[int]:
+        """Where each paragraph, list item or table row starts, from the last to the second."""
+        if "\n" not in text:
+            return
+        is_wrapped = False
+        for following, line in pairwise(reversed(list(_LINE.finditer(text)))):
+            has_blank_line = text.count("\n", line.end(), following.start()) > 1
+            is_wrapped = not has_blank_line and self._is_wrapped(
+                raw[slice(*line.span())], raw[slice(*following.span())], is_wrapped
+            )
+            if not is_wrapped:
+                yield following.start()
+
+    def _numbering_style(self, piece: str) -> str | None:
+        """It is equal for the items of one list: "2." and "13." both give "0."."""
+        match = self.numbered.match(piece)
+        if match is None:
+            return None
+        return re.sub(r"[a-zA-Z]+", "a", re.sub(r"\d+", "0", match[0].strip()))
+
+    def _is_heading(self, piece: str, previous: str, following: str) -> bool:
+        if piece.startswith("#") and self.numbered.match(piece):
+            return not self.item.match(following) and not self._is_table_row(following)
+        if number := self.numbered.match(piece):
+            style = self._numbering_style(piece)
+            in_short_list = style == self._numbering_style(following) or (
+                style == self._numbering_style(previous)
+                and self.is_title(self.numbered.sub("", previous, 1))
+            )
+            return self.is_title(piece[number.end() :]) and not in_short_list
+        if _ends_sentence(piece) or not self.is_title(piece) or self._is_table_row(piece):
+            return False
+        return _ends_sentence(following) and not self.item.match(following)
+
+    def join_headings(self, text: str, raw: str, spans: Sequence[Span]) -> list[Span]:
+        """Joins a bare number, a bullet or a short heading to the sentence that follows it."""
+        joined: list[Span] = []
+        pending_start = None  # Where the numbers and headings that are not yet joined start.
+        after_number = False
+        for i, span in enumerate(spans):
+            start, end = span
+            is_first = pending_start is None
+            if is_first and text[end - 1] in ".!?" and _PLAIN_START.match(text, start, end):
+                joined.append(span)
+                continue
+            piece = text[start:end]
+            if is_first and joined and _CLOSING.fullmatch(piece):
+                joined[-1] = (joined[-1][0], end)
+                continue
+            first = start if pending_start is None else pending_start
+            is_marker = bool(self.only_markers.fullmatch(piece))
+            joins_next = is_marker
+            if not is_marker and i + 1 < len(spans) and len(piece) < 2 * SHORT_LINE:
+                heading = text[spans[i - 1][0] : end] if after_number else raw[start:end]
+                previous = text[slice(*joined[-1])] if joined else ""
+                joins_next = self._is_heading(heading, previous, raw[slice(*spans[i + 1])])
+            after_number = is_marker and bool(self.numbered.fullmatch(piece))
+            pending_start = first if joins_next else None
+            if not joins_next:
+                joined.append((first, end))
+        if pending_start is not None:  # Nothing follows, as after a last page number.
+            joined.append((joined.pop()[0] if joined else pending_start, spans[-1][1]))
+        return joined
+
+
+class CaselessLayout(Layout):
+    """The rules for case-folded text, where lengths and punctuation replace the capitals."""
+
+    section_number = r"(?: *\d+(?:\.\d+)*| +(?:[ivxl]+|[a-z]))"
+    reference = re.compile(rf"{_SECTION_WORD}|\d+\.\d+\s+[a-z]")
+
+    def is_title(self, piece: str) -> bool:
+        most = RUN_IN_HEADING_WORDS if piece.endswith(".") else HEADING_WORDS
+        is_short = 0 < len(piece.split(maxsplit=most)) <= most
+        # A script without capitals, such as Chinese, has no spaces by which to count words.
+        return is_short and piece[0].islower() and piece[-1] not in "!?;,"
+
+    def short_line_continues(self, line: str, following: str, following_is_wrapped: bool) -> bool:
+        """In a narrow column the next word would not have fitted, and a stop comes later."""
+        is_full = len(line) + 1 + len(following.split(maxsplit=1)[0]) >= len(following)
+        return line[-1] == "," or (
+            is_full and (following_is_wrapped or bool(_STOP.search(following)))
+        )

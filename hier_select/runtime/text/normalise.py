@@ -1,0 +1,146 @@
+"""Text normalisation that remembers where each character came from.
+
+A model records the version of the text rules that it was trained with. Version 1 normalises
+nothing. Version 2 applies `normalise` before the text is split, so that the same words give the
+same sentences and tokens however they were typed.
+"""
+
+import html
+import unicodedata
+from collections.abc import Callable, Container, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import regex
+
+Span = tuple[int, int]
+
+TEXT_RULES = 2  # The version that new models get.
+_SHORTEST_COMPOUND_PART = 3  # letters
+
+_IGNORABLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_GRAPHEME = regex.compile(r"\X")
+_ENTITY = regex.compile(r"&(?:#\d{1,7}|#x[0-9a-f]{1,6}|[a-z]{2,30}\d{0,2});")
+# Case folding turns the Turkish capital İ into an i with a second dot.
+_DOTTED_I = regex.compile("i\u0307")
+# NFKC writes the acute accent, which people also type for an apostrophe, as a space and a mark.
+_APOSTROPHE = regex.compile("[’‘ʼ`]| \u0301")
+_LINE_BREAK = r"[ \t]*+\r?\n[ \t]*+"
+_WORD_PART = r"[\p{L}\p{M}]{1,40}"
+_LINE_END_SOFT_HYPHEN = regex.compile(rf"\u00ad(?<={_WORD_PART}.){_LINE_BREAK}(?={_WORD_PART})")
+_LINE_END_HYPHEN = regex.compile(
+    rf"[-‐](?=\s)(?<=(?P<before>{_WORD_PART}).){_LINE_BREAK}(?=(?P<after>{_WORD_PART}))"
+)
+
+
+def _own_origins(length: int) -> np.ndarray:
+    return np.arange(length, dtype=np.int32)[:, None] + np.array([0, 1], np.int32)
+
+
+class MappedText(NamedTuple):
+    """A changed text, with the span of the original text that each character came from."""
+
+    text: str
+    origins: np.ndarray | None = None  # [characters, 2]. It is None if no offset has changed.
+
+    @classmethod
+    def join(cls, parts: Sequence["MappedText"], original_lengths: Sequence[int]) -> "MappedText":
+        """Joins the parts by newlines, as their original texts are joined."""
+        text = "\n".join([part.text for part in parts])
+        if all(part.origins is None for part in parts):
+            return cls(text)
+        origins, offset = [], 0
+        for part, length in zip(parts, original_lengths, strict=True):
+            origins += [part.all_origins() + offset, _own_origins(1) + offset + length]
+            offset += length + 1
+        return cls(text, np.concatenate(origins[:-1]))
+
+    def all_origins(self) -> np.ndarray:
+        return _own_origins(len(self.text)) if self.origins is None else self.origins
+
+    def original_span(self, start: int, end: int) -> Span:
+        """Where the span, which is not empty, lies in the original text."""
+        if self.origins is None:
+            return start, end
+        return int(self.origins[start, 0]), int(self.origins[end - 1, 1])
+
+    def can_cut(self, place: int) -> bool:
+        """False inside what one original character became, such as the "fi" of a ligature."""
+        if self.origins is None or not 0 < place < len(self.text):
+            return True
+        return bool(self.origins[place - 1, 1] <= self.origins[place, 0])
+
+    def replace(
+        self, pattern: regex.Pattern[str], replacement: Callable[[regex.Match[str]], str]
+    ) -> "MappedText":
+        """Like `pattern.sub`. Each new character comes from the whole of its match."""
+        matches = ((match, replacement(match)) for match in pattern.finditer(self.text))
+        changes = [(match.start(), match.end(), new) for match, new in matches if new != match[0]]
+        if not changes:
+            return self
+        old_origins, texts, origins, done = self.all_origins(), [], [], 0
+        for start, end, new in changes:
+            whole_match = np.full((len(new), 2), self.original_span(start, end), np.int32)
+            texts += [self.text[done:start], new]
+            origins += [old_origins[done:start], whole_match]
+            done = end
+        text = "".join([*texts, self.text[done:]])
+        return MappedText(text, np.concatenate([*origins, old_origins[done:]]))
+
+
+def _casefold(text: str) -> str:
+    """The Turkish dotless ı becomes i, since both have the capital I."""
+    return text.casefold().replace("ı", "i")
+
+
+@lru_cache(maxsize=65_536)
+def _fold_character(character: str) -> str:
+    """Unicode's NFKC_Casefold mapping."""
+    for _ in range(2):  # NFKC can produce capitals, as in ™, and folding can undo NFKC.
+        character = unicodedata.normalize("NFKC", _casefold(character))
+    return _IGNORABLE.sub("", character)
+
+
+def _fold(source: MappedText) -> MappedText:
+    """Folds case and compatibility forms, and removes ignorable characters."""
+    text = _casefold(source.text)
+    if len(text) == len(source.text) and (
+        text.isascii() or (unicodedata.is_normalized("NFKC", text) and not _IGNORABLE.search(text))
+    ):
+        return MappedText(text, source.origins)
+    pieces = list(map(_fold_character, source.text))
+    origins = np.repeat(source.all_origins(), list(map(len, pieces)), axis=0)
+    return MappedText("".join(pieces), origins)
+
+
+def _decode_entity(match: regex.Match[str]) -> str:
+    character = html.unescape(match[0])
+    return "".join(map(_fold_character, character)) if len(character) <= 2 else match[0]
+
+
+def normalise(text: str, vocabulary: Container[str] = ()) -> MappedText:
+    """Applies NFKC_Casefold, decodes HTML entities, and joins words hyphenated at a line's end.
+
+    Such a hyphen may also belong to a compound, as in "price-fixing". It stays if `vocabulary`
+    has both parts and does not have the joined word.
+    """
+
+    def hyphen_if_compound(match: regex.Match[str]) -> str:
+        parts = match["before"], match["after"]
+        are_words = all(len(p) >= _SHORTEST_COMPOUND_PART and p in vocabulary for p in parts)
+        return "-" if are_words and "".join(parts) not in vocabulary else ""
+
+    result = MappedText(text)
+    if "\u00ad" in text:
+        result = result.replace(_LINE_END_SOFT_HYPHEN, lambda _: "")
+    result = _fold(result)
+    if "&" in result.text:
+        result = result.replace(_ENTITY, _decode_entity)
+    if not unicodedata.is_normalized("NFC", result.text):
+        result = result.replace(_GRAPHEME, lambda match: unicodedata.normalize("NFC", match[0]))
+    if "`" in result.text or not result.text.isascii():
+        result = result.replace(_DOTTED_I, lambda _: "i").replace(_APOSTROPHE, lambda _: "'")
+    if "\n" in result.text:
+        result = result.replace(_LINE_END_HYPHEN, hyphen_if_compound)
+    return result

@@ -1,0 +1,205 @@
+"""Sentence splitting with exact offsets."""
+
+import re
+from collections.abc import Container, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import sentencex
+
+from ..errors import MAX_DOCUMENT_CHARACTERS, InputError
+from .layout import QUOTES, CaselessLayout, Layout, inline_item_cuts
+from .normalise import MappedText, Span, normalise
+from .options import TextOptions
+
+Cell = str | Sequence[str]
+
+MAX_SENTENCE_CHARACTERS = 1000
+MAX_PASSAGE_CHARACTERS = 20_000  # of a line or a paragraph
+_WINDOW = 5000  # characters at a time, since sentencex takes superlinear time on some input
+_CASED, _CASELESS = Layout(), CaselessLayout()
+
+_BREAK = re.compile(r"</?(?:br|p)\s{0,3}/?>", re.IGNORECASE)
+# Rare spaces make sentencex panic; control characters and lone surrogates upset tokenizers.
+_BLANK = re.compile(r"[^\S\n ]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
+_ASCII_BLANKS = _BLANK.sub(" ", bytes(range(128)).decode())
+# sentencex keeps quoted and bracketed passages whole, however many sentences they hold.
+_QUOTE = re.compile(f"[{re.escape(QUOTES)}](?<!\\w['’](?=\\w))")
+_ASCII_QUOTES = str.maketrans(dict.fromkeys('"`()[]\n', " "))
+_SINGLE_QUOTE = re.compile(r"'(?<!\w'(?=\w))")
+_PASSAGE_ENDS = {"line": re.compile(r"\n"), "paragraph": re.compile(r"\n *\n")}
+
+
+class Document(NamedTuple):
+    """The text cells of one row. A string is split into sentences; a list is taken as given."""
+
+    cells: Sequence[Cell]
+    query: str | None = None  # The question about the document. It is not part of `text`.
+
+    @classmethod
+    def of(cls, given: "Cell | Document") -> "Document":
+        document = given if isinstance(given, Document) else cls([given])
+        for cell in document.cells:
+            parts = cell if isinstance(cell, list | tuple) else [cell]
+            if not all(isinstance(part, str) for part in parts):
+                raise InputError(f"A text is a string or a list of sentences, not {cell!r:.60}.")
+        return document
+
+    @property
+    def text(self) -> str:
+        """All parts, joined by one newline. Offsets refer to this text."""
+        return "\n".join([c if isinstance(c, str) else "\n".join(c) for c in self.cells])
+
+    @property
+    def key(self) -> tuple[str | tuple[str, ...], ...]:
+        """It is equal for rows that have the same document, even with different questions."""
+        return tuple(cell if isinstance(cell, str) else tuple(cell) for cell in self.cells)
+
+    def check_length(self, row: object) -> None:
+        size = len(self.text)
+        if size > MAX_DOCUMENT_CHARACTERS:
+            raise InputError(
+                f"Row {row} has {size:,} characters, past the limit of "
+                f"{MAX_DOCUMENT_CHARACTERS:,}. Split it into several documents."
+            )
+
+
+def visible(text: str, backslash_escapes: bool = False) -> str:
+    """Replaces markup breaks by newlines and control characters by spaces. The length stays."""
+    if backslash_escapes:
+        text = text.replace("\\n", "\n\n").replace('\\"', ' "')
+    if "<" in text:
+        text = _BREAK.sub(lambda match: "\n" * len(match[0]), text)
+    if text.isascii():  # This gives the same result as the line below, ten times as fast.
+        return text.translate(_ASCII_BLANKS)
+    return text if text.replace("\n", "").isprintable() else _BLANK.sub(" ", text)
+
+
+def trim(text: str, start: int, end: int) -> Span:
+    """The span without the white space at its ends."""
+    rest = text[start:end].lstrip()
+    start = end - len(rest)
+    return start, start + len(rest.rstrip())
+
+
+def cut(mapped: MappedText, start: int, end: int, near: int) -> tuple[Span, Span]:
+    """Cuts a span in two at `near` or, if possible, at a comma or a space shortly before it."""
+    text, low = mapped.text, (start + near) // 2 + 1
+    found = (text.rfind(mark, low, near + 1) for mark in (", ", "\n", " "))
+    middle = next((place + 1 for place in found if place >= 0), near)
+    allowed = (place for place in range(middle, start, -1) if mapped.can_cut(place))
+    middle = next(allowed, middle)
+    return trim(text, start, middle), trim(text, middle, end)
+
+
+def _sentence_ends(passage: str, language: str) -> list[int]:
+    """Where sentencex ends each sentence but the last."""
+    try:
+        found = sentencex.segment(language, passage)  # Its pieces keep all their spaces.
+    except BaseException as error:  # A Rust panic is not an Exception.
+        if type(error).__name__ != "PanicException":
+            raise
+        return []
+    return list(accumulate(map(len, found[:-1])))
+
+
+def _sentence_cuts(text: str, unquoted: str, start: int, end: int, language: str) -> Iterator[int]:
+    while start < end:
+        stop = min(end, start + _WINDOW)
+        last = start
+        for sentence_end in _sentence_ends(unquoted[start:stop], language):
+            place = before_quotes = start + sentence_end
+            while before_quotes > last and text[before_quotes - 1] in QUOTES:
+                before_quotes -= 1
+            # An opening quote goes with the sentence after it.
+            last = before_quotes if text[before_quotes - 1].isspace() else place
+            yield last
+        start = last if stop < end and last > start + _WINDOW // 2 else stop
+
+
+def _between(text: str, cuts: list[int]) -> list[Span]:
+    """The trimmed spans from each cut to the next, without the blank ones."""
+    spans = []
+    for start, end in pairwise(cuts):
+        if rest := text[start:end].lstrip():
+            first = end - len(rest)
+            spans.append((first, first + len(rest.rstrip())))
+    return spans
+
+
+def _unquoted(text: str) -> str:
+    """Replaces line breaks, quotes and brackets by spaces. An apostrophe within a word stays."""
+    if text.isascii():
+        return _SINGLE_QUOTE.sub(" ", text.translate(_ASCII_QUOTES))
+    return _QUOTE.sub(" ", text).replace("\n", " ")
+
+
+def _sentences(raw: MappedText, text: str, options: TextOptions) -> list[Span]:
+    """`text` is `raw` made visible."""
+    layout, unquoted = _CASED, _unquoted(text)
+    if options.text_rules > 1:
+        # In several languages sentencex ends a sentence only before a capital.
+        layout, titled = _CASELESS, unquoted.title()
+        unquoted = titled if len(titled) == len(text) else unquoted
+    blocks = sorted({0, *layout.block_starts(text, raw.text), *inline_item_cuts(text), len(text)})
+    cuts = [0]
+    for start, end in pairwise(blocks):
+        cuts += [*_sentence_cuts(text, unquoted, start, end, options.language), end]
+    if raw.origins is not None:
+        cuts = list(filter(raw.can_cut, cuts))
+    return layout.join_headings(text, raw.text, _between(text, cuts))
+
+
+def _passages(text: str, unit: str) -> list[Span]:
+    """The lines or the paragraphs."""
+    cuts = [0, *(match.end() for match in _PASSAGE_ENDS[unit].finditer(text)), len(text)]
+    return _between(text, cuts)
+
+
+def _within_limit(mapped: MappedText, spans: list[Span], most: int) -> Iterator[Span]:
+    """Cuts the trimmed `spans` into pieces of at most `most` characters."""
+    for start, end in spans:
+        while end - start > most:
+            near = start + most - 1
+            head, rest = cut(mapped, start, near + 1, near)
+            yield head
+            start = rest[0]
+            while mapped.text[start].isspace():
+                start += 1
+        if start < end:
+            yield start, end
+
+
+def split_sentences(
+    document: Document, options: TextOptions, vocabulary: Container[str] = ()
+) -> tuple[MappedText, list[Span]]:
+    """The text as the model reads it, and the spans of its sentences in that text.
+
+    Every visible character is in exactly one span. With another `options.unit`, the spans are
+    lines or paragraphs. `vocabulary` is for `normalise`.
+    """
+    most = MAX_SENTENCE_CHARACTERS if options.unit == "sentence" else MAX_PASSAGE_CHARACTERS
+    parts: list[MappedText] = []
+    original_lengths: list[int] = []
+    spans: list[Span] = []
+    offset = 0
+    for cell in document.cells:
+        for part in [cell] if isinstance(cell, str) else cell or [""]:
+            raw = normalise(part, vocabulary) if options.text_rules > 1 else MappedText(part)
+            text = visible(raw.text, options.backslash_escapes)
+            if not isinstance(cell, str):
+                found = [trim(text, 0, len(text))]
+            elif options.unit != "sentence":
+                found = _passages(text, options.unit)
+            elif options.backslash_escapes:
+                # With a space before it, a closing quote would look like an opening one.
+                found = _sentences(raw, visible(raw.text.replace('\\"', '""'), True), options)
+                found = [trim(text, *span) for span in found]
+            else:
+                found = _sentences(raw, text, options)
+            parts.append(MappedText(text, raw.origins))
+            original_lengths.append(len(part))
+            pieces = _within_limit(parts[-1], found, most)
+            spans += [(offset + start, offset + end) for start, end in pieces] if offset else pieces
+            offset += len(text) + 1
+    return MappedText.join(parts, original_lengths), spans

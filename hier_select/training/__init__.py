@@ -1,0 +1,1 @@
+"""Trains or cross-validates a recipe. `linear` and `neural` do the fitting."""

@@ -1,0 +1,99 @@
+"""`cross_validate`: how well a recipe does on rows that it has not seen."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ..config.recipe import RecipeSource, read_sections
+from ..config.training import Recipe
+from ..data.folds import assign_folds, repeat_seed
+from ..data.splits import Splits
+from ..errors import InputError, memory_errors
+from ..evaluation.report import Comparison, HeldOut
+from ..ranks import world_size
+from ..runtime.decisions import NEVER
+from ..tasks import Task
+from .encoder_choice import with_encoder
+from .run import MEMORY_ADVICE, fit, splits_of
+
+_FOR_A_FOLD = {"disable_tqdm": True, "push_to_hub": False, "resume_from_checkpoint": None}
+
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    """Each fold would repeat what reading the rows has already said."""
+    logger = logging.getLogger("hier_select")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _fold_logits(recipe: Recipe, splits: Splits, task: Task, held: np.ndarray) -> np.ndarray:
+    """The held rows' logits for `task`, from a model trained on the other rows."""
+    others = {"test": splits.train.take(np.flatnonzero(held))}
+    fold = replace(splits, train=splits.train.take(np.flatnonzero(~held)), held_out=others)
+    with tempfile.TemporaryDirectory() as folder, _without_logs():
+        recipe = replace(recipe, training={**recipe.training, **_FOR_A_FOLD, "output_dir": folder})
+        trained = fit(recipe, fold, Path(folder))
+    own, found = trained.model.config.labels, trained.held_out["test"].logits
+    if own.several_labels:  # Each fold chose its own thresholds, so this moves them all to 0.
+        found = found - own.logit_thresholds
+    logits = np.full((len(found), len(task.values)), NEVER)
+    logits[:, [task.numbering[name] for name in own.names]] = found
+    return logits
+
+
+def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str, Any]:
+    """Trains a recipe on each fold of the training rows, and scores the rows held out.
+
+    No model is saved. Validation and test splits are not used.
+
+    Args:
+        recipe: As for `train`. `training.folds` is 5 and `training.repeats` is 1 by default.
+        dataset: As for `train`.
+
+    Example:
+        result = hier_select.cross_validate({"data": {"group_column": "author"}}, frame)
+        print(result["accuracy"], result["accuracy_se"], result["svm_accuracy"])
+    """
+    parsed = with_encoder(Recipe.parse(read_sections(recipe)))
+    settings = parsed.run
+    if world_size() > 1:
+        raise InputError("Cross-validation runs in one process. Start it without a launcher.")
+    total = settings.folds * settings.repeats
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        memory_errors(MEMORY_ADVICE),
+    ):
+        splits = splits_of(parsed, dataset, settings.seed, Path(scratch))
+        rows, task = splits.train, splits.task()
+        targets, groups = task.encode(rows.labels, rows.ids), rows.fold_groups(settings.folds)
+        class_weights = task.class_weights(parsed.model.class_weights, targets)
+        comparison = Comparison(task, rows, {}, class_weights)
+        repeats = []
+        with tqdm(desc="Folds", total=total, disable=settings.disable_tqdm or None) as bar:
+            for repeat in range(settings.repeats):
+                seed = repeat_seed(settings.seed, repeat)
+                folds = assign_folds(rows.labels, groups.tolist(), settings.folds, seed)
+                logits = np.zeros((len(rows), len(task.values)))
+                for fold in np.unique(folds):
+                    logits[folds == fold] = _fold_logits(parsed, splits, task, folds == fold)
+                    bar.update()
+                repeats.append(HeldOut(logits, targets, folds))
+    figures = [
+        task.metrics(held_out.logits, targets) | comparison.figures("held-out", held_out)
+        for held_out in repeats
+    ]
+    means = {name: float(np.mean([found[name] for found in figures])) for name in figures[0]}
+    sizes = {"rows": len(rows), "folds": settings.folds, "repeats": settings.repeats}
+    return {**means, **sizes, **task.tables(repeats[0].logits, targets)}

@@ -1,0 +1,173 @@
+"""`train` turns a recipe into a finished model folder, and `new_model` into an untrained model."""
+
+import logging
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import create_repo, upload_folder
+
+from ..atomic import remove_folder
+from ..config.recipe import RecipeSource, read_sections
+from ..config.run import RunSettings
+from ..config.training import Recipe
+from ..data.source import Source
+from ..data.splits import Splits, read_splits
+from ..errors import InputError, memory_errors
+from ..evaluation.report import TrainedModel, report
+from ..hub.checkpoints import SELECTOR_STAGE, remove_checkpoints, starting_point
+from ..hub.folders import locked, save_model
+from ..linear.training import untrained
+from ..ranks import on_main_rank, world_size
+from . import ngrams
+from .encoder_choice import with_encoder
+
+logger = logging.getLogger(__name__)
+
+SCRATCH = ".rows"  # It is in the output folder, so the next run removes what a killed run left.
+MEMORY_ADVICE = "Lower training.per_device_train_batch_size, or data.max_train_samples."
+
+
+def splits_of(recipe: Recipe, dataset: Any, seed: int, scratch: Path) -> Splits:
+    """`dataset` may be a `Source` already."""
+    source = dataset
+    if not isinstance(dataset, Source):
+        source = Source.for_training(recipe.data, dataset, with_gold=recipe.uses_gold)
+    splits = read_splits(source, recipe.data, seed, scratch)
+    named = recipe.model.rationale_loss or "rationale_column" in recipe.data.model_fields_set
+    if recipe.uses_gold and named and not any(row.gold for row in splits.train):
+        problem = f"No training row has gold spans in the column {recipe.data.rationale_column!r}"
+        if recipe.model.rationale_loss:
+            raise InputError(f"{problem}, and model.rationale_loss needs gold spans.")
+        logger.warning("%s, so the labels alone teach.", problem)
+    return splits
+
+
+def fit(
+    recipe: Recipe,
+    splits: Splits,
+    scratch: Path,
+    start: Path | None = None,
+    callbacks: Sequence[Any] = (),
+) -> TrainedModel:
+    """Every rank calls it. Only the main rank has the `splits`, and only its result is used."""
+    if recipe.needs_trainer:
+        from ..neural.training import fit as neural
+
+        return neural.fit(recipe, splits, scratch, start, callbacks)
+    if start:
+        raise InputError(f"{start} is a neural model's checkpoint, and this run is of n-grams.")
+
+    def solve() -> TrainedModel:
+        trained = ngrams.fit(recipe, splits)
+        remove_checkpoints(Path(recipe.run.output_dir))  # They are from a run that this replaces.
+        return trained
+
+    return on_main_rank(solve)
+
+
+def _push(settings: RunSettings, folder: Path, files: list[str]) -> None:
+    name, token = settings.hub_model_id or folder.absolute().name, settings.hub_token
+    repository = create_repo(name, token=token, private=settings.hub_private_repo, exist_ok=True)
+    upload_folder(
+        repo_id=repository.repo_id,
+        folder_path=folder,
+        allow_patterns=files,
+        token=token,
+        revision=settings.hub_revision,
+    )
+
+
+def _finish(
+    trained: TrainedModel, splits: Splits, settings: RunSettings, seconds: float
+) -> dict[str, Any]:
+    """Scores and saves the model, and returns the figures."""
+    folder = Path(settings.output_dir)
+    figures, tables = report(trained, splits.train, splits.held_out)
+    metrics = {**figures, **trained.metrics, "train_seconds": seconds}
+    files = save_model(folder, trained.model, trained.tokenizer, trained.recipe, metrics | tables)
+    if (folder / SELECTOR_STAGE).exists():
+        remove_folder(folder / SELECTOR_STAGE)
+    if settings.push_to_hub:
+        _push(settings, folder, files)
+    return {"output_dir": str(folder), **metrics}
+
+
+def train(
+    recipe: RecipeSource = None, dataset: Any = None, *, callbacks: Sequence[Any] = ()
+) -> dict[str, Any]:
+    """Trains a document model, saves it in `training.output_dir`, and returns its metrics.
+
+    Args:
+        recipe: A YAML file, or a dict with the sections `data`, `model` and `training`.
+        dataset: Stands in for `data.path`: a path, a DataFrame, a list of dicts, a `Dataset`,
+            or a `DatasetDict` or dict of these by split.
+        callbacks: `transformers.TrainerCallback` objects, for a neural encoder's training.
+
+    Example:
+        metrics = hier_select.train({"training": {"output_dir": "out/reviews"}}, frame)
+    """
+    began = time.perf_counter()
+    parsed = with_encoder(Recipe.parse(read_sections(recipe)), bool(callbacks))
+    if parsed.needs_trainer or world_size() > 1:
+        from ..config.arguments import build_arguments, training_values
+
+        build_arguments(training_values(parsed.training))  # It checks the keys and joins the ranks.
+    settings = parsed.run
+    folder = Path(settings.output_dir)
+    scratch = folder / SCRATCH
+    splits: Any = None
+    with ExitStack() as stack, memory_errors(MEMORY_ADVICE):
+
+        def open_run() -> Path | None:
+            nonlocal splits
+            stack.enter_context(locked(folder))
+            start = starting_point(settings)
+            scratch.mkdir(exist_ok=True)
+            stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+            splits = splits_of(parsed, dataset, settings.seed, scratch)
+            return start
+
+        start = on_main_rank(open_run)
+        trained = fit(parsed, splits, scratch, start, callbacks)
+        seconds = time.perf_counter() - began
+        return on_main_rank(lambda: _finish(trained, splits, settings, seconds))
+
+
+def new_model(recipe: RecipeSource = None, dataset: Any = None) -> tuple[Any, Any]:
+    """An untrained model and its tokenizer, for the stock `Trainer` or a loop of your own.
+
+    The labels and the vocabulary come from the training rows. The weights come from torch's
+    random state, which `Trainer` seeds before it calls `model_init`.
+
+    Args:
+        recipe: As for `train`. Its `training` section only helps `auto` to choose.
+        dataset: As for `train`.
+
+    Example:
+        recipe = {"model": {"encoder": "gru"}}
+        _, tokenizer = hier_select.new_model(recipe, frame)
+        trainer = Trainer(model_init=lambda: hier_select.new_model(recipe, frame)[0], ...)
+    """
+    from ..neural.ngram_conversion import to_torch
+    from ..neural.training.factory import build_model
+
+    parsed = with_encoder(Recipe.parse(read_sections(recipe)))
+    is_ngrams = parsed.model.encoder == "ngrams"
+    if parsed.model.reader:
+        raise InputError("A cascade trains in two stages, so use hier_select.train for it.")
+    if is_ngrams and parsed.data.query_column:
+        raise InputError("A solver fits n-grams for questions. Use hier_select.train, or gru.")
+    if is_ngrams and parsed.model.init_from:
+        raise InputError("To train a saved n-gram model further, load it with from_pretrained.")
+    with tempfile.TemporaryDirectory() as scratch:
+        splits = splits_of(parsed, dataset, 0, Path(scratch))
+        task, rows = splits.task(), splits.train
+        if is_ngrams:
+            return to_torch(untrained(parsed, task, rows, ngrams.starting_model(parsed, rows)))
+        built = build_model(parsed, task, rows)
+    return built.model, built.tokenizer
