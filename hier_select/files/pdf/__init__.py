@@ -1,0 +1,1 @@
+"""The PDF reader. `text.py` runs the steps that the other modules define."""

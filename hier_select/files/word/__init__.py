@@ -1,0 +1,1 @@
+"""The Word reader: the ZIP package, automatic numbering, and the text."""
