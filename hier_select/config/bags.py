@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from ..nn.pooling import resolve_pooling
 from ..options import Options
@@ -62,12 +62,13 @@ class TrainingSettings(Options):
     similarity_epochs: PositiveInt = 10
     per_device_train_batch_size: PositiveInt = 32
     max_instances_per_step: PositiveInt | None = None
-    optim: Literal["adamw_torch", "sgd"] = "adamw_torch"
+    weight_init: Literal["glorot"] | None = None
+    optim: Literal["adamw_torch", "sgd", "mi_net_sgd"] = "adamw_torch"
     learning_rate: PositiveFloat = 1e-3
     lr_scheduler_type: Literal["linear", "constant"] = "linear"
     weight_decay: NonNegativeFloat = 0.01
     max_grad_norm: PositiveFloat | None = None
-    seed: NonNegativeInt = 42
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 42
     folds: Annotated[int, Field(ge=2)] = 10
     repeats: PositiveInt = 1
     use_cpu: bool = False

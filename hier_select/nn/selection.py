@@ -16,6 +16,11 @@ from .ragged import Ragged
 from .soft import Scorer
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
+Normalization = bool | Literal["instance_norm"]
+
+# Both bound the gradient, which is otherwise inversely proportional to the scores' deviation.
+MIN_DEVIATION = 0.01  # for `normalize: true`
+VARIANCE_EPSILON = 0.01  # for `normalize: instance_norm`
 
 
 def gumbel_like(scores: Tensor) -> Tensor:
@@ -24,11 +29,21 @@ def gumbel_like(scores: Tensor) -> Tensor:
     return -(-uniform.clamp(1e-10, 1 - 1e-7).log()).log()
 
 
-def standardise(scores: Tensor, bags: Ragged) -> Tensor:
-    """Per bag, with the deviation detached. A bag with no spread keeps its scale."""
+def standardise(scores: Tensor, bags: Ragged, min_deviation: float = 0.0) -> Tensor:
+    """Centres each bag's scores and divides them by their detached standard deviation.
+
+    The divisor is at least `min_deviation`. Scores that differ only by rounding are not divided.
+    """
     centred = scores - bags.spread(bags.mean(scores))
     deviation = bags.mean(centred.detach().square()).sqrt()
-    return centred / bags.spread(torch.where(deviation > 1e-5, deviation, 1.0))
+    divisor = deviation.clamp(min=min_deviation) if min_deviation else deviation
+    return centred / bags.spread(torch.where(deviation > 1e-5, divisor, 1.0))
+
+
+def instance_norm(scores: Tensor, bags: Ragged) -> Tensor:
+    """(s - mean) / sqrt(variance + epsilon) in each bag, with gradients through the variance."""
+    centred = scores - bags.spread(bags.mean(scores))
+    return centred * bags.spread((bags.mean(centred.square()) + VARIANCE_EPSILON).rsqrt())
 
 
 @register_pooling("dmis")
@@ -51,7 +66,7 @@ class Dmis(Pooling):
         dim: int,
         k: int | float = 3,
         hidden: PositiveInt = 100,
-        normalize: bool = False,
+        normalize: Normalization = False,
         temperature: PositiveFloat = 10.0,
         decay: Fraction = 0.98,
         min_temperature: PositiveFloat = 1.0,
@@ -84,6 +99,12 @@ class Dmis(Pooling):
     def forward(self, values: Tensor, bags: Ragged, keys: Tensor | None = None) -> Pooled:
         return self.select(values, bags, self.scorer(values if keys is None else keys))
 
+    def normalized(self, scores: Tensor, bags: Ragged) -> Tensor:
+        """The scores to which training adds the noise."""
+        if self.normalize == "instance_norm":
+            return instance_norm(scores, bags)
+        return standardise(scores, bags, MIN_DEVIATION) if self.normalize else scores
+
     def choose(self, values: Tensor, bags: Ragged, scores: Tensor) -> Tensor:
         """The mask of instances that evaluation keeps."""
         return bags.top(scores, self.k)
@@ -93,7 +114,7 @@ class Dmis(Pooling):
         if self.training:
             if self._counts_own_steps and self.decay_every == "step":
                 self.temperature = (self.temperature * self.decay).clamp(min=self.floor)
-            drawn = standardise(scores, bags) if self.normalize else scores
+            drawn = self.normalized(scores, bags)
             drawn = drawn + self.noise * gumbel_like(drawn)
             soft = bags.softmax(drawn / self.temperature)
             weights = bags.share(bags.top(drawn.detach(), self.k)) + (soft - soft.detach())
@@ -122,7 +143,7 @@ class Adaptive(Dmis):
         budget: Annotated[float, Field(ge=1)] = 2.0,
         max_k: PositiveInt = 8,
         hidden: PositiveInt = 100,
-        normalize: bool = False,
+        normalize: Normalization = False,
         temperature: PositiveFloat = 10.0,
         decay: Fraction = 0.98,
         min_temperature: PositiveFloat = 1.0,

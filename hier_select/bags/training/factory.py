@@ -29,6 +29,7 @@ _TRAINING_KEYS_OF_STEPS = (
     "per_device_train_batch_size",
     "max_instances_per_step",
     "early_stopping_patience",
+    "weight_init",
     "optim",
     "learning_rate",
     "lr_scheduler_type",

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import torch
+from torch import nn
 
 from ...config.bags import TrainingSettings
 from ...nn.selection import Adaptive
@@ -23,6 +24,17 @@ STACK_BOUNDS = 4  # Nor may a stack's step be more than this many times a bounde
 def _can_stack(run: Run, config: HierSelectBagsConfig, models: int) -> bool:
     room = min(STACK_INSTANCES, STACK_BOUNDS * run.steps.most_instances)
     return config.stackable and run.steps.largest * models <= room
+
+
+def _initialise(model: BagModel, settings: TrainingSettings) -> BagModel:
+    """Applies `training.weight_init`. Without it, the model keeps torch's default weights."""
+    if settings.weight_init == "glorot":
+        for layer in model.modules():
+            if isinstance(layer, nn.Linear):
+                nn.init.xavier_uniform_(layer.weight)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
+    return model
 
 
 def _calibrate(model: BagModel, bags: BagSet) -> None:
@@ -47,7 +59,10 @@ def _fit_folds(
     """Every fold starts from the same weights, and every member of an ensemble from others."""
     bags, settings, size = run.steps.bags, run.steps.settings, config.ensemble
     torch.manual_seed(settings.seed)
-    starts = [BagModel(resized(config, 1)).to(run.ranks.device) for _ in range(size)]
+    starts = [
+        _initialise(BagModel(resized(config, 1)), settings).to(run.ranks.device)
+        for _ in range(size)
+    ]
     models = []
     for mask in masks:
         members = copy.deepcopy(starts)

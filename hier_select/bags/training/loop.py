@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ...config.bags import TrainingSettings
 from ...errors import InputError
 from ...nn.selection import set_progress
 from ..data.bagset import as_batch
 from ..modeling import BagModel
 from .checkpoints import Checkpoint
+from .optimizers import MiNetSgd, TorchOptimizer
 from .ranks import Ranks
 from .stack import Stack
 from .steps import Step, Steps
@@ -37,19 +37,6 @@ class Run:
     watch: Watcher | None = None
 
 
-def _optimizer(named: dict[str, Tensor], settings: TrainingSettings) -> torch.optim.Optimizer:
-    groups = [
-        {
-            "params": [p for name, p in named.items() if name.endswith("bias") == bias],
-            "weight_decay": decay,
-        }
-        for bias, decay in ((False, settings.weight_decay), (True, 0.0))
-    ]
-    if settings.optim == "sgd":
-        return torch.optim.SGD(groups, settings.learning_rate, momentum=0.9, nesterov=True)
-    return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
-
-
 class Loop:
     """Trains `models`. `masks` and `validation` [models, bags] mark each one's bags."""
 
@@ -65,8 +52,10 @@ class Loop:
         if config.class_weights is not None:
             weights = [config.labels.class_weights(config.class_weights, targets[m]) for m in masks]
             self.class_weights = torch.tensor(weights, device=self.device)
-        self.stack = Stack(models, self.class_weights)
-        self.optimizer = _optimizer(self.stack.parameters, self.settings)
+        as_mi_net = self.settings.optim == "mi_net_sgd"
+        # The other optimizers keep the row-major layout, so that their recipes keep their results.
+        self.stack = Stack(models, self.class_weights, column_major=as_mi_net)
+        self.optimizer = (MiNetSgd if as_mi_net else TorchOptimizer)(self.stack, self.settings)
         self.held_out = [self.bags.take(np.flatnonzero(mask)) for mask in validation if mask.any()]
         self.best = [BestEpoch() for _ in models]
         self.epoch = self.step = 0  # how many are done
@@ -92,14 +81,11 @@ class Loop:
     def _take_step(self, step: Step, total: int) -> None:
         settings, ranks = self.settings, self.run.ranks
         set_progress(self.stack.template.train(), self.epoch, self.step, total)
-        left = 1 - self.step / total if settings.lr_scheduler_type == "linear" else 1
-        for group in self.optimizer.param_groups:
-            group["lr"] = settings.learning_rate * left
         if ranks.count > 1:  # Each rank draws its own noise, and a checkpoint need not hold it.
             seeds = np.random.SeedSequence([settings.seed, self.step, ranks.number])
             torch.manual_seed(int(seeds.generate_state(1)[0]))
         counts = self.masks[:, np.concatenate(step)].sum(1)  # each model's bags, over all ranks
-        self.optimizer.zero_grad(set_to_none=bool(counts.any()))
+        self.stack.clear_gradients(set_to_none=bool(counts.any()))
         if counts.any():
             loss = self._backward(step[ranks.number], counts)
             if not ranks.sum_gradients(list(self.stack.parameters.values()), loss).isfinite():
@@ -108,7 +94,8 @@ class Loop:
                 )
             if settings.max_grad_norm:
                 self.stack.clip_gradients(settings.max_grad_norm)
-        self.optimizer.step()
+        factor = 1 - self.step / total if settings.lr_scheduler_type == "linear" else 1
+        self.optimizer.step(settings.learning_rate * factor, has_bags=counts > 0)
         if self.run.watch:
             self.run.watch(self.step, self.models)
         self.step += 1
@@ -137,6 +124,7 @@ class Loop:
                 best.update(model, self.epoch, loss, self.settings.early_stopping_patience)
 
     def _finish(self) -> None:
+        self.stack.unstack(self.models)
         for model, best in zip(self.models, self.best, strict=True):
             if best.weights is not None:
                 model.load_state_dict(best.weights)

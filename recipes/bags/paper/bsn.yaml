@@ -1,4 +1,5 @@
-# The bag similarity network, with MI-Net's training settings for MUSK1. docs/bags.md has those of the other sets.
+# The bag similarity network, with MI-Net's training settings for MUSK1.
+# docs/bags.md has those of the other sets.
 # hier-select bags cross-validate recipes/bags/paper/bsn.yaml
 data:
   path: musk1
@@ -7,7 +8,8 @@ model:
   pooling: max
   similarity: mean
 training:
-  optim: sgd
+  weight_init: glorot
+  optim: mi_net_sgd
   learning_rate: 5.0e-4
   lr_scheduler_type: constant
   weight_decay: 0.01

@@ -1,4 +1,5 @@
-# DMIS-GS-K on the paper's schedule, with MI-Net's training settings for MUSK1. docs/bags.md has those of the other sets.
+# DMIS-GS-K on the paper's schedule, with MI-Net's training settings for MUSK1.
+# docs/bags.md has those of the other sets.
 # hier-select bags cross-validate recipes/bags/paper/dmis.yaml
 data:
   path: musk1
@@ -8,14 +9,15 @@ model:
     name: dmis
     k: 1
     noise: 1
-    normalize: true
+    normalize: instance_norm
     temperature: 5
     decay: 0.9
     decay_every: epoch
     min_temperature: 0.1
     soft_above: null
 training:
-  optim: sgd
+  weight_init: glorot
+  optim: mi_net_sgd
   learning_rate: 5.0e-4
   lr_scheduler_type: constant
   weight_decay: 0.01

@@ -1,4 +1,5 @@
-# MI-Net-DS, with MI-Net's training settings for MUSK1. docs/bags.md has those of the other sets.
+# MI-Net-DS, with MI-Net's training settings for MUSK1.
+# docs/bags.md has those of the other sets.
 # hier-select bags cross-validate recipes/bags/paper/ds.yaml
 data:
   path: musk1
@@ -6,7 +7,8 @@ model:
   architecture: ds
   pooling: max
 training:
-  optim: sgd
+  weight_init: glorot
+  optim: mi_net_sgd
   learning_rate: 5.0e-4
   lr_scheduler_type: constant
   weight_decay: 0.01

@@ -1,4 +1,5 @@
-# The instance-level network, with MI-Net's training settings for MUSK1. docs/bags.md has those of the other sets.
+# The instance-level network, with MI-Net's training settings for MUSK1.
+# docs/bags.md has those of the other sets.
 # hier-select bags cross-validate recipes/bags/paper/instance.yaml
 data:
   path: musk1
@@ -6,7 +7,8 @@ model:
   architecture: instance
   pooling: max
 training:
-  optim: sgd
+  weight_init: glorot
+  optim: mi_net_sgd
   learning_rate: 5.0e-4
   lr_scheduler_type: constant
   weight_decay: 0.01

@@ -1,4 +1,5 @@
-# MI-Net-RC, with MI-Net's training settings for MUSK1. docs/bags.md has those of the other sets.
+# MI-Net-RC, with MI-Net's training settings for MUSK1.
+# docs/bags.md has those of the other sets.
 # hier-select bags cross-validate recipes/bags/paper/rc.yaml
 data:
   path: musk1
@@ -7,7 +8,8 @@ model:
   hidden_sizes: [128, 128, 128]
   pooling: max
 training:
-  optim: sgd
+  weight_init: glorot
+  optim: mi_net_sgd
   learning_rate: 5.0e-4
   lr_scheduler_type: constant
   weight_decay: 0.01
