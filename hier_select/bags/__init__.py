@@ -1,4 +1,4 @@
-"""Bags of feature vectors, through the same poolings as documents."""
+"""Multiple-instance learning on bags of feature vectors, with the document models' poolings."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ __all__ = [
     "register_architecture",
     "train",
 ]
-_HOMES = {
+_MODULES = {
     **dict.fromkeys(("cross_validate", "train"), ".commands"),
     **dict.fromkeys(("BagModel", "Verdict"), ".modeling"),
     "BagClassifier": ".estimator",
@@ -31,7 +31,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Registering the bag model should not cost an import of all the rest."""
-    if name not in _HOMES:
+    """Imports lazily, so that registering the bag model does not import the whole subpackage."""
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    return getattr(import_module(_MODULES[name], __name__), name)

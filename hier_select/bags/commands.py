@@ -45,7 +45,7 @@ def train(recipe: RecipeSource = None, dataset: Any = None) -> dict[str, Any]:
 
     Args:
         recipe: A YAML file, or a dict with the sections `data`, `model` and `training`.
-        dataset: Stands in for `data.path`: a path, or what `load_bags` returned.
+        dataset: Replaces `data.path`: a path, or what `load_bags` returned.
 
     Example:
         hier_select.bags.train({"training": {"output_dir": "out/bags"}}, load_bags(arrays, labels))
@@ -53,13 +53,13 @@ def train(recipe: RecipeSource = None, dataset: Any = None) -> dict[str, Any]:
     parsed = Recipe.parse(read_sections(recipe))
     settings, folder = parsed.training, Path(parsed.training.output_dir)
     ranks = Ranks.join(settings.use_cpu)
-    with ExitStack() as held, memory_errors(MEMORY_ADVICE):
-        ranks.on_main(lambda: held.enter_context(locked(folder)))
+    with ExitStack() as locks, memory_errors(MEMORY_ADVICE):
+        ranks.on_main(lambda: locks.enter_context(locked(folder)))
         ranks.on_main(lambda: claim_folder(parsed))
         bags = read_bags(parsed.data, labelled=True, given=dataset)
-        config, every = build_config(parsed, bags), np.ones(len(bags), dtype=bool)
+        config, all_bags = build_config(parsed, bags), np.ones(len(bags), dtype=bool)
         share = parsed.data.validation_share
-        validation = cut_validation(bags, config.labels, every, share, settings.seed)
+        validation = cut_validation(bags, config.labels, all_bags, share, settings.seed)
         checkpoint = ranks.on_main(lambda: Checkpoint(parsed, bags, ranks.count))
         (model,) = fit(config, bags, settings, validation=validation[None], checkpoint=checkpoint)
         metrics = ranks.on_main(lambda: _score_and_save(model, parsed, bags, validation))
@@ -68,7 +68,7 @@ def train(recipe: RecipeSource = None, dataset: Any = None) -> dict[str, Any]:
 
 
 def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str, Any]:
-    """Repeated stratified cross-validation: how well a recipe does on new bags.
+    """Estimates a recipe's metrics on new bags by repeated stratified cross-validation.
 
     Args:
         recipe: As for `train`. `training.folds` is 10 and `training.repeats` is 1 by default.
@@ -84,10 +84,12 @@ def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str
         return cross_validation.cross_validate(parsed, bags)
 
 
-def _read_for(model: BagModel, data: Any, labelled: bool, reading: dict[str, Any]) -> BagSet:
-    """Columns that `reading` does not name are those that the model was trained on."""
+def _read_for_model(
+    model: BagModel, data: Any, labelled: bool, data_options: dict[str, Any]
+) -> BagSet:
+    """Reads bags for a model. Columns default to those that the model was trained on."""
     config = model.config
-    named = {key: value for key, value in reading.items() if value}
+    named = {key: value for key, value in data_options.items() if value}
     keys: dict[str, Any] = {"bag_column": config.bag_column, "label_column": config.label_column}
     if "features_dir" not in named:
         keys["feature_columns"] = config.feature_names
@@ -95,29 +97,36 @@ def _read_for(model: BagModel, data: Any, labelled: bool, reading: dict[str, Any
     return read_bags(DataSettings.parse(keys, "data"), labelled, data)
 
 
-def predict_bags(model: BagModel, data: Any, top_k: Any = None, **reading: Any) -> Predictions:
-    return model.predict(_read_for(model, data, False, reading), top_k)
+def predict_bags(model: BagModel, data: Any, top_k: Any = None, **data_options: Any) -> Predictions:
+    return model.predict(_read_for_model(model, data, False, data_options), top_k)
 
 
-def evaluate_bags(model: BagModel, data: Any, top_k: Any = None, **reading: Any) -> dict[str, Any]:
-    bags, task = _read_for(model, data, True, reading), model.config.labels
+def evaluate_bags(
+    model: BagModel, data: Any, top_k: Any = None, **data_options: Any
+) -> dict[str, Any]:
+    bags, task = _read_for_model(model, data, True, data_options), model.config.labels
     by_bag, _, scores = zip(*model.outputs(bags, top_k), strict=True)
     logits = np.stack(by_bag)
     tables = task.tables(logits, task.encode(bags.labels, bags.ids))
     return {**bag_metrics(task, bags, logits, scores), "bags": len(bags), **tables}
 
 
-def evaluate_command(model: str, data: str, **reading: Any) -> dict[str, Any]:
-    return evaluate_bags(BagModel.load(model), data, **reading)
+def evaluate_command(model: str, data: str, **data_options: Any) -> dict[str, Any]:
+    return evaluate_bags(BagModel.load(model), data, **data_options)
 
 
 def predict_command(
-    model: str, data: str, output: str | None, format: str | None, stdout: IO[str], **reading: Any
+    model: str,
+    data: str,
+    output: str | None,
+    format: str | None,
+    stdout: IO[str],
+    **data_options: Any,
 ) -> dict[str, Any] | None:
     refuse_same_file(data, output)
     kind = choose_format(output, format, for_bags=True)
     loaded = BagModel.load(model)
-    records = predict_bags(loaded, data, **reading)
+    records = predict_bags(loaded, data, **data_options)
     with open_writer(kind, output or stdout, loaded) as writer:
         writer.write(records)
     return {"rows": len(records), "output": output} if output else None

@@ -17,7 +17,7 @@ def register_architecture(name: str) -> Callable[[Class], Class]:
     """Makes a `BagModel` subclass available as `model.architecture`.
 
     Args:
-        name: What recipes and saved models call it.
+        name: The name that recipes and saved models use.
 
     Example:
         @register_architecture("first_layer")
@@ -33,7 +33,7 @@ def register_architecture(name: str) -> Callable[[Class], Class]:
 
 
 class HierSelectBagsConfig(Config):
-    """Keys that a recipe also has take its defaults, and are described in docs/bags.md."""
+    """The config of a bag model. docs/bags.md describes the keys that it shares with recipes."""
 
     model_type = "hier_select_bags"
     pipeline_tag = "other"
@@ -55,7 +55,7 @@ class HierSelectBagsConfig(Config):
     soft_loss: float = _MODEL.soft_loss
     similarity: str = _MODEL.similarity
     class_weights: Any = _MODEL.class_weights
-    reference_lengths: list[int] | None = None  # of the training bags that bsn and kernel keep
+    reference_lengths: list[int] | None = None  # sizes of the bags that bsn and kernel store
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
@@ -66,8 +66,8 @@ class HierSelectBagsConfig(Config):
     def faithful(self) -> bool:
         if isinstance(self.pooling, list):
             return False
-        answers_from_votes = ARCHITECTURES[self.architecture].can_be_faithful
-        return bool(answers_from_votes and pooling_class(self.pooling).selects)
+        can_be_faithful = ARCHITECTURES[self.architecture].can_be_faithful
+        return bool(can_be_faithful and pooling_class(self.pooling).selects)
 
     @property
     def stackable(self) -> bool:

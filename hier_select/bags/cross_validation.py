@@ -53,7 +53,7 @@ def held_out(
 
 
 def standard_error(scores: np.ndarray, masks: np.ndarray) -> float:
-    """Of the mean of `scores` [repeats, bags]: over repeats, or over a single repeat's folds."""
+    """The standard error of `scores` [repeats, bags]: over repeats, or over one repeat's folds."""
     units = scores.mean(1)
     if len(scores) == 1:
         units = np.array([scores[0, ~mask].mean() for mask in masks])

@@ -1,8 +1,6 @@
-"""Several models of one architecture, from different random starts, saved as one."""
+"""Ensembles: models of one architecture with different initial weights, saved as one model."""
 
 import copy
-from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,22 +10,22 @@ from ..nn.selection import standardise
 from .configuration import HierSelectBagsConfig
 
 
-def resized(config: HierSelectBagsConfig, members: int) -> HierSelectBagsConfig:
-    """A member's config from its ensemble's, or the other way round."""
+def with_ensemble_size(config: HierSelectBagsConfig, members: int) -> HierSelectBagsConfig:
+    """Returns a copy of the config with another number of members."""
     changed = copy.deepcopy(config)
     changed.ensemble = members
     return changed
 
 
-def combine(
-    members: Sequence[Any] | nn.ModuleList,
+def combine_members(
+    members: nn.ModuleList,
     instances: Tensor,
     bags: Ragged,
     top_k: float | str | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean of the members' logits, with the instances' weights and scores.
+    """Returns the mean of the members' logits, with the instances' weights and scores.
 
-    Faithful members make one choice together, by their mean score, and each answers from it.
+    Faithful members select instances by their mean score, and each classifies that selection.
     """
     outputs = [member(instances, bags.lengths, top_k=top_k) for member in members]
     scores = torch.stack([standardise(output.scores, bags) for output in outputs]).mean(0)

@@ -1,4 +1,4 @@
-"""Two measures of how like each training bag a bag is. Both give float64."""
+"""Two kernels between a bag and the training bags. Both return float64."""
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from ..nn import Ragged
 
 SHARPNESS = 4.0  # Two instances at the mean squared distance have the similarity exp(-4).
-CHUNK_PAIRS = 1 << 20  # This many stay in a processor's cache.
+CHUNK_PAIRS = 1 << 20  # Instance pairs per chunk, few enough to stay in the CPU cache.
 
 
 def summarise(rows: Tensor, bags: Ragged) -> Tensor:
@@ -18,8 +18,8 @@ def summarise(rows: Tensor, bags: Ragged) -> Tensor:
 class SummaryKernel(nn.Module):
     """k(A, B) = exp(-sum over j of w_j |summary_j(A) - summary_j(B)|)
 
-    w_j grows with summary j's correlation with the labels. Much as in a forest of random trees,
-    bags are alike when few telling summaries separate them.
+    This is a Laplacian kernel in which w_j is proportional to the correlation of summary j with
+    the labels, so uninformative summaries hardly add to the distance.
     """
 
     summaries: Tensor
@@ -31,18 +31,18 @@ class SummaryKernel(nn.Module):
         self.register_buffer("relevance", torch.zeros(3 * features))
 
     def fit(self, summaries: Tensor, targets: Tensor) -> Tensor:
-        """Takes the training bags, and returns the kernel among them."""
+        """Stores the training bags' summaries, and returns their kernel matrix."""
         self.summaries.copy_(summaries)
         deviations = summaries.double().std(0)
-        # A summary that varies only by rounding, or a label that no bag has, tells nothing.
+        # Constant summaries and constant labels get a weight of zero.
         inverse = torch.where(deviations > 1e-5, 1 / deviations, 0)
         labels = nn.functional.normalize(targets - targets.mean(0), dim=0)
         correlations = ((summaries - summaries.mean(0)) * inverse).T @ labels
         self.relevance.copy_(correlations.norm(dim=1) * inverse)
         distances = self._distances(summaries)
-        unit = distances.mean().item() or 1.0
-        self.relevance.div_(unit)
-        return (-distances / unit).exp()
+        mean_distance = distances.mean().item() or 1.0
+        self.relevance.div_(mean_distance)
+        return (-distances / mean_distance).exp()
 
     def _distances(self, summaries: Tensor) -> Tensor:
         weights = self.relevance.double()
@@ -54,7 +54,7 @@ class SummaryKernel(nn.Module):
 
 
 class InstanceKernel(nn.Module):
-    """k(a, B) = mean over b in B of exp(-gamma |a - b|²). A bag's is the mean of its instances'."""
+    """k(a, B) = mean over b in B of exp(-gamma |a - b|²). k(A, B) is its mean over a in A."""
 
     instances: Tensor
     gamma: Tensor
@@ -69,7 +69,7 @@ class InstanceKernel(nn.Module):
         return Ragged(torch.tensor(self.lengths, device=self.instances.device))
 
     def fit(self, instances: Tensor) -> Tensor:
-        """Takes the training bags' instances, and returns the kernel among those bags."""
+        """Stores the training bags' instances, and returns the bags' kernel matrix."""
         self.instances.copy_(instances)
         mean_squared_distance = 2 * instances.var(0).sum().item()
         self.gamma.fill_(SHARPNESS / (mean_squared_distance or 1.0))
@@ -77,10 +77,10 @@ class InstanceKernel(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         """[N, features] -> [N, references]"""
-        held, references, parts = self.instances.double(), self._references(), []
-        held_norms = held.square().sum(1, keepdim=True)
-        for chunk in rows.split(max(64, CHUNK_PAIRS // len(held))):
+        stored, references, parts = self.instances.double(), self._references(), []
+        stored_norms = stored.square().sum(1, keepdim=True)
+        for chunk in rows.split(max(64, CHUNK_PAIRS // len(stored))):
             new = chunk.double()
-            squared = torch.addmm(held_norms + new.square().sum(1), held, new.T, alpha=-2)
+            squared = torch.addmm(stored_norms + new.square().sum(1), stored, new.T, alpha=-2)
             parts.append(references.mean(squared.mul_(-self.gamma).exp_()).T)
         return torch.cat(parts)

@@ -1,4 +1,4 @@
-"""How well a bag model answers, and how well it finds key instances."""
+"""Metrics for bag labels and for key instances."""
 
 from collections.abc import Sequence
 

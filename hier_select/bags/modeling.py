@@ -1,9 +1,9 @@
-"""What all bag models share: feature scaling, the instance encoder, the loss and the records."""
+"""The base class of bag models: feature scaling, the instance encoder, the loss and prediction."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from ..io.predictions import Predictions
 from ..nn import Ragged, build_pooling
 from .configuration import ARCHITECTURES, HierSelectBagsConfig
 from .data.bagset import BagSet
-from .ensemble import combine, resized
+from .ensemble import combine_members, with_ensemble_size
 from .records import bag_record
 from .scaling import centre_and_spread
 from .side_by_side import SideBySide
@@ -31,19 +31,19 @@ class BagOutput(ModelOutput):
 
 
 class Verdict(NamedTuple):
-    """What an architecture's `classify` returns. `register_architecture` has an example."""
+    """The result of an architecture's `classify`. `register_architecture` has an example."""
 
     outputs: Tensor  # [B, outputs], from a head
-    weights: Tensor  # [N], each instance's share in its bag's answer
+    weights: Tensor  # [N], each instance's pooling weight
     scores: Tensor  # [N], higher for a likelier key instance
-    trained: Sequence[tuple[float, Tensor]] = ()  # (weight, outputs) to train; else `outputs`
+    trained: Sequence[tuple[float, Tensor]] = ()  # (loss weight, outputs); default `outputs`
 
 
 class HierSelectForBagClassification(Model):
-    """Instances -> scaling -> an MLP over each apart -> the architecture's pooling and head.
+    """Scales the instances, encodes each with an MLP, and applies a pooling and a head.
 
-    An architecture is a subclass that writes `build` and `classify`; `register_architecture` has
-    an example. Making this class gives the subclass that the config names.
+    An architecture is a subclass that implements `build` and `classify`; `register_architecture`
+    has an example. Instantiating this class returns the subclass that the config names.
 
     Args:
         config: With `hidden_sizes`, `pooling` and the other `model` keys of a bag recipe.
@@ -53,15 +53,17 @@ class HierSelectForBagClassification(Model):
     config: HierSelectBagsConfig
     base_model_prefix = "hier_select_bags"
     main_input_name = "instances"
-    can_be_faithful: ClassVar[bool] = False  # with a pooling that selects
-    stackable: ClassVar[bool] = True  # It runs under `torch.vmap`.
-    takes_steps: ClassVar[bool] = True  # If not, `solve` trains it.
+    can_be_faithful: ClassVar[bool] = False  # True if a selecting pooling makes it faithful.
+    stackable: ClassVar[bool] = True  # True if it runs under `torch.vmap`.
+    takes_steps: ClassVar[bool] = True  # False if `solve` fits it in closed form.
+    # These hold values in the data's own units, which half precision would round or overflow.
+    _keep_in_fp32_modules_strict = ["centre", "spread", "target_scaling"]  # noqa: RUF012
     centre: Tensor
     spread: Tensor
     target_scaling: Tensor  # in regression, the training labels' mean and deviation
 
-    def __new__(cls, config: Any = None, *args: Any, **kwargs: Any) -> Any:
-        # Copying and unpickling give no config, and already name the subclass.
+    def __new__(cls, config: HierSelectBagsConfig | None = None, *args: Any, **kwargs: Any) -> Any:
+        # Copying and unpickling pass no config, and call this on the right subclass.
         if config is None:
             return super().__new__(cls)
         return super().__new__(
@@ -81,29 +83,29 @@ class HierSelectForBagClassification(Model):
         self.build()
         self.post_init()
 
-    # What an architecture writes
+    # Methods that an architecture implements
 
     @classmethod
     def check(cls, config: HierSelectBagsConfig) -> None:
-        """Refuses a config that this architecture cannot take."""
+        """Raises `InputError` if this architecture does not support the config."""
 
     def build(self) -> None:
         """Adds the poolings and the heads."""
         raise NotImplementedError
 
     def classify(self, layers: list[Tensor], bags: Ragged, top_k: float | str | None) -> Verdict:
-        """`layers` has the instances' features [N, width] after each layer of the MLP."""
+        """Pools and classifies. `layers` holds the features [N, width] after each MLP layer."""
         raise NotImplementedError
 
     def second_stage(self, bags: BagSet) -> "HierSelectForBagClassification | None":
-        """A model to train after this one, on the same `bags`, if the architecture has one."""
+        """Returns the model to train next on the same `bags`, or None if there is one stage."""
         return None
 
     def solve(self, bags: BagSet) -> "HierSelectForBagClassification":
-        """The trained model, for an architecture that takes no steps."""
+        """Returns the fitted model, for an architecture with a closed-form solution."""
         raise NotImplementedError
 
-    # What it can use
+    # Helpers for architectures
 
     def add_pooling(self, width: int) -> None:
         spec = self.config.pooling
@@ -115,7 +117,7 @@ class HierSelectForBagClassification(Model):
         self.heads.append(nn.Linear(width, 1 if self.binary else self.config.num_labels))
 
     def add_level(self, width: int) -> None:
-        """A pooling and a head over features of this width."""
+        """Adds a pooling and a head for features of this width."""
         self.add_pooling(width)
         self.add_head(width)
 
@@ -123,7 +125,7 @@ class HierSelectForBagClassification(Model):
         rate = self.config.dropout if rate is None else rate
         if not self.training or not rate:
             return rows
-        # Drawn apart from `rows`, so that stacked folds share one mask and its cost.
+        # The mask is not batched under `vmap`, so stacked folds share it and draw it only once.
         kept = torch.rand(rows.shape, device=rows.device) >= rate
         return rows * (kept / (1 - rate)).to(rows.dtype)
 
@@ -138,7 +140,7 @@ class HierSelectForBagClassification(Model):
         inside = probabilities.clamp(1e-7, 1 - 1e-7)
         return inside.log() - (1 - inside).log() if self.sigmoids else inside.log()
 
-    # The rest
+    # Scaling, encoding, the loss and prediction
 
     def add_encoder(self) -> None:
         self.register_buffer("centre", torch.zeros(self.config.num_features))
@@ -166,18 +168,21 @@ class HierSelectForBagClassification(Model):
         return rows.clamp(-self.config.clip, self.config.clip) if self.config.clip else rows
 
     def encode(self, instances: Tensor) -> list[Tensor]:
-        """Each layer's instance features."""
+        """Returns the instances' features after each layer."""
         rows = self.dropout(self.scale(instances), self.config.input_dropout)
         features = []
         for layer in self.layers:
-            rows = torch.relu(layer(rows))
+            rows = torch.relu(layer(rows.to(cast(Tensor, layer.weight).dtype)))
             features.append(rows)
         return features
 
     def to_logits(self, outputs: Tensor) -> Tensor:
-        """A head's outputs as one logit a label, or as an amount in the labels' units."""
+        """Converts a head's outputs to one logit per label, or to a value in the labels' units."""
         if not self.config.task_class.has_classes:
-            return outputs * self.target_scaling[1] + self.target_scaling[0]
+            return (
+                outputs.to(self.target_scaling.dtype) * self.target_scaling[1]
+                + self.target_scaling[0]
+            )
         return torch.cat([-outputs, outputs], 1) / 2 if self.binary else outputs
 
     def bag_losses(
@@ -190,7 +195,7 @@ class HierSelectForBagClassification(Model):
             for weight, outputs in trained
         ]
         losses = torch.stack(parts).sum(0)
-        # Errors in standard deviations suit one learning rate, whatever the labels' units.
+        # Standardised errors make the learning rate independent of the labels' units.
         return losses if task.has_classes else losses / self.target_scaling[1].square()
 
     def forward(
@@ -200,14 +205,14 @@ class HierSelectForBagClassification(Model):
         labels: Tensor | None = None,
         top_k: float | str | None = None,
     ) -> BagOutput:
-        """`instances` [N, features] lie end to end; without `lengths` they are one bag."""
+        """`instances` [N, features] are the concatenated bags; without `lengths`, a single bag."""
         if top_k is not None and not self.faithful:
             raise InputError("Only a faithful model takes top_k.")
         if lengths is None:
             lengths = torch.tensor([len(instances)], device=instances.device)
-        return self._answer(instances, Ragged(lengths, len(instances)), labels, top_k)
+        return self._forward_ragged(instances, Ragged(lengths, len(instances)), labels, top_k)
 
-    def _answer(
+    def _forward_ragged(
         self, instances: Tensor, bags: Ragged, labels: Tensor | None, top_k: float | str | None
     ) -> BagOutput:
         verdict = self.classify(self.encode(instances), bags, top_k)
@@ -217,7 +222,7 @@ class HierSelectForBagClassification(Model):
     def outputs(
         self, bags: BagSet, top_k: float | str | None = None
     ) -> Iterator[tuple[np.ndarray, ...]]:
-        """Each bag's logits, instance weights and instance scores, in evaluation mode."""
+        """Yields each bag's logits, instance weights and instance scores, in evaluation mode."""
         bags.check_width(self.config.num_features, "the model takes")
         for instances, lengths in bags.chunks(self.device):
             with torch.no_grad():
@@ -227,7 +232,7 @@ class HierSelectForBagClassification(Model):
             yield from zip(logits, np.split(weights, cuts), np.split(scores, cuts), strict=True)
 
     def predict(self, bags: Any, top_k: float | str | None = None) -> Predictions:
-        """One record for each bag.
+        """Returns one record for each bag.
 
         Args:
             bags: Arrays of instances × features, or what `load_bags` returned.
@@ -242,8 +247,8 @@ class HierSelectForBagClassification(Model):
         for row, output in enumerate(self.outputs(given, top_k)):
             record = bag_record(given.ids[row], task, self.faithful, *output)
             if given.coords is not None:
-                places = given.coords[row]
-                record["coords"] = None if places is None else places[record["selected"]].tolist()
+                coords = given.coords[row]
+                record["coords"] = None if coords is None else coords[record["selected"]].tolist()
             records.append(record)
         return records
 
@@ -252,26 +257,26 @@ BagModel = HierSelectForBagClassification
 
 
 class Ensemble(BagModel):
-    """What making a `BagModel` gives when `config.ensemble` is above 1."""
+    """The class that `BagModel(config)` returns when `config.ensemble` is above 1."""
 
     @classmethod
     def of(cls, members: Sequence[BagModel]) -> "Ensemble":
-        model = cls(resized(members[0].config, len(members)))
+        model = cls(with_ensemble_size(members[0].config, len(members)))
         model.members = nn.ModuleList(members)
         return model.eval()
 
     def add_encoder(self) -> None:
-        """Each member has its own."""
+        """Adds nothing, because each member has its own encoder."""
 
     def build(self) -> None:
-        config = resized(self.config, 1)
+        config = with_ensemble_size(self.config, 1)
         self.members = nn.ModuleList(BagModel(config) for _ in range(self.config.ensemble))
 
-    def _answer(
+    def _forward_ragged(
         self, instances: Tensor, bags: Ragged, labels: Tensor | None, top_k: float | str | None
     ) -> BagOutput:
         loss = None
-        if labels is not None:  # Each member learns alone, as in our own loop.
+        if labels is not None:  # Members train independently, as they do in `training.loop`.
             losses = [member(instances, bags.lengths, labels).loss for member in self.members]
             loss = torch.stack(losses).mean()
-        return BagOutput(loss, *combine(self.members, instances, bags, top_k))
+        return BagOutput(loss, *combine_members(self.members, instances, bags, top_k))

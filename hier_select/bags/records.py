@@ -1,4 +1,4 @@
-"""One bag's answer, as users get it."""
+"""Builds the prediction record of one bag."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from ..tasks.decisions import Decision
 
-SOFT_LISTED = 3
+UNFAITHFUL_TOP_K = 3  # An unfaithful model lists this many instances, by weight.
 
 
 def bag_record(
@@ -17,7 +17,7 @@ def bag_record(
     weights: np.ndarray,
     scores: np.ndarray,
 ) -> dict[str, Any]:
-    heaviest = np.argsort(-weights, kind="stable")[:SOFT_LISTED]
+    heaviest = np.argsort(-weights, kind="stable")[:UNFAITHFUL_TOP_K]
     selected = np.flatnonzero(weights) if faithful else np.sort(heaviest)
     return {
         "id": name,

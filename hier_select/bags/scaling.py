@@ -1,4 +1,4 @@
-"""Fits the scaling of features, a chunk of bags at a time."""
+"""Fits the feature scaling in chunks, so that the bags need not fit in memory."""
 
 import numpy as np
 import torch
@@ -7,7 +7,7 @@ from .data.bagset import BagSet
 
 
 def centre_and_spread(bags: BagSet, scaling: str) -> tuple[np.ndarray, np.ndarray]:
-    """For each feature, what to subtract and what to divide by."""
+    """Returns each feature's offset and divisor."""
     if scaling == "none":
         return np.zeros(bags.width), np.ones(bags.width)
     counts, means, variances, extremes = [], [], [], []
@@ -18,7 +18,7 @@ def centre_and_spread(bags: BagSet, scaling: str) -> tuple[np.ndarray, np.ndarra
         variances.append(rows.var(0, dtype=np.float64))
         extremes += [rows.min(0), rows.max(0)]
     mean = np.average(means, axis=0, weights=counts)
-    # The variance within the chunks, and that between them.
+    # The total variance is the variance within chunks plus the variance between them.
     variance = np.average(variances + np.square(means - mean), axis=0, weights=counts)
     if scaling == "global":
         root_mean_square = np.sqrt(np.mean(variance + np.square(mean)))

@@ -1,4 +1,4 @@
-"""Several poolings of the same features, as one."""
+"""A pooling that concatenates the results of several poolings."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,8 @@ from ..nn.pooling import Spec
 class SideBySide(Pooling):
     """vectors = W [pool_1(values), ..., pool_n(values)]
 
-    W restores the width, so it fits wherever one pooling does. An instance's weight and its score
-    are the mean of its weights.
+    W projects back to the input width, so this can replace a single pooling. An instance's weight
+    and its score are both the mean of its weights in the parts.
     """
 
     def __init__(self, dim: int, specs: Sequence[Spec]) -> None:

@@ -10,11 +10,11 @@ from ..options import Options
 from .documents import Share
 
 PoolingSpec = str | dict[str, Any]
-VALIDATION_SHARE = 0.1  # if only early stopping asks for validation
+VALIDATION_SHARE = 0.1  # the default when early stopping is set
 
 
 def resolve_bag_pooling(spec: PoolingSpec | list[PoolingSpec]) -> Any:
-    """One instance is enough to make a bag positive, where a document needs a few sentences."""
+    """Fills in a pooling's defaults. For bags `k` is 1, as one instance makes a bag positive."""
     if isinstance(spec, list):
         resolved = [resolve_bag_pooling(one) for one in spec]
         return resolved if len(resolved) > 1 else resolved[0]
@@ -52,7 +52,7 @@ class ModelSettings(Options):
 
 
 class TrainingSettings(Options):
-    """`TrainingArguments`' names where it has one. Folds train as one stack, outside Trainer."""
+    """The settings of the bag training loop, named as in `TrainingArguments` where possible."""
 
     output_dir: str = "out/bags"
     overwrite_output_dir: bool = False
@@ -92,7 +92,7 @@ class Recipe:
         return cls(data, model, training)
 
     def resolved(self) -> dict[str, Any]:
-        """A recipe that trains the same model again."""
+        """Returns a complete recipe that trains the same model again."""
         return {
             "data": self.data.model_dump(),
             "model": self.model.model_dump(),

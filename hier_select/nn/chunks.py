@@ -1,4 +1,4 @@
-"""Runs a function over a ragged batch in chunks, so that memory is bounded by tokens."""
+"""Runs a function over a ragged batch in chunks, to bound its memory use."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -14,31 +14,35 @@ Step = Callable[[Tensor, Ragged], tuple[Tensor, ...]]
 
 
 def distinct(ids: Tensor, sequences: Ragged) -> tuple[Tensor, Ragged, Tensor]:
-    """The sequences without their repeats, and for each given one its number among those."""
-    numbers: dict[bytes, int] = {}
-    kept: list[Tensor] = []
-    places = []
+    """Deduplicates sequences. Returns their ids, their layout and the inverse indices."""
+    indices: dict[bytes, int] = {}
+    unique: list[Tensor] = []
+    inverse = []
     for row in ids.cpu().split(sequences.lengths.tolist()):
-        places.append(numbers.setdefault(row.numpy().tobytes(), len(kept)))
-        if places[-1] == len(kept):
-            kept.append(row)
-    lengths = torch.tensor([len(row) for row in kept], device=ids.device)
-    return torch.cat(kept).to(ids.device), Ragged(lengths), torch.tensor(places, device=ids.device)
+        inverse.append(indices.setdefault(row.numpy().tobytes(), len(unique)))
+        if inverse[-1] == len(unique):
+            unique.append(row)
+    lengths = torch.tensor([len(row) for row in unique], device=ids.device)
+    return (
+        torch.cat(unique).to(ids.device),
+        Ragged(lengths),
+        torch.tensor(inverse, device=ids.device),
+    )
 
 
-def in_chunks(step: Step, ids: Tensor, sequences: Ragged, most: int) -> tuple[Tensor, ...]:
-    """`step(ids, sequences)`, with the activations of at most `most` tokens alive at a time.
+def in_chunks(step: Step, ids: Tensor, sequences: Ragged, max_tokens: int) -> tuple[Tensor, ...]:
+    """Computes `step(ids, sequences)`, keeping activations for at most `max_tokens` at a time.
 
-    `step` must treat each sequence apart. In training, a chunk is computed again in the backward
+    `step` must treat sequences independently. In training, a chunk is recomputed in the backward
     pass, with the same dropout, so the gradient is that of the whole batch.
     """
-    if len(ids) <= most:
+    if len(ids) <= max_tokens:
         return step(ids, sequences)
     ends = [0, *accumulate(sequences.lengths.tolist())]
     parts = []
     first = 0
     while first < len(sequences):
-        last = max(first + 1, bisect_right(ends, ends[first] + most) - 1)
+        last = max(first + 1, bisect_right(ends, ends[first] + max_tokens) - 1)
         chunk_ids = ids[ends[first] : ends[last]]
         chunk = Ragged(sequences.lengths[first:last], len(chunk_ids))
         # The last chunk's backward pass comes first, so its activations can stay.

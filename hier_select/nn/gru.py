@@ -2,7 +2,7 @@
 
 Rows are laid out step by step, longest sequences first, with the second direction reversed
 within each sequence. Both directions then advance together on contiguous slices, and the
-hand-written backward pass works in place. On a CUDA device cuDNN's kernel runs instead.
+hand-written backward pass works in rank. On a CUDA device cuDNN's kernel runs instead.
 """
 
 from collections.abc import Callable
@@ -38,14 +38,14 @@ def _without_autocast(device_type: str) -> AbstractContextManager[Any]:
 
 
 def _layout(sequences: Ragged) -> tuple[list[int], Tensor, Tensor]:
-    """Rows per step, and a permutation of (row, direction) pairs [2N] with its inverse."""
+    """Returns rows per step, a permutation of the (row, direction) pairs [2N], and its inverse."""
     lengths, position = sequences.lengths, sequences.position
     sizes = torch.bincount(position)
-    place = sequences.spread(lengths.argsort(descending=True, stable=True).argsort())
+    rank = sequences.spread(lengths.argsort(descending=True, stable=True).argsort())
     backwards = sequences.spread(lengths) - 1 - position
     ends = 2 * sizes.cumsum(0)
     firsts = (ends - 2 * sizes).index_select(0, position), (ends - sizes).index_select(0, backwards)
-    slots = (torch.stack(firsts, 1) + place.unsqueeze(1)).flatten()
+    slots = (torch.stack(firsts, 1) + rank.unsqueeze(1)).flatten()
     pairs = torch.arange(len(slots), device=slots.device)
     return sizes.tolist(), slots, torch.empty_like(slots).scatter_(0, slots, pairs)
 
@@ -74,14 +74,14 @@ class _Steps(torch.autograd.Function):
         x_n, minus_one = (2 * x_n).flatten(0, 1), c.new_full((), -1)
         u, h = w_hh.mT.contiguous(), c.new_empty(len(source), width)
         state = c.new_zeros(2, sizes[0], width)
-        kept: list[Tensor] = []  # for the backward pass
+        saved: list[Tensor] = []  # for the backward pass
         sources = source.split([2 * size for size in sizes])
         for step, (size, rows, h_t) in enumerate(
             zip(sizes, sources, _by_step(h, sizes), strict=True)
         ):
             if size != state.shape[1]:
                 state = state[:, :size]
-            # Gathered step by step, the gates are still in cache when they are used.
+            # Gathering one step at a time keeps the gates in cache until they are used.
             gates = x_rzc.index_select(0, rows).view(2, size, -1)
             if step:  # The first state is zero.
                 gates.baddbmm_(state, u)
@@ -90,23 +90,23 @@ class _Steps(torch.autograd.Function):
             n = x_n.index_select(0, rows).view_as(h_t).addcmul_(r, hn, value=2).sigmoid_()
             torch.add(minus_one, n, alpha=2, out=n)
             if any(ctx.needs_input_grad):
-                kept += [gates, n, state]
+                saved += [gates, n, state]
             state = torch.lerp(n, state, z, out=h_t)
-        ctx.save_for_backward(w_hh, pairs, source, *kept)
+        ctx.save_for_backward(w_hh, pairs, source, *saved)
         ctx.sizes, ctx.distinct = sizes, len(projected)
         return h.index_select(0, slots).view(-1, 2 * width)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        w_hh, pairs, source, *kept = ctx.saved_tensors
+        w_hh, pairs, source, *saved = ctx.saved_tensors
         sizes, width = ctx.sizes, w_hh.shape[2]
         grad, d = grad.reshape(-1, width), grad.new_empty(len(source), 3 * width)
         dw_hh, dc = torch.zeros_like(w_hh), grad.new_zeros(2, width)
         carried = grad.new_zeros(2, 0, width)
         steps = zip(pairs.split([2 * size for size in sizes]), _by_step(d, sizes), strict=True)
         for step, (rows, d_t) in reversed(list(enumerate(steps))):
-            gates, n, before = kept[3 * step : 3 * step + 3]
+            gates, n, before = saved[3 * step : 3 * step + 3]
             rz = gates.narrow(2, 0, 2 * width)
             r, z, hn = gates.chunk(3, 2)
             dh = grad.index_select(0, rows).view_as(n)
@@ -148,16 +148,16 @@ class BiGRU(nn.Module):
             nn.init.uniform_(parameter, -(self.hidden**-0.5), self.hidden**-0.5)
 
     def _uses_triton(self, x: Tensor) -> bool:
-        covered = self.triton and x.is_cuda and self.hidden <= FUSED_MAX_HIDDEN
-        return covered and find_spec("triton") is not None
+        supported = self.triton and x.is_cuda and self.hidden <= FUSED_MAX_HIDDEN
+        return supported and find_spec("triton") is not None
 
     def _uses_cudnn(self, x: Tensor) -> bool:
         return x.is_cuda and not self._uses_triton(x)
 
-    def _plain_or_compiled(self, projected: Tensor) -> Callable[..., Tensor]:
-        covered = projected.is_cpu and projected.dtype == torch.float32
+    def _recurrence(self, projected: Tensor) -> Callable[..., Tensor]:
+        supported = projected.is_cpu and projected.dtype == torch.float32
         predicting = not (self.training or torch.is_grad_enabled())
-        if covered and predicting and self.hidden <= FUSED_MAX_HIDDEN:
+        if supported and predicting and self.hidden <= FUSED_MAX_HIDDEN:
             return _compiled_steps() or _Steps.apply
         return _Steps.apply
 
@@ -171,10 +171,10 @@ class BiGRU(nn.Module):
                 rows = x if index is None else x[index]
                 states = packed_states(rows.to(wide), sequences, weights)
             else:
-                states = self._own_states(x.to(wide), sequences, index, weights)
+                states = self._ragged_states(x.to(wide), sequences, index, weights)
         return states.to(self.w_ih.dtype)
 
-    def _own_states(
+    def _ragged_states(
         self, x: Tensor, sequences: Ragged, index: Tensor | None, weights: list[Tensor]
     ) -> Tensor:
         w_ih, w_hh, b_ih, b_hh = weights
@@ -189,5 +189,5 @@ class BiGRU(nn.Module):
         if index is None:
             index = torch.arange(len(x), device=x.device)
         if not torch.is_grad_enabled():
-            w_hh = w_hh.detach()  # Nothing is then kept for a backward pass.
-        return self._plain_or_compiled(projected)(projected, index, w_hh, c.clone(), sequences)
+            w_hh = w_hh.detach()  # Nothing is then saved for a backward pass.
+        return self._recurrence(projected)(projected, index, w_hh, c.clone(), sequences)

@@ -1,6 +1,6 @@
 """The BiGRU's recurrence as two Triton kernels, forward and backward.
 
-One program takes 16 sequences of like length in one direction, and keeps the recurrent weights
+One program handles 16 sequences of similar length in one direction, and keeps the recurrent weights
 on chip for all their steps. The grid depends only on shapes, so the host never waits.
 """
 
@@ -101,7 +101,7 @@ def _backward(
     WIDE: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Writes, for each row, the gradients of n, r and z before their squashing, and of U h + c."""
+    """Writes, for each row, the gradients of n, r and z before the activations, and of U h + c."""
     start, length = _sequences(order, starts, lengths, count, BLOCK)
     units = tl.arange(0, WIDE)[None, :]
     u_r = _weights(w_hh, 0, H, WIDE)

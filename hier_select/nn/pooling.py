@@ -15,7 +15,7 @@ Spec = str | Mapping[str, Any]
 
 
 class Pooled(NamedTuple):
-    """What a pooling returns for B bags of N instances in all.
+    """The result of a pooling, for B bags with N instances in total.
 
     Example:
         Pooled(bags.weighted_sum(values, weights), weights, scores)
@@ -34,9 +34,9 @@ class Pooling(nn.Module):
     """
 
     selects: ClassVar[bool] = False
-    """In evaluation the result is the mean of the instances whose weight is above 0."""
+    """True if, in evaluation, the result is the mean of the instances with a weight above 0."""
     stackable: ClassVar[bool] = False
-    """It runs under `torch.vmap` and keeps no statistics of the bags that it sees."""
+    """True if it runs under `torch.vmap` and keeps no statistics of the bags that it sees."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ def register_pooling(name: str) -> Callable[[Class], Class]:
     """Makes a `Pooling` subclass available to recipes and saved models.
 
     Args:
-        name: What recipes call it.
+        name: The name that recipes use.
 
     Example:
         @hier_select.register_pooling("first")
@@ -78,7 +78,7 @@ def pooling_names() -> list[str]:
 
 
 def resolve_pooling(spec: Spec, default: str = "dmis") -> dict[str, Any]:
-    """The name with every option spelt out, so a saved model outlives changed defaults."""
+    """Returns the name and every option, so that new defaults cannot affect saved models."""
     options = {"name": spec} if isinstance(spec, str) else dict(spec)
     name = str(options.pop("name", default))
     pooling: Any = POOLINGS[name]
@@ -94,7 +94,7 @@ def pooling_class(spec: Spec) -> type[Pooling]:
 
 
 def build_pooling(spec: Spec, dim: int) -> Pooling:
-    """Makes a registered pooling.
+    """Builds a registered pooling.
 
     Args:
         spec: Its name, or a mapping of `name` and options.

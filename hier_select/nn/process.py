@@ -14,11 +14,11 @@ def tune_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         # Reuse one step's buffers in the next, rather than fault them in afresh.
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the largest value that glibc takes
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the largest value that glibc accepts
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
 def cpu_has_bf16() -> bool:
-    """Without such instructions, torch emulates bf16, which is slower than float32."""
+    """Whether the CPU has bf16 instructions. Emulated bf16 is slower than float32."""
     capabilities = torch.cpu.get_capabilities()
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))

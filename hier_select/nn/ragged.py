@@ -1,4 +1,4 @@
-"""Ragged batches: instances lie end to end, so padding does not exist."""
+"""Ragged batches, in which the bags' instances are concatenated without padding."""
 
 from functools import cached_property
 
@@ -11,11 +11,11 @@ from ..arrays.selection import count_of as count_of
 
 
 class Ragged:
-    """Says which of N rows belong to each of B bags. Every bag has at least one row.
+    """Maps N concatenated rows to B bags. Every bag has at least one row.
 
     Args:
         lengths: The number of rows in each bag.
-        total: Their sum. Giving it saves reading it back from the device.
+        total: Their sum. Passing it avoids a device synchronisation.
 
     Example:
         bags = Ragged(torch.tensor([2, 1]))
@@ -35,12 +35,12 @@ class Ragged:
 
     @cached_property
     def position(self) -> Tensor:
-        """Each row's place within its bag."""
+        """Each row's index within its bag."""
         rows = torch.arange(len(self.index), device=self.index.device)
         return rows - self.spread(self.starts)
 
     def spread(self, per_bag: Tensor) -> Tensor:
-        """[B, ...] -> [N, ...]"""
+        """[B, ...] -> [N, ...]: repeats each bag's value for its rows."""
         return per_bag.index_select(0, self.index)
 
     def sum(self, rows: Tensor) -> Tensor:
@@ -50,6 +50,8 @@ class Ragged:
         return total.to(rows.dtype) if rows.is_floating_point() else total
 
     def mean(self, rows: Tensor) -> Tensor:
+        if rows.dtype == torch.float16:  # A large bag's sum would overflow.
+            return self.mean(rows.float()).half()
         return self.sum(rows) / self.lengths.view(-1, *[1] * (rows.dim() - 1))
 
     def max(self, rows: Tensor) -> Tensor:
@@ -60,21 +62,21 @@ class Ragged:
     def weighted_sum(self, rows: Tensor, weights: Tensor) -> Tensor:
         """[N, D] and [N] -> [B, D]"""
         if rows.is_cpu and rows.dtype == torch.float32 and not torch.is_grad_enabled():
-            # One pass with no [N, D] temporary. Its backward pass is the slower, though.
-            every = torch.arange(len(rows))
+            # One pass with no [N, D] temporary. Its backward pass is slow, so only here.
+            indices = torch.arange(len(rows))
             return embedding_bag(
-                every, rows, self.starts, mode="sum", per_sample_weights=weights.float()
+                indices, rows, self.starts, mode="sum", per_sample_weights=weights.float()
             )
         return self.sum(rows * weights.to(rows.dtype).unsqueeze(1))
 
     def softmax(self, scores: Tensor) -> Tensor:
-        """Within each bag, in at least float32."""
+        """The softmax within each bag, in at least float32."""
         scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
-        raised = (scores - self.spread(self.max(scores.detach()))).exp()
-        return raised / self.spread(self.sum(raised))
+        exponentials = (scores - self.spread(self.max(scores.detach()))).exp()
+        return exponentials / self.spread(self.sum(exponentials))
 
     def rank(self, scores: Tensor) -> Tensor:
-        """0 for each bag's highest score. Ties go to the earlier row."""
+        """Ranks each bag's rows from 0, highest score first. Ties go to the earlier row."""
         by_score = scores.argsort(dim=0, descending=True, stable=True)
         order = by_score.gather(0, self.index[by_score].argsort(dim=0, stable=True))
         return torch.zeros_like(order).scatter(0, order, self.position)

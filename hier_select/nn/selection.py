@@ -24,7 +24,7 @@ VARIANCE_EPSILON = 0.01  # for `normalize: instance_norm`
 
 
 def gumbel_like(scores: Tensor) -> Tensor:
-    """Always float32: in half precision a uniform draw rounds to 0 or 1, giving infinities."""
+    """Draws Gumbel noise in float32. In half precision some draws would be infinite."""
     uniform = torch.rand(scores.shape, device=scores.device, dtype=torch.float32)
     return -(-uniform.clamp(1e-10, 1 - 1e-7).log()).log()
 
@@ -83,18 +83,18 @@ class Dmis(Pooling):
         self.register_buffer("temperature", torch.tensor(float(temperature)))
 
     def follow_own_schedule(self) -> None:
-        """For a loop that never calls `set_progress`, such as the stock `Trainer`'s.
+        """Supports a loop that never calls `set_progress`, such as the stock `Trainer`'s.
 
-        Each training call then cools the temperature. The choice is hard from the first step,
-        since a soft start must know the run's length to end in time.
+        Each training call then decays the temperature. Selection is hard from the first step,
+        because a soft start needs the run's length to end in time.
         """
         self._counts_own_steps = True
         self.may_be_soft = False
 
     def set_progress(self, epoch: int, step: int) -> None:
         self._counts_own_steps = False
-        ticks = step if self.decay_every == "step" else epoch
-        self.temperature.fill_(max(self.floor, self.start * self.decay**ticks))
+        decays = step if self.decay_every == "step" else epoch
+        self.temperature.fill_(max(self.floor, self.start * self.decay**decays))
 
     def forward(self, values: Tensor, bags: Ragged, keys: Tensor | None = None) -> Pooled:
         return self.select(values, bags, self.scorer(values if keys is None else keys))
@@ -114,10 +114,10 @@ class Dmis(Pooling):
         if self.training:
             if self._counts_own_steps and self.decay_every == "step":
                 self.temperature = (self.temperature * self.decay).clamp(min=self.floor)
-            drawn = self.normalized(scores, bags)
-            drawn = drawn + self.noise * gumbel_like(drawn)
-            soft = bags.softmax(drawn / self.temperature)
-            weights = bags.share(bags.top(drawn.detach(), self.k)) + (soft - soft.detach())
+            perturbed = self.normalized(scores, bags)
+            perturbed = perturbed + self.noise * gumbel_like(perturbed)
+            soft = bags.softmax(perturbed / self.temperature)
+            weights = bags.share(bags.top(perturbed.detach(), self.k)) + (soft - soft.detach())
             if self.soft_above is not None and self.may_be_soft:
                 weights = torch.where(self.temperature > self.soft_above, soft, weights)
         else:
@@ -127,10 +127,10 @@ class Dmis(Pooling):
 
 @register_pooling("adaptive")
 class Adaptive(Dmis):
-    """Takes instances best first until the norm of their sum reaches a threshold.
+    """Selects instances in order of score until the norm of their sum reaches a threshold.
 
     In a faithful model the values are votes, so a clear document stops at one sentence and a
-    mixed one goes on. The threshold is whatever makes the mean count equal `budget`. Training
+    mixed one needs more. The threshold is set so that the mean count equals `budget`. Training
     is DMIS with one instance more than the budget, so that runners-up are learnt too.
     """
 
@@ -204,7 +204,7 @@ class Adaptive(Dmis):
 def set_progress(model: nn.Module, epoch: int, step: int, steps: int) -> None:
     """Advances every pooling's schedule.
 
-    A soft start never outlasts a third of the run: a head that has only seen soft averages is
+    A soft start lasts at most a third of the run: a head that has only seen soft averages is
     badly calibrated for the hard selection that evaluation gives it.
     """
     for module in model.modules():

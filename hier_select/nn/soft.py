@@ -1,4 +1,4 @@
-"""Poolings in which every instance can count."""
+"""Soft poolings, in which every instance can contribute."""
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -11,7 +11,7 @@ CHUNK_ROWS = 2048
 
 
 class Scorer(nn.Module):
-    """s = w · tanh(V k + b)"""
+    """A two-layer MLP that scores each key k: s = w · tanh(V k + b)."""
 
     def __init__(self, dim: int, hidden: int) -> None:
         super().__init__()
@@ -29,6 +29,8 @@ class Scorer(nn.Module):
 
 @register_pooling("mean")
 class Mean(Pooling):
+    """The mean of each feature."""
+
     stackable = True
 
     def forward(self, values: Tensor, bags: Ragged, keys: Tensor | None = None) -> Pooled:
@@ -38,15 +40,15 @@ class Mean(Pooling):
 
 @register_pooling("max")
 class Max(Pooling):
-    """An instance's weight is its share of the features' maxima."""
+    """The maximum of each feature. An instance's weight is the share of maxima that it holds."""
 
     stackable = True
 
     def forward(self, values: Tensor, bags: Ragged, keys: Tensor | None = None) -> Pooled:
         highest = bags.max(values.detach())
-        wins = (values == bags.spread(highest)).float()
+        is_max = (values == bags.spread(highest)).float()
         # Ties share the gradient. This backward pass is much cheaper than scatter_reduce's.
-        share = wins / bags.spread(bags.sum(wins))
+        share = is_max / bags.spread(bags.sum(is_max))
         weights = share.mean(1)
         return Pooled(bags.sum(values * share).to(values.dtype), weights, weights)
 
@@ -63,9 +65,9 @@ class LogSumExp(Pooling):
 
     def forward(self, values: Tensor, bags: Ragged, keys: Tensor | None = None) -> Pooled:
         highest = bags.max(values.detach())
-        raised = (self.r * (values - bags.spread(highest))).exp()
+        exponentials = (self.r * (values - bags.spread(highest))).exp()
         weights = bags.softmax(self.r * values.detach()).mean(1)
-        return Pooled(highest + bags.mean(raised).log() / self.r, weights, weights)
+        return Pooled(highest + bags.mean(exponentials).log() / self.r, weights, weights)
 
 
 @register_pooling("attention")

@@ -222,7 +222,7 @@ def test_steps_keep_to_both_bounds_and_miss_no_bag(ranks, caplog):
     first, second = (set(steps.read(np.array([3]), step)[0][:, 0]) for step in (0, 1))
     assert len(first) == 12
     assert first != second
-    steps.warn_of_samples()
+    steps.warn_of_subsampling()
     assert "over 12 instances (training.max_instances_per_step): 1." in caplog.text
 
 

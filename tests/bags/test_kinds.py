@@ -110,13 +110,13 @@ def test_the_closed_form_for_a_left_out_bag():
 
 
 def test_the_kernel_sees_a_spike_among_instances_that_it_does_not_keep(monkeypatch):
-    monkeypatch.setattr(kernel, "KEPT_INSTANCES", 1)
+    monkeypatch.setattr(kernel, "MAX_STORED_INSTANCES", 1)
     rng, labels = np.random.default_rng(0), [0, 1] * 30
     bags = [rng.normal(size=(200, 4)) for _ in labels]
     for bag in bags[1::2]:
         bag[1, 0] += 8
     model = train_kind("kernel", BagSet.of(bags[:40], labels[:40]))
-    assert model.config.reference_lengths == [kernel.FEWEST_KEPT] * 40
+    assert model.config.reference_lengths == [kernel.MIN_STORED_PER_BAG] * 40
     assert [record["label"] for record in model.predict(bags[40:])] == labels[40:]
 
 

@@ -189,6 +189,7 @@ def interrupt(keys, bags, monkeypatch, saves):
         ({"ensemble": 2}, {"early_stopping_patience": 2}, 2),
         ({"ensemble": 2, "pooling": "adaptive"}, {"optim": "sgd"}, 5),
         ({"architecture": "bsn"}, {"similarity_epochs": 3}, 5),
+        ({"ensemble": 2}, {"optim": "mi_net_sgd", "weight_init": "glorot"}, 2),
     ],
 )
 def test_a_resumed_run_ends_as_an_unbroken_one(model, training, saves, tmp_path, monkeypatch):

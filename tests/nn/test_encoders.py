@@ -42,7 +42,7 @@ def test_autocast_is_turned_off_for_the_tensors_own_device(monkeypatch):
     monkeypatch.setattr(
         torch, "autocast", lambda device, enabled: turned_off.append(device) or nullcontext()
     )
-    monkeypatch.setattr(BiGRU, "_own_states", lambda self, x, *others: x)
+    monkeypatch.setattr(BiGRU, "_ragged_states", lambda self, x, *others: x)
     BiGRU(2, 2)(torch.empty(3, 2, device="meta"), None)
     assert turned_off == ["meta"]
 

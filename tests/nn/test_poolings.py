@@ -182,3 +182,26 @@ def test_bad_specifications(spec):
 def test_a_name_is_registered_once():
     with pytest.raises(ValueError, match="already"):
         register_pooling("mean")(Pooling)
+
+
+@pytest.mark.parametrize(("normalize", "gain"), [(True, 100), ("instance_norm", 10)])
+@pytest.mark.parametrize("gap", [1e-4, 1e-3])
+def test_nearly_equal_scores_have_a_bounded_gradient(normalize, gain, gap):
+    options = {"k": 1, "noise": 0, "temperature": 1, "soft_above": None, "normalize": normalize}
+    scores = torch.tensor([0.0, gap], requires_grad=True)
+    pooled = build_pooling(options, 1).select(torch.tensor([[0.0], [1.0]]), ragged(2), scores)
+    pooled.vectors.sum().backward()
+    assert pooled.vectors.item() == pytest.approx(1)
+    # The softmax of two equal scores has the slope 1/4.
+    assert scores.grad.tolist() == pytest.approx([-gain / 4, gain / 4], rel=0.01)
+
+
+def test_normalised_values():
+    scores, bags = torch.tensor([1.0, 3.0, 7.0, 2.0, 2.0]), ragged(2, 1, 2)
+    for normalize, size in ((True, 1), ("instance_norm", 1.01**-0.5)):
+        found = build_pooling({"normalize": normalize}, 1).normalized(scores, bags)
+        assert found.tolist() == pytest.approx([-size, size, 0, 0, 0])
+
+
+def test_the_mean_of_a_large_bag_in_float16():
+    assert ragged(9000).mean(torch.full((9000, 1), 50.0).half()).item() == 50

@@ -30,14 +30,14 @@ class Similarity(nn.Module):
 
     @torch.no_grad()
     def freeze(self, features: Tensor, bags: Ragged) -> None:
-        """Takes the references, and standardises on them: raw inner products are huge and alike."""
+        """Stores the reference bags and standardises, as raw inner products are large and close."""
         self.features.copy_(features)
-        among = self.forward(features, bags).vectors
-        self.centre.copy_(among.mean(0))
-        self.spread.copy_((among - self.centre).norm(dim=1).mean().clamp(min=1e-6))
+        similarities = self.forward(features, bags).vectors
+        self.centre.copy_(similarities.mean(0))
+        self.spread.copy_((similarities - self.centre).norm(dim=1).mean().clamp(min=1e-6))
 
     def _nearest(self, rows: Tensor) -> Tensor:
-        """[n, width] -> [n, references]. The search needs no gradient; only its winners do."""
+        """[n, width] -> [n, references]. Only the maxima are recomputed with gradients."""
         with torch.no_grad():
             best = [ref[(ref @ rows.T).max(0).indices] for ref in self.features.split(self.lengths)]
         return torch.einsum("nw,rnw->nr", rows, torch.stack(best))
@@ -58,6 +58,8 @@ class BagSimilarityNet(MiNet):
     """
 
     can_be_faithful = False
+    # The similarities differ from their mean by less than half precision resolves.
+    _keep_in_fp32_modules_strict = ["*"]  # noqa: RUF012
 
     def build(self) -> None:
         references = self.config.reference_lengths
@@ -75,7 +77,7 @@ class BagSimilarityNet(MiNet):
 
     @torch.no_grad()
     def second_stage(self, bags: BagSet) -> BagModel:
-        """MI-Net's encoder, against its own frozen features of the training bags."""
+        """Returns a model with this encoder, and the training bags' features as references."""
         config = copy.deepcopy(self.config)
         config.reference_lengths = bags.sizes.tolist()
         model = BagSimilarityNet(config).to(self.device).eval()
@@ -84,14 +86,14 @@ class BagSimilarityNet(MiNet):
         model.load_state_dict(shared, strict=False)
         features = torch.cat([model.encode(rows)[-1] for rows, _ in bags.chunks(model.device)])
         model.similarity.freeze(features, Ragged(torch.from_numpy(bags.sizes).to(model.device)))
-        # It starts as a vote of the similar bags' labels, which a short training then refines.
+        # The head starts as a similarity-weighted vote of the reference bags' labels.
         task = config.labels
         targets = task.encode(bags.labels, bags.ids)
         if task.has_classes:
-            marks = torch.from_numpy(task.marks(targets)).float()
-        else:  # A vote's size matters little for a class. An amount must start near 1.
+            encoded = torch.from_numpy(task.marks(targets)).float()
+        else:  # Regression outputs must start near unit scale; class logits need not.
             unit = model.target_scaling[1].item() * len(bags) ** 0.5
-            marks = torch.from_numpy(targets[:, None]) / unit
-        centred = (marks - marks.mean(0)).T
+            encoded = torch.from_numpy(targets[:, None]) / unit
+        centred = (encoded - encoded.mean(0)).T
         model.get_parameter("heads.0.weight").copy_(centred[1:] if model.binary else centred)
         return model

@@ -13,8 +13,8 @@ from .mi_net import MiNet
 class InstanceNet(MiNet):
     """probabilities = pool(sigmoid(head(features)))
 
-    Among three or more classes it pools the logits instead, since every bag has some instance
-    that is sure of the background class.
+    With three or more classes it pools the logits instead, because every bag has an instance
+    whose probability of the background class is near 1.
     """
 
     @classmethod

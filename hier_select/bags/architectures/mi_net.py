@@ -12,8 +12,8 @@ from ..modeling import BagModel, Verdict
 class MiNet(BagModel):
     """outputs = head(pool(features))
 
-    The head is linear, so with a pooling that selects this is the mean of the selected
-    instances' own outputs, their votes.
+    The head is linear, so with a selecting pooling this equals the mean of the selected
+    instances' own outputs, which are called votes.
     """
 
     can_be_faithful = True
@@ -37,6 +37,6 @@ class MiNet(BagModel):
             outputs = bags.weighted_sum(votes, weights)
         trained = [(1.0, outputs)]
         if self.training and self.faithful and self.config.soft_loss:
-            # It keeps the scorer learning about the instances that it did not select.
+            # This auxiliary loss gives the scorer a gradient for the unselected instances.
             trained.append((self.config.soft_loss, bags.weighted_sum(votes, bags.softmax(scores))))
         return Verdict(outputs, weights, scores, trained)

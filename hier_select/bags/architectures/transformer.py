@@ -11,15 +11,15 @@ from ..configuration import register_architecture
 from ..modeling import Verdict
 from .mi_net import MiNet
 
-MOST_HEADS = 4
+MAX_HEADS = 4
 
 
 class Context(nn.Module):
-    """x + attention(norm(x)), then x + MLP(norm(x)). It has no positions: a bag has no order."""
+    """x + attention(norm(x)), then x + MLP(norm(x)). Bags are unordered: no positions."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.heads = math.gcd(width, MOST_HEADS)
+        self.heads = math.gcd(width, MAX_HEADS)
         self.queries_keys_values = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.mix = nn.Linear(width, width)
         self.mlp = nn.Sequential(
@@ -28,20 +28,20 @@ class Context(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, rows: Tensor, bags: Ragged) -> Tensor:
-        # [3, 1, heads, N, head width]. Each bag attends apart, so nothing is padded.
+        # [3, 1, heads, N, head width]. Attention runs bag by bag, so nothing is padded.
         projected = self.queries_keys_values(rows).view(len(rows), 3, 1, self.heads, -1)
         by_bag = projected.permute(1, 2, 3, 0, 4).split(bags.lengths.tolist(), dim=3)
         attended = [scaled_dot_product_attention(*bag.unbind())[0] for bag in by_bag]
         rows = rows + self.mix(torch.cat(attended, 1).transpose(0, 1).flatten(1))
-        return self.norm(rows + self.mlp(rows))  # Unbounded, it would saturate a scorer.
+        return self.norm(rows + self.mlp(rows))  # The norm keeps the scorer unsaturated.
 
 
 @register_architecture("transformer")
 class TransformerNet(MiNet):
     """outputs = head(pool(context(features)))
 
-    With a pooling that selects, the context only scores the instances. Each one's vote comes from
-    its own features, so the model is faithful.
+    With a selecting pooling, the context is used only to score instances. Each vote comes from
+    the instance's own features, so the model is faithful.
     """
 
     stackable = False  # vmap has no rule for the fused attention kernels

@@ -1,1 +1,1 @@
-"""Bags, from the files and arrays that hold them."""
+"""Reads bags from files and arrays."""

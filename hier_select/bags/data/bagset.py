@@ -1,9 +1,9 @@
-"""Checked bags, in memory or in files, and the ragged batches made from them."""
+"""Validated bags, in memory or in files, and the ragged batches made from them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -19,25 +19,27 @@ from .matrices import as_matrix, check_width
 
 CHUNK_INSTANCES = 32_768
 
+Item = TypeVar("Item")
+
 
 def group_name(cell: Any) -> str | None:
-    """As text, so that 7 and "7" are one group. pandas gives NaN for an empty cell."""
+    """Returns the group as text, so that 7 and "7" are one group. pandas gives NaN if empty."""
     return None if is_blank(cell) or cell != cell else str(cell).strip()
 
 
-def cut_by_size(sizes: Iterable[float], most: float) -> list[slice]:
-    """Consecutive runs whose sizes sum to `most` or less. A larger item is a run of its own."""
+def cut_by_size(sizes: Iterable[float], limit: float) -> list[slice]:
+    """Splits items into runs expected_by sizes sum to at most `limit`, or of one larger item."""
     runs, start, total = [], 0, 0.0
-    for place, size in enumerate(sizes):
-        if total and total + size > most:
-            runs.append(slice(start, place))
-            start, total = place, 0
+    for index, size in enumerate(sizes):
+        if total and total + size > limit:
+            runs.append(slice(start, index))
+            start, total = index, 0
         total += size
     return [*runs, slice(start, None)]
 
 
 def as_batch(matrices: Sequence[np.ndarray], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Instances end to end [N, features], and each bag's count of them."""
+    """Returns the concatenated instances [N, features] and the bags' lengths."""
     lengths = torch.tensor([len(matrix) for matrix in matrices], device=device)
     return torch.from_numpy(np.concatenate(matrices)).to(device), lengths
 
@@ -52,12 +54,14 @@ def _read_labels(labels: Iterable[Any] | None, names: list[Any], count: int) -> 
     return as_classes(from_marks(cells, names) if are_marks(cells) else cells)
 
 
-def _take(held: list[Any] | None, rows: Iterable[int]) -> Any:
-    return None if held is None else [held[i] for i in rows]
+def _take(items: list[Item], rows: Iterable[int]) -> list[Item]:
+    return [items[i] for i in rows]
 
 
 @dataclass
 class BagSet:
+    """A list of bags, with their ids, labels and optional per-instance data."""
+
     ids: list[Any]
     instances: list[np.ndarray] | FeatureFiles  # each [instances, features]
     labels: list[Any]  # None where a bag has none
@@ -94,13 +98,13 @@ class BagSet:
         files, coords = check_files(paths)
         result = cls(ids, files, cells)
         result.check_one_width()
-        if any(places is not None for places in coords):
+        if any(rows is not None for rows in coords):
             result.coords = coords
         return result
 
     @classmethod
     def from_any(cls, bags: Any, group_column: str | None = None) -> "BagSet":
-        """From a list of arrays, or from rows as `load_bags` returns them."""
+        """Converts a list of arrays, or rows as `load_bags` returns them."""
         if isinstance(bags, BagSet):
             return bags
         if "instances" in getattr(bags, "column_names", ()):
@@ -139,37 +143,39 @@ class BagSet:
 
     @property
     def sizes(self) -> np.ndarray:
-        """Each bag's count of instances."""
+        """The number of instances in each bag."""
         return np.array([shape[0] for shape in self.shapes])
 
     @property
     def width(self) -> int:
         return self.shapes[0][1]
 
-    def check_width(self, width: int, whose: str) -> None:
+    def check_width(self, width: int, expected_by: str) -> None:
         for name, (_, found) in zip(self.ids, self.shapes, strict=True):
-            check_width(name, found, width, whose)
+            check_width(name, found, width, expected_by)
 
     def check_one_width(self) -> None:
-        commonest = np.bincount([shape[1] for shape in self.shapes]).argmax()
-        self.check_width(int(commonest), "most bags have")
+        modal_width = np.bincount([shape[1] for shape in self.shapes]).argmax()
+        self.check_width(int(modal_width), "most bags have")
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "BagSet":
-        held = self.instances
+        source = self.instances
         return BagSet(
             ids=_take(self.ids, rows),
-            instances=held.take(rows) if isinstance(held, FeatureFiles) else _take(held, rows),
+            instances=source.take(rows)
+            if isinstance(source, FeatureFiles)
+            else _take(source, rows),
             labels=_take(self.labels, rows),
-            keys=_take(self.keys, rows),
+            keys=self.keys and _take(self.keys, rows),
             feature_names=self.feature_names,
-            groups=_take(self.groups, rows),
-            coords=_take(self.coords, rows),
+            groups=self.groups and _take(self.groups, rows),
+            coords=self.coords and _take(self.coords, rows),
         )
 
     def batch(self, rows: Iterable[int], device: torch.device) -> tuple[Tensor, Tensor]:
         return as_batch([self.instances[i] for i in rows], device)
 
     def chunks(self, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
-        """All the bags in order, as batches of a bounded size."""
+        """Yields all the bags in order, in batches of a bounded size."""
         for run in cut_by_size(self.sizes, CHUNK_INSTANCES):
             yield self.batch(range(len(self))[run], device)

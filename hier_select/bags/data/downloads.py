@@ -1,4 +1,4 @@
-"""The classical and newsgroup sets, by name."""
+"""Downloads and caches the classical and newsgroup data sets."""
 
 import hashlib
 import json
@@ -15,9 +15,9 @@ CATALOG: dict[str, dict[str, str]] = json.loads((files(__package__) / "catalog.j
 
 
 def download(name: str) -> Path:
-    url, wanted = CATALOG[name]["url"], CATALOG[name]["sha256"]
+    url, checksum = CATALOG[name]["url"], CATALOG[name]["sha256"]
     path = cached_assets_path("hier_select", "bags") / f"{name}.mat"
-    if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == wanted:
+    if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum:
         return path
     try:
         with urllib.request.urlopen(url, timeout=60) as response:
@@ -26,7 +26,7 @@ def download(name: str) -> Path:
         raise InputError(
             f"Could not download {url} ({error}). Give the file's path instead."
         ) from None
-    if hashlib.sha256(content).hexdigest() != wanted:
+    if hashlib.sha256(content).hexdigest() != checksum:
         raise InputError(f"{url} does not have the checksum of {name}, so it was not kept.")
     with atomic_write(path) as partial:
         partial.write_bytes(content)

@@ -1,4 +1,4 @@
-"""One bag a file: its features and, perhaps, each instance's coordinates."""
+"""Reads bags that have one file each, holding features and optionally coordinates."""
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
@@ -33,7 +33,7 @@ def _read_h5(path: Path) -> dict[str, Any]:
 def _read_pt(path: Path) -> dict[str, Any]:
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:  # Its own message advises an unsafe way round.
+    except pickle.UnpicklingError:  # torch's message suggests an unsafe workaround.
         raise ValueError("it holds something other than plain tensors") from None
     return saved if isinstance(saved, dict) else {"features": saved}
 
@@ -47,11 +47,11 @@ READERS: dict[str, Callable[[Path], dict[str, Any]]] = {
 }
 
 
-def _as_array(held: Any) -> np.ndarray:
-    if isinstance(held, torch.Tensor):
-        held = held.detach()
-        held = held.float() if held.dtype == torch.bfloat16 else held  # numpy has no such type
-    array = np.asarray(held)
+def _as_array(value: Any) -> np.ndarray:
+    if isinstance(value, torch.Tensor):
+        value = value.detach()
+        value = value.float() if value.dtype == torch.bfloat16 else value  # numpy has no such type
+    array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"it holds {array.dtype} where real numbers belong")
     return array
@@ -67,17 +67,19 @@ def _features_name(arrays: dict[str, Any]) -> str:
 
 
 def read_feature_file(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    """The checked features [instances, features], and coordinates [instances, axes] if any."""
+    """Returns the features [instances, features], and the coordinates [instances, axes] if any."""
     try:
         arrays = READERS[path.suffix.lower()](path)
         features = _as_array(arrays[_features_name(arrays)])
         coords = _as_array(arrays["coords"]) if "coords" in arrays else None
     except (MemoryError, ImportError):
         raise
-    except Exception as error:  # Five libraries report a damaged file, each in types of its own.
-        raise InputError(f"{path} is damaged, or is no feature file: {error}") from None
+    except Exception as error:  # Each of the five readers raises its own exception types.
+        raise InputError(f"{path} is damaged, or is not a feature file: {error}") from None
     matrix = as_matrix(path, features)
     if coords is not None:
+        if coords.ndim == 3 and len(coords) == 1:  # a batch axis, as on the features
+            coords = coords[0]
         if coords.ndim != 2 or len(coords) != len(matrix):
             raise InputError(
                 f"{path} has {len(matrix)} instances, and coords of the shape {coords.shape}. "
@@ -90,7 +92,7 @@ def read_feature_file(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
 
 @dataclass
 class FeatureFiles:
-    """Stands in for a list of matrices, and reads each from its file when it is asked for."""
+    """A lazy list of matrices, each of which is read from its file on access."""
 
     paths: list[Path]
     shapes: list[tuple[int, ...]]
@@ -113,16 +115,16 @@ class FeatureFiles:
 
 
 def check_files(paths: list[Path]) -> tuple[FeatureFiles, list[np.ndarray | None]]:
-    """Reads each file once, so that all damage is named before any work. It keeps the coords."""
+    """Validates every file before any work starts, and returns the files and their coords."""
     shapes, coords, problems = [], [], []
     for path in paths:
         try:
-            matrix, places = read_feature_file(path)
+            matrix, file_coords = read_feature_file(path)
         except InputError as error:
             problems.append(str(error))
             continue
         shapes.append(matrix.shape)
-        coords.append(places)
+        coords.append(file_coords)
     if problems:
         more = f" {len(problems) - 10} more files have faults." if len(problems) > 10 else ""
         raise InputError(" ".join(problems[:10]) + more)

@@ -1,4 +1,4 @@
-"""From a path or a name to bags."""
+"""Reads bags from a path or a data set's name, choosing the reader by format."""
 
 import logging
 import os
@@ -82,7 +82,7 @@ def _check_groups(bags: BagSet, column: str) -> None:
 
 
 def read_bags(data: DataSettings, labelled: bool, given: Any = None) -> BagSet:
-    """`given`, a path or bags in memory, stands in for `data.path`.
+    """Reads the bags at `data.path`, or those in `given`: a path, or bags in memory.
 
     With `labelled`, bags that have no label are reported and left out.
     """
@@ -108,10 +108,10 @@ def read_bags(data: DataSettings, labelled: bool, given: Any = None) -> BagSet:
 
 
 def load_bags(source: Any, labels: Any = None, **data: Any) -> Any:
-    """A `datasets.Dataset` with `bag`, `instances`, `label` and, if known, `instance_labels`.
+    """Loads bags as a `datasets.Dataset`.
 
-    Bags that have a file each stay there, and `file` takes the place of `instances`. With
-    `group_column` there is also `group`.
+    The columns are `bag`, `instances`, `label` and, if known, `instance_labels`. For bags that have
+    one file each, `file` replaces `instances`. With `group_column` there is also `group`.
 
     Args:
         source: A file, a folder of feature files, a public set's name such as "musk1", or a list
@@ -124,7 +124,7 @@ def load_bags(source: Any, labels: Any = None, **data: Any) -> Any:
         slides = load_bags("slides.csv", features_dir="features")
         records = hier_select.predict("out/bags", bags)
     """
-    from datasets import Dataset  # slow to import, and the commands do without it
+    from datasets import Dataset  # slow to import, and the commands do not need it
 
     if isinstance(source, str | os.PathLike):
         keys = read_sections({"data": data})["data"]

@@ -1,4 +1,4 @@
-"""Bags from a folder of one feature file each, and a table of their labels."""
+"""Reads bags from a folder of one feature file each, and a table of their labels."""
 
 import logging
 from collections import defaultdict
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 def files_by_bag(folder: Path) -> dict[str, list[Path]]:
-    """A bag's name is its file's, less the ending."""
+    """Groups the feature files by bag name, which is the file name without its extension."""
     found = defaultdict(list)
     for path in sorted(folder.iterdir()):
         if path.suffix.lower() in READERS and not path.name.startswith("."):
@@ -25,7 +25,7 @@ def files_by_bag(folder: Path) -> dict[str, list[Path]]:
 
 
 def _files_of(names: list[str], folder: Path, table: Path | None) -> list[Path]:
-    """Each named bag's one file. Whatever else lies in the folder is reported."""
+    """Returns each named bag's file, and warns about the folder's other files."""
     files = files_by_bag(folder)
     if missing := [name for name in names if name not in files]:
         raise InputError(
@@ -33,8 +33,10 @@ def _files_of(names: list[str], folder: Path, table: Path | None) -> list[Path]:
             f"file has its name and one of the endings {listing(READERS)}. The folder's bags: "
             f"{listing(files, 5) or 'none'}."
         )
-    if doubled := [path.name for name in names if len(files[name]) > 1 for path in files[name]]:
-        raise InputError(f"{folder} has two files for one bag: {listing(doubled, 10)}. Keep one.")
+    if duplicates := [path.name for name in names if len(files[name]) > 1 for path in files[name]]:
+        raise InputError(
+            f"{folder} has two files for one bag: {listing(duplicates, 10)}. Keep one."
+        )
     paths = [files[name][0] for name in names]
     others = sorted(set(folder.iterdir()) - set(paths))
     extra = [p.name for p in others if not p.name.startswith(".") and not _is_table(p, table)]
@@ -53,7 +55,7 @@ def read_unlabelled_folder(folder: Path) -> BagSet:
 
 
 def read_folder(table: Path, folder: Path, data: DataSettings, request: Request) -> BagSet:
-    """The bags that `table` lists, one a row, in its order."""
+    """Reads the bags that `table` lists, one per row, in that order."""
     if not folder.exists():
         raise missing_file(folder)
     if not folder.is_dir():
@@ -61,24 +63,24 @@ def read_folder(table: Path, folder: Path, data: DataSettings, request: Request)
     for key in ("feature_columns", "instance_label_column"):
         if getattr(data, key):
             raise InputError(f"data.{key} is for a table of instances, not for data.features_dir.")
-    places: dict[str, str] = {}
+    locations: dict[str, str] = {}
     ids, labels, groups = [], [], []
     for where, row in read_table(table, request):
         cell = row.get(column_key(data.bag_column))
         if is_blank(cell):
             raise InputError(f"{where} names no bag.")
         name = str(cell).strip()
-        if name in places:
+        if name in locations:
             raise InputError(
-                f"Bag {name} is listed twice: {places[name]} and {where}. With data.features_dir "
-                "the table has one row a bag."
+                f"Bag {name} is listed twice: {locations[name]} and {where}. With "
+                "data.features_dir the table has one row a bag."
             )
-        places[name] = where
+        locations[name] = where
         ids.append(cell if isinstance(cell, int) else name)
         label = row.get(column_key(data.label_column))
         labels.append(read_label(label, where, data.label_separator))
         groups.append(group_name(row.get(column_key(data.group_column or ""))))
     request.report(table, len(ids))
-    bags = BagSet.of_files(_files_of(list(places), folder, table), labels, ids=ids)
+    bags = BagSet.of_files(_files_of(list(locations), folder, table), labels, ids=ids)
     bags.groups = groups if data.group_column else None
     return bags

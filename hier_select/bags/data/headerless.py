@@ -1,4 +1,4 @@
-"""Bags from text files without a header: label, bag, features; or UCI's layout."""
+"""Reads bags from text files without a header: label, bag, features; or UCI's layout."""
 
 import csv
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def _names_features_by_number(first: list[str], below: Rows) -> bool:
 
 
 def _has_header(rows: Rows, first: int, data: DataSettings) -> bool:
-    """`first` is the first row that is mostly numbers."""
+    """Whether the file has a header. `first` is the first row that is mostly numbers."""
     words = set(map(column_key, chain(*rows[: first + 1])))
     if words & {column_key(data.bag_column), column_key(data.label_column)}:
         return True
@@ -47,15 +47,15 @@ def _has_header(rows: Rows, first: int, data: DataSettings) -> bool:
 
 
 def read_headerless(path: Path, data: DataSettings, request: Request) -> BagSet | None:
-    """None if the file has a header. UCI's columns are bag, instance, features and label."""
+    """Returns None if the file has a header. UCI's columns are bag, instance, features, label."""
     with open_text(path, data.encoding) as file:
         head = list(islice(file, HEADER_SEARCH))
-        tries = {s: [next(csv.reader([line], delimiter=s)) for line in head] for s in SEPARATORS}
+        parsed = {s: [next(csv.reader([line], delimiter=s)) for line in head] for s in SEPARATORS}
         # A comma may be a decimal mark, so any other separator that fits comes first.
-        fitting = [s for s in reversed(SEPARATORS) if any(map(_is_instance, tries[s]))]
+        fitting = [s for s in reversed(SEPARATORS) if any(map(_is_instance, parsed[s]))]
         if not fitting:
             return None
-        separator, rows = fitting[0], tries[fitting[0]]
+        separator, rows = fitting[0], parsed[fitting[0]]
         first = next(i for i, cells in enumerate(rows) if _is_instance(cells))
         if _has_header(rows, first, data):
             return None
@@ -64,7 +64,7 @@ def read_headerless(path: Path, data: DataSettings, request: Request) -> BagSet 
         trailing_separator = all(is_blank(cells[-1]) for cells in rows[first:] if cells)
         if above := len(filled(head[:first])):
             request.skipped["above the first instance"] += above
-        found = Collector()
+        collector = Collector()
         for where, cells in csv_rows(path, chain(head[first:], file), separator, first):
             if not filled(cells):
                 request.skipped["empty"] += 1
@@ -73,8 +73,8 @@ def read_headerless(path: Path, data: DataSettings, request: Request) -> BagSet 
                 cells = cells[:-1]
             if uci:
                 label = read_label(cells[-1].strip().rstrip("."), where)
-                found.add(where, cells[0], label, cells[2:-1])
+                collector.add(where, cells[0], label, cells[2:-1])
             else:
                 label = read_label(cells[0], where, data.label_separator)
-                found.add(where, "".join(cells[1:2]), label, cells[2:])
-        return found.finish()
+                collector.add(where, "".join(cells[1:2]), label, cells[2:])
+        return collector.finish()

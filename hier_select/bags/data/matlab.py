@@ -1,4 +1,4 @@
-"""Bags from the three MATLAB layouts in use: PRTools, a cell array, and Andrews'."""
+"""Reads bags from the three MATLAB layouts in use: PRTools, a cell array, and Andrews'."""
 
 import zlib
 from pathlib import Path
@@ -16,18 +16,18 @@ def _dense(matrix: Any) -> np.ndarray:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
-def _grouped(path: Path, features: Any, names: Any, positive: np.ndarray) -> BagSet:
+def _from_instance_rows(path: Path, features: Any, names: Any, positive: np.ndarray) -> BagSet:
     """These layouts label instances, and a bag is positive if any of its instances is."""
-    found = Collector()
+    collector = Collector()
     columns = (_dense(features), _dense(names).ravel().tolist(), positive.ravel())
-    for row, name, mark in zip(*columns, strict=True):
+    for row, name, flag in zip(*columns, strict=True):
         bag = int(name) if isinstance(name, float) else name
-        found.add(str(path), bag, None, row.tolist(), mark)
-    found.labels = {name: int(any(marks)) for name, marks in found.marks.items()}
-    return found.finish()
+        collector.add(str(path), bag, None, row.tolist(), flag)
+    collector.labels = {name: int(any(flags)) for name, flags in collector.instance_labels.items()}
+    return collector.finish()
 
 
-def _cells(cells: np.ndarray) -> BagSet:
+def _from_cell_array(cells: np.ndarray) -> BagSet:
     values = [_dense(cell).item() for cell in cells[:, 1]]
     labels = [0 if value == -1 else value for value in values] if set(values) <= {-1, 1} else values
     matrices = list(map(_dense, cells[:, 0]))
@@ -45,16 +45,22 @@ def _cells(cells: np.ndarray) -> BagSet:
 
 def read_matlab(path: Path) -> BagSet:
     try:
-        held = io.loadmat(path)
-        if "x" in held:
-            x = held["x"][0, 0]
+        variables = io.loadmat(path)
+        if "x" in variables:
+            x = variables["x"][0, 0]
             if not np.isin(x["nlab"], (1, 2)).all():
                 raise ValueError("x.nlab must be 1 for negative or 2 for positive")
-            return _grouped(path, x["data"], x["ident"][0, 0]["milbag"], x["nlab"] == 2)
-        if "bag_ids" in held:
-            return _grouped(path, held["features"], held["bag_ids"], _dense(held["labels"]) > 0)
-        if "data" in held and held["data"].dtype == object and held["data"].shape[1] in (2, 3):
-            return _cells(held["data"])
+            return _from_instance_rows(path, x["data"], x["ident"][0, 0]["milbag"], x["nlab"] == 2)
+        if "bag_ids" in variables:
+            return _from_instance_rows(
+                path, variables["features"], variables["bag_ids"], _dense(variables["labels"]) > 0
+            )
+        if (
+            "data" in variables
+            and variables["data"].dtype == object
+            and variables["data"].shape[1] in (2, 3)
+        ):
+            return _from_cell_array(variables["data"])
     except InputError:
         raise
     except (
@@ -69,7 +75,7 @@ def read_matlab(path: Path) -> BagSet:
         raise InputError(
             f"Cannot read {path} as bags in a MATLAB file (-v7 or older): {error}"
         ) from None
-    names = listing(name for name in held if not name.startswith("__"))
+    names = listing(name for name in variables if not name.startswith("__"))
     raise InputError(
         f"{path} holds {names}. Bags need x (PRTools), data (a cell array) or bag_ids."
     )

@@ -1,4 +1,4 @@
-"""The checks that one bag's instances must pass, wherever they come from."""
+"""Validates one bag's instances, from any source."""
 
 from typing import Any
 
@@ -14,13 +14,13 @@ def check_size(name: object, size: int) -> None:
         )
 
 
-def check_width(name: object, found: int, width: int, whose: str) -> None:
+def check_width(name: object, found: int, width: int, expected_by: str) -> None:
     if found != width:
-        raise InputError(f"Bag {name} has {found} features, and {whose} {width}.")
+        raise InputError(f"Bag {name} has {found} features, and {expected_by} {width}.")
 
 
 def as_matrix(name: object, bag: Any) -> np.ndarray:
-    """[instances, features] of finite float32 numbers."""
+    """Converts a bag to finite float32 values of the shape [instances, features]."""
     try:
         check_size(name, len(bag))
         with np.errstate(over="ignore"):
@@ -29,6 +29,9 @@ def as_matrix(name: object, bag: Any) -> np.ndarray:
         raise
     except (TypeError, ValueError):
         raise InputError(f"Bag {name} must hold rows of numbers, all of one length.") from None
+    if matrix.ndim == 3 and len(matrix) == 1:  # Feature extractors often keep the batch axis.
+        matrix = matrix[0]
+        check_size(name, len(matrix))
     if matrix.ndim != 2 or not matrix.size:
         raise InputError(
             f"Bag {name} has the shape {matrix.shape}. A bag is instances × features, with at "

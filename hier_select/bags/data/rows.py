@@ -1,4 +1,4 @@
-"""Bags from tables with a header."""
+"""Reads bags from tables with a header."""
 
 import logging
 import re
@@ -21,15 +21,15 @@ _INSTANCE_LABEL = re.compile(r"inst(ance)?[ _.-]?(label|class)s?")
 _ROW_NAME = re.compile(r"(instance|row)?[ _.-]?(id|index)|instance|unnamed: 0|__index_level_0__")
 
 
-def _feature_columns(columns: Iterable[str], data: DataSettings, taken: set[str]) -> list[str]:
+def _feature_columns(columns: Iterable[str], data: DataSettings, reserved: set[str]) -> list[str]:
     if data.feature_columns:
         wanted = list(map(column_key, data.feature_columns))
-        if clash := taken.intersection(wanted):
+        if clash := reserved.intersection(wanted):
             raise InputError(
-                f"The column {listing(clash)} names or labels bags, so it is no feature."
+                f"The column {listing(clash)} names or labels bags, so it is not a feature."
             )
         return wanted
-    rest = [name for name in columns if name not in taken]
+    rest = [name for name in columns if name not in reserved]
     if skipped := [
         name for name in rest if _ROW_NAME.fullmatch(name) or _INSTANCE_LABEL.fullmatch(name)
     ]:
@@ -54,19 +54,19 @@ def _refuse_leak(bags: BagSet, names: list[str]) -> None:
 
 
 def read_named_table(path: Path, data: DataSettings, request: Request) -> BagSet:
-    """One instance a row or, as `load_bags` gives them, one bag a row."""
+    """Reads a table with one instance per row, or one bag per row as `load_bags` returns it."""
     bag, label = column_key(data.bag_column), column_key(data.label_column)
-    mark = column_key(data.instance_label_column or "")
+    flag_column = column_key(data.instance_label_column or "")
     group = column_key(data.group_column or "")
-    found = Collector()
+    collector = Collector()
     names: list[str] | None = None
     try:
         for where, row in read_table(path, request):
             if names is None:
-                mark = mark or next(filter(_INSTANCE_LABEL.fullmatch, row), "")
+                flag_column = flag_column or next(filter(_INSTANCE_LABEL.fullmatch, row), "")
                 if not group and {"instances", "group"} <= row.keys():
                     group = "group"
-                names = _feature_columns(row, data, {bag, label, mark, group})
+                names = _feature_columns(row, data, {bag, label, flag_column, group})
                 if not names:
                     raise InputError(
                         f"{path} has no feature columns. If each bag has a file of its own, name "
@@ -78,16 +78,18 @@ def read_named_table(path: Path, data: DataSettings, request: Request) -> BagSet
             value = read_label(row.get(label), where, data.label_separator)
             if names == ["instances"]:
                 instances = row["instances"]
-                marks = row.get(mark) or [None] * len(instances)
+                flags = row.get(flag_column) or [None] * len(instances)
             else:
-                instances, marks = [[row[name] for name in names]], [row.get(mark)]
-            for cells, flag in zip(instances, marks, strict=True):
-                found.add(where, row[bag], value, cells, flag, row.get(group) if group else None)
+                instances, flags = [[row[name] for name in names]], [row.get(flag_column)]
+            for cells, flag in zip(instances, flags, strict=True):
+                collector.add(
+                    where, row[bag], value, cells, flag, row.get(group) if group else None
+                )
     except RaggedRow as error:
         raise InputError(f"Bag {error.cells.get(bag)}: {error}") from None
-    bags = found.finish()
+    bags = collector.finish()
     if group:
-        bags.groups = [found.groups.get(name) for name in bags.ids]
+        bags.groups = [collector.groups.get(name) for name in bags.ids]
     if names and names != ["instances"]:
         bags.feature_names = names
         if data.label_column in request.required and not data.feature_columns:

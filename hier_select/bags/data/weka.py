@@ -1,4 +1,4 @@
-"""Bags from Weka's relational ARFF files."""
+"""Reads bags from Weka's relational ARFF files."""
 
 import re
 from collections.abc import Iterator
@@ -23,8 +23,8 @@ def _weka_rows(path: Path, encoding: str) -> Iterator[tuple[str, str]]:
 
 
 def read_weka(path: Path, data: DataSettings) -> BagSet:
-    """scipy's ARFF reader takes neither the {weight} suffix nor trailing commas."""
-    found = Collector()
+    """Parses the file here, as scipy accepts neither the {weight} suffix nor trailing commas."""
+    collector = Collector()
     for where, line in _weka_rows(path, data.encoding):
         match = _ROW.fullmatch(line)
         if match is None:
@@ -34,5 +34,5 @@ def read_weka(path: Path, data: DataSettings) -> BagSet:
         name, label = match[1].strip("'\""), match[4].strip("'\" ")
         for instance in match[3].removesuffix("\\n").split("\\n"):
             cells = instance.rstrip(", ").split(",")
-            found.add(where, name, None if label in ("?", "") else label, cells)
-    return found.finish()
+            collector.add(where, name, None if label in ("?", "") else label, cells)
+    return collector.finish()

@@ -1,4 +1,4 @@
-"""The one file from which an interrupted run goes on."""
+"""Saves and restores the checkpoint from which an interrupted run resumes."""
 
 import hashlib
 import logging
@@ -18,7 +18,7 @@ from ..data.bagset import BagSet
 logger = logging.getLogger(__name__)
 
 NAME = "checkpoint.pt"
-# They say where things are, or concern one start of the run. The bags themselves are compared.
+# These keys do not affect the weights. The bags are compared by their hash, not by their path.
 _FREE_TO_CHANGE = ("path", "features_dir", "output_dir", "use_cpu", "disable_tqdm")
 _START_AGAIN = "start again with --training.overwrite_output_dir true"
 
@@ -39,18 +39,18 @@ def _read(path: Path) -> dict[str, Any]:
         return {key: saved[key] for key in ("settings", "bags", "loops")}
     except (OSError, RuntimeError, LookupError, pickle.UnpicklingError, zipfile.BadZipFile):
         raise InputError(
-            f"{path} is damaged, so the run cannot go on. Remove it, and train again."
+            f"{path} is damaged, so the run cannot resume. Remove it, and train again."
         ) from None
 
 
 def claim_folder(recipe: Recipe) -> None:
-    """Refuses an output folder that another run has used, unless the recipe says what to do."""
+    """Refuses a used output folder, unless the recipe asks to resume or to overwrite."""
     settings, folder = recipe.training, Path(recipe.training.output_dir)
     resumes = settings.resume_from_checkpoint and (folder / NAME).exists()
     refuse_overwrite(folder, settings.overwrite_output_dir or resumes)
     if (folder / NAME).exists() and not (resumes or settings.overwrite_output_dir):
         raise InputError(
-            f"{folder} holds an unfinished run. Go on with --training.resume_from_checkpoint "
+            f"{folder} holds an unfinished run. Continue with --training.resume_from_checkpoint "
             f"true, or {_START_AGAIN}."
         )
 
@@ -88,11 +88,11 @@ class Checkpoint:
                 f"The bags are not those that {self.path} was trained on. Restore them to "
                 f"resume, or {_START_AGAIN}."
             )
-        logger.info("Going on from %s.", self.path)
+        logger.info("Resuming from %s.", self.path)
         self.loops = saved["loops"]
 
     def next_loop(self) -> dict[str, Any] | None:
-        """Moves on to the next loop, and gives its saved state if it has one."""
+        """Advances to the next loop, and returns its saved state if there is one."""
         self._current += 1
         return self.loops.get(self._current)
 

@@ -1,4 +1,4 @@
-"""From a recipe and its bags to a model's config."""
+"""Builds a model's config from a recipe and its bags."""
 
 import logging
 
@@ -14,7 +14,7 @@ from ..data.bagset import BagSet
 
 logger = logging.getLogger(__name__)
 
-_MODEL_KEYS_OF_STEPS = (
+_NETWORK_MODEL_KEYS = (
     "hidden_sizes",
     "dropout",
     "input_dropout",
@@ -23,7 +23,7 @@ _MODEL_KEYS_OF_STEPS = (
     "ensemble",
     "class_weights",
 )
-_TRAINING_KEYS_OF_STEPS = (
+_NETWORK_TRAINING_KEYS = (
     "num_train_epochs",
     "similarity_epochs",
     "per_device_train_batch_size",
@@ -49,10 +49,10 @@ def _guess_task(labels: list[object]) -> type[Task]:
     return Classification
 
 
-def _refuse_keys_of_steps(recipe: Recipe) -> None:
+def _refuse_network_keys(recipe: Recipe) -> None:
     sections = (
-        ("model", recipe.model, ModelSettings(), _MODEL_KEYS_OF_STEPS),
-        ("training", recipe.training, TrainingSettings(), _TRAINING_KEYS_OF_STEPS),
+        ("model", recipe.model, ModelSettings(), _NETWORK_MODEL_KEYS),
+        ("training", recipe.training, TrainingSettings(), _NETWORK_TRAINING_KEYS),
     )
     for section, given, defaults, keys in sections:
         for key in keys:
@@ -66,10 +66,10 @@ def _refuse_keys_of_steps(recipe: Recipe) -> None:
 def build_config(recipe: Recipe, bags: BagSet) -> HierSelectBagsConfig:
     kind = TASKS[recipe.data.task] if recipe.data.task else _guess_task(bags.labels)
     task = kind.from_cells(bags.labels, bags.ids)
-    task.always_one_label = False  # A rule fitted on every bag would reach the held-out folds.
+    task.always_one_label = False  # Fitting this rule on all bags would leak held-out labels.
     keys = recipe.model.model_dump()
     if not ARCHITECTURES[recipe.model.architecture].takes_steps:
-        _refuse_keys_of_steps(recipe)
+        _refuse_network_keys(recipe)
         keys["hidden_sizes"] = []
     return HierSelectBagsConfig(
         **keys,

@@ -1,4 +1,4 @@
-"""From a config to trained models: one, or one ensemble, for each fold."""
+"""Trains one model, or one ensemble, for each fold."""
 
 import copy
 
@@ -10,20 +10,21 @@ from ...config.bags import TrainingSettings
 from ...nn.selection import Adaptive
 from ..configuration import ARCHITECTURES, HierSelectBagsConfig
 from ..data.bagset import BagSet
-from ..ensemble import resized
+from ..ensemble import with_ensemble_size
 from ..modeling import BagModel, Ensemble
 from .checkpoints import Checkpoint
-from .loop import Loop, Run, Watcher
+from .loop import Loop, Run, StepCallback
 from .ranks import Ranks
 from .steps import Steps
 
-STACK_INSTANCES = 400_000  # models × instances in one step, past which a stack only costs memory
-STACK_BOUNDS = 4  # Nor may a stack's step be more than this many times a bounded step.
+# Limits on models × instances in a stacked step. Above them, stacking only costs memory.
+MAX_STACK_INSTANCES = 400_000
+MAX_STACK_FACTOR = 4  # a multiple of `training.max_instances_per_step`
 
 
 def _can_stack(run: Run, config: HierSelectBagsConfig, models: int) -> bool:
-    room = min(STACK_INSTANCES, STACK_BOUNDS * run.steps.most_instances)
-    return config.stackable and run.steps.largest * models <= room
+    limit = min(MAX_STACK_INSTANCES, MAX_STACK_FACTOR * run.steps.max_instances)
+    return config.stackable and run.steps.largest_step * models <= limit
 
 
 def _initialise(model: BagModel, settings: TrainingSettings) -> BagModel:
@@ -37,52 +38,52 @@ def _initialise(model: BagModel, settings: TrainingSettings) -> BagModel:
     return model
 
 
-def _calibrate(model: BagModel, bags: BagSet) -> None:
+def _calibrate_adaptive_k(model: BagModel, bags: BagSet) -> None:
     for pooling in model.modules():
         if isinstance(pooling, Adaptive):
             with pooling.calibrating():
                 list(model.outputs(bags))
 
 
-def _later_stages(run: Run, model: BagModel, mask: np.ndarray, validation: np.ndarray) -> BagModel:
-    own = run.steps.bags.take(np.flatnonzero(mask))
-    if (second := model.second_stage(own)) is not None:
+def _finish_model(run: Run, model: BagModel, mask: np.ndarray, validation: np.ndarray) -> BagModel:
+    train_bags = run.steps.bags.take(np.flatnonzero(mask))
+    if (second := model.second_stage(train_bags)) is not None:
         model = second
         Loop(run, [model], mask[None], validation[None]).train(run.steps.settings.similarity_epochs)
-    _calibrate(model, own)
+    _calibrate_adaptive_k(model, train_bags)
     return model
 
 
 def _fit_folds(
     run: Run, config: HierSelectBagsConfig, masks: np.ndarray, validation: np.ndarray
 ) -> list[BagModel]:
-    """Every fold starts from the same weights, and every member of an ensemble from others."""
+    """All folds share their initial weights. The members of an ensemble have different ones."""
     bags, settings, size = run.steps.bags, run.steps.settings, config.ensemble
     torch.manual_seed(settings.seed)
-    starts = [
-        _initialise(BagModel(resized(config, 1)), settings).to(run.ranks.device)
+    initial = [
+        _initialise(BagModel(with_ensemble_size(config, 1)), settings).to(run.ranks.device)
         for _ in range(size)
     ]
     models = []
     for mask in masks:
-        members = copy.deepcopy(starts)
+        members = copy.deepcopy(initial)
         members[0].fit_scaling(bags.take(np.flatnonzero(mask)))
         for member in members[1:]:
             member.copy_scaling(members[0])
         models += members
-    if not starts[0].takes_steps:
+    if not initial[0].takes_steps:
         return [
-            m.solve(bags.take(np.flatnonzero(own))) for m, own in zip(models, masks, strict=True)
+            m.solve(bags.take(np.flatnonzero(mask))) for m, mask in zip(models, masks, strict=True)
         ]
 
     masks, validation = masks.repeat(size, axis=0), validation.repeat(size, axis=0)
-    at_once = len(models) if _can_stack(run, config, len(models)) else 1
-    for first in range(0, len(models), at_once):
-        part = slice(first, first + at_once)
+    stack_size = len(models) if _can_stack(run, config, len(models)) else 1
+    for first in range(0, len(models), stack_size):
+        part = slice(first, first + stack_size)
         Loop(run, models[part], masks[part], validation[part]).train(settings.num_train_epochs)
-    for place, model in enumerate(models):
+    for index, model in enumerate(models):
         torch.manual_seed(settings.seed)
-        models[place] = _later_stages(run, model, masks[place], validation[place])
+        models[index] = _finish_model(run, model, masks[index], validation[index])
     if size == 1:
         return models
     return [Ensemble.of(models[first : first + size]) for first in range(0, len(models), size)]
@@ -94,27 +95,30 @@ def fit(
     settings: TrainingSettings,
     masks: np.ndarray | None = None,
     stacked: bool = True,
-    watch: Watcher | None = None,
+    watch: StepCallback | None = None,
     validation: np.ndarray | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> list[BagModel]:
-    """One model for each row of `masks` [folds, bags], trained on the bags that it marks.
+    """Trains one model for each row of `masks` [folds, bags], on the bags where it is true.
 
-    `validation` marks those of them that only choose the epoch.
+    `validation`, of the same shape, sets some of those bags aside to choose the best epoch.
+    `watch` is called after each step, with the step number and the models.
     """
     masks = np.ones((1, len(bags)), dtype=bool) if masks is None else masks
     validation = np.zeros_like(masks) if validation is None else validation
     ranks = Ranks.join(settings.use_cpu)
     run = Run(Steps(bags, settings, ranks.count), ranks, checkpoint, watch)
     if ARCHITECTURES[config.architecture].takes_steps:
-        run.steps.warn_of_samples()
-    # Cut steps follow the labels, so each fold needs its own.
+        run.steps.warn_of_subsampling()
+    # Size-limited batches depend on the labels, so folds cannot share them.
     stacked = (
-        stacked and not run.steps.are_cut and _can_stack(run, config, len(masks) * config.ensemble)
+        stacked
+        and not run.steps.size_limited
+        and _can_stack(run, config, len(masks) * config.ensemble)
     )
-    at_once, models = len(masks) if stacked else 1, []
+    stack_size, models = len(masks) if stacked else 1, []
     with torch.random.fork_rng():
-        for first in range(0, len(masks), at_once):
-            part = slice(first, first + at_once)
+        for first in range(0, len(masks), stack_size):
+            part = slice(first, first + stack_size)
             models += _fit_folds(run, config, (masks & ~validation)[part], validation[part])
     return models

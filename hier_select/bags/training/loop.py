@@ -1,4 +1,4 @@
-"""The training loop. All models walk the same batches, and each learns from its own bags."""
+"""The training loop. All models get the same batches, and each masks out its held-out bags."""
 
 import copy
 import logging
@@ -24,21 +24,21 @@ from .validation import BestEpoch, validation_loss
 
 logger = logging.getLogger(__name__)
 
-Watcher = Callable[[int, Sequence[BagModel]], None]
+StepCallback = Callable[[int, Sequence[BagModel]], None]
 
 
 @dataclass
 class Run:
-    """What all the loops of one run share."""
+    """The objects that all training loops of one run share."""
 
     steps: Steps
     ranks: Ranks
     checkpoint: Checkpoint | None = None
-    watch: Watcher | None = None
+    watch: StepCallback | None = None
 
 
 class Loop:
-    """Trains `models`. `masks` and `validation` [models, bags] mark each one's bags."""
+    """Trains `models`. `masks` and `validation` [models, bags] select each model's bags."""
 
     def __init__(
         self, run: Run, models: Sequence[BagModel], masks: np.ndarray, validation: np.ndarray
@@ -58,14 +58,14 @@ class Loop:
         self.optimizer = (MiNetSgd if as_mi_net else TorchOptimizer)(self.stack, self.settings)
         self.held_out = [self.bags.take(np.flatnonzero(mask)) for mask in validation if mask.any()]
         self.best = [BestEpoch() for _ in models]
-        self.epoch = self.step = 0  # how many are done
+        self.epoch = self.step = 0  # completed so far
 
     def train(self, epochs: int | None) -> None:
         plan = self.run.steps.plan(epochs, np.flatnonzero(self.masks.any(0)))
         total, checkpoint = sum(map(len, plan)), self.run.checkpoint
         if checkpoint and (state := checkpoint.next_loop()):
             self._restore(state)
-        # Cross-validation has no checkpoint, and a bar of its own. None hides one in a log file.
+        # Cross-validation (no checkpoint) has its own bar. None hides the bar without a terminal.
         hidden = self.settings.disable_tqdm or not checkpoint or self.run.ranks.number > 0 or None
         with tqdm(desc="Steps", total=total, initial=self.step, disable=hidden) as bar:
             while self.epoch < len(plan) and not all(best.stopped for best in self.best):
@@ -81,7 +81,7 @@ class Loop:
     def _take_step(self, step: Step, total: int) -> None:
         settings, ranks = self.settings, self.run.ranks
         set_progress(self.stack.template.train(), self.epoch, self.step, total)
-        if ranks.count > 1:  # Each rank draws its own noise, and a checkpoint need not hold it.
+        if ranks.count > 1:  # Reseeding gives each rank its own noise, with no state to save.
             seeds = np.random.SeedSequence([settings.seed, self.step, ranks.number])
             torch.manual_seed(int(seeds.generate_state(1)[0]))
         counts = self.masks[:, np.concatenate(step)].sum(1)  # each model's bags, over all ranks
@@ -101,14 +101,14 @@ class Loop:
         self.step += 1
 
     def _backward(self, rows: np.ndarray, counts: np.ndarray) -> Tensor:
-        """This rank's part of the loss: the sum over the models of each one's mean."""
+        """Backpropagates this rank's part of the sum of the models' mean losses."""
         rows = rows[self.masks[:, rows].any(0)]
         if not len(rows):
             return torch.zeros((), device=self.device)
         batch = as_batch(self.run.steps.read(rows, self.step), self.device)
         losses = self.stack.losses(*batch, self.targets[rows])
-        own = losses.where(torch.from_numpy(self.masks[:, rows]).to(self.device), 0)
-        loss = (own.sum(1) / torch.from_numpy(counts.clip(1)).to(self.device)).sum()
+        masked = losses.where(torch.from_numpy(self.masks[:, rows]).to(self.device), 0)
+        loss = (masked.sum(1) / torch.from_numpy(counts.clip(1)).to(self.device)).sum()
         loss.backward()
         return loss
 

@@ -1,9 +1,8 @@
-"""Validation bags: which they are, and the best epoch that they choose."""
+"""Splits off validation bags, and tracks the epoch with the lowest loss on them."""
 
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,14 +16,17 @@ from ..modeling import BagModel
 
 
 def strata_of(bags: BagSet, has_classes: bool) -> list[str]:
-    """What cuts and folds keep in balance. Amounts have no classes to balance."""
+    """Each bag's stratum for splitting. In regression all bags share one."""
     return [stratum(label) if has_classes else "" for label in bags.labels]
 
 
 def cut_validation(
     bags: BagSet, task: Task, mask: np.ndarray, share: float | None, seed: int
 ) -> np.ndarray:
-    """Marks about `share` of each class among `mask`'s bags: whole groups, and no class's last."""
+    """Returns a mask of about `share` of each class among the bags in `mask`.
+
+    Groups stay whole, and every class keeps at least one training bag.
+    """
     held = np.zeros_like(mask)
     if share is None:
         return held
@@ -35,7 +37,7 @@ def cut_validation(
         members[numbers[row]].append(row)
     total = Counter(strata[row] for row in np.flatnonzero(mask))
     taken: Counter[str] = Counter()
-    # A group far larger than the cut is taken only if no other will do.
+    # A group far larger than the validation set is tried last.
     for rows in sorted(members.values(), key=lambda rows: max(len(rows), 2 * share * mask.sum())):
         needed = Counter(strata[row] for row in rows)
         is_wanted = all(taken[name] < max(1, round(share * total[name])) for name in needed)
@@ -66,11 +68,11 @@ class BestEpoch:
 
     loss: float = math.inf
     epoch: int = -1
-    weights: dict[str, Any] | None = None
+    weights: dict[str, Tensor] | None = None
     stopped: bool = False
 
     def update(self, model: BagModel, epoch: int, loss: float, patience: int | None) -> None:
-        if self.stopped:  # Its stack trains on for the other models' sake.
+        if self.stopped:  # The stack continues until every model has stopped.
             return
         if loss < self.loss:
             self.loss, self.epoch = loss, epoch
