@@ -20,7 +20,8 @@ from hier_select.config.bags import DataSettings, Recipe, TrainingSettings
 from hier_select.config.recipe import read_sections
 from hier_select.nn import Ragged
 from hier_select.nn.process import tune_process
-from hier_select.nn.selection import standardise
+from hier_select.nn.ragged import ceil_div
+from hier_select.nn.selection import instance_norm
 
 from .key_instances import DETECTORS
 from .shallow_bags import BASELINES
@@ -65,6 +66,7 @@ def bags_of(args: argparse.Namespace, name: str) -> BagSet:
 def our_recipe(args: argparse.Namespace, file: str, flags: dict | None = None) -> Recipe:
     folds = {
         "training.seed": args.seed,
+        "training.folds": args.folds,
         "training.repeats": args.repeats,
         "training.disable_tqdm": True,
     }
@@ -72,25 +74,31 @@ def our_recipe(args: argparse.Namespace, file: str, flags: dict | None = None) -
 
 
 def paper_recipe(args: argparse.Namespace, name: str, file: str, flags: dict) -> Recipe:
-    """With B bags a step, B times the learning rate moves the weights as far in an epoch."""
+    """A recipe of recipes/bags/paper/, with MI-Net's learning rate and penalty for this set.
+
+    The learning rate is multiplied by the batch size, so that an epoch moves the weights as far.
+    """
     rate, penalty = CLASSIC.get(name, (1e-3, 0.001))
     scaled = {
         "model.scaling": "standard" if name in CLASSIC else "none",
         "training.per_device_train_batch_size": args.batch_size,
         "training.learning_rate": rate * args.batch_size,
         "training.weight_decay": 2 * penalty,
-        # At a larger rate than the papers', normalised DMIS diverges unless it is clipped.
+        # Clipping keeps training stable at the larger learning rate.
         "training.max_grad_norm": 5.0 if args.batch_size > 1 else None,
     }
     return our_recipe(args, f"paper/{file}", scaled | flags)
 
 
+def splits(args: argparse.Namespace, bags: BagSet) -> Iterable[np.ndarray]:
+    settings = TrainingSettings(seed=args.seed, folds=args.folds, repeats=args.repeats)
+    return validation.fold_masks(bags, settings)
+
+
 def shallow(args: argparse.Namespace, method: str, bags: BagSet) -> dict[str, float]:
-    labels, right, precisions = np.array(bags.labels), [], []
-    for masks in validation.fold_masks(
-        bags, TrainingSettings(seed=args.seed, repeats=args.repeats)
-    ):
-        decided, scores = np.zeros(len(bags)), {}
+    labels, correct, precisions = np.array(bags.labels), [], []
+    for masks in splits(args, bags):
+        predicted, scores = np.zeros(len(bags)), {}
         for mask in masks:
             train, test = (bags.take(np.flatnonzero(part)).instances for part in (mask, ~mask))
             if not bags.keys:  # The newsgroups' TF-IDF features stay unscaled.
@@ -99,22 +107,21 @@ def shallow(args: argparse.Namespace, method: str, bags: BagSet) -> dict[str, fl
                     [(bag - scaler.mean_.astype("f")) / scaler.scale_.astype("f") for bag in part]
                     for part in (train, test)
                 )
-            decided[~mask], found = BASELINES[method](train, labels[mask], test)
+            predicted[~mask], found = BASELINES[method](train, labels[mask], test)
             scores.update(zip(np.flatnonzero(~mask), found or [], strict=False))
-        right.append(decided == labels)
+        correct.append(predicted == labels)
         if bags.keys:
             precisions.append(key_precision(bags, [scores[i] for i in range(len(bags))]))
     result = {
-        "accuracy": np.mean(right),
-        "accuracy_se": validation.standard_error(np.array(right), masks),
+        "accuracy": np.mean(correct),
+        "accuracy_se": validation.standard_error(np.array(correct), masks),
     }
     return result | ({"key_instance_precision": np.mean(precisions)} if precisions else {})
 
 
 def detect(args: argparse.Namespace, method: str, bags: BagSet) -> dict[str, float]:
     labels, precisions = np.array(bags.labels), []
-    settings = TrainingSettings(seed=args.seed, repeats=args.repeats)
-    for masks in validation.fold_masks(bags, settings):
+    for masks in splits(args, bags):
         scores = {}
         for mask in masks:
             train, test = (bags.take(np.flatnonzero(part)).instances for part in (mask, ~mask))
@@ -139,7 +146,7 @@ def print_row(name: str, results: Iterable[dict[str, float]]) -> None:
 
 
 def table1(args: argparse.Namespace) -> None:
-    sets = {name: bags_of(args, name) for name in CLASSIC}
+    sets = {name: bags_of(args, name) for name in args.sets}
     for row in args.only or ["best", "best_faithful", "classic", *NETWORKS, *BASELINES]:
         if row in BASELINES:
             print_row(row, (shallow(args, row, bags) for bags in sets.values()))
@@ -155,7 +162,7 @@ def table1(args: argparse.Namespace) -> None:
 
 def table2(args: argparse.Namespace) -> None:
     sets = {name: bags_of(args, name) for name in ("fox", "tiger", "elephant")}
-    for normalize in (True, False):
+    for normalize in ("instance_norm", False):
         for schedule in SCHEDULES:
             options = zip(
                 ("normalize", "temperature", "decay", "min_temperature"),
@@ -194,24 +201,26 @@ def table3(args: argparse.Namespace) -> None:
         )
 
 
-def _watched(
+def _train_first_fold(
     args: argparse.Namespace, name: str, file: str, flags: dict
 ) -> tuple[list[float], torch.Tensor, Ragged]:
-    """On the first fold: held-out weight entropy at each step, and every bag's final scores."""
+    """Trains the first fold. Returns the held_out-out entropy by epoch, and all bags' final scores."""
     bags, recipe, entropies = bags_of(args, name), paper_recipe(args, name, file, flags), []
     mask = next(validation.fold_masks(bags, recipe.training))[:1]
-    held, every = (
+    held_out, all_bags = (
         bags.batch(rows, torch.device("cpu"))
         for rows in (np.flatnonzero(~mask[0]), range(len(bags)))
     )
 
     @torch.no_grad()
     def watch(step: int, models: list) -> None:
-        weights = Ragged(held[1]).softmax(models[0].eval()(*held).scores)
-        entropies.append(torch.special.entr(weights).sum().item() / len(held[1]))
+        if (step + 1) % ceil_div(len(bags), args.batch_size):
+            return
+        weights = Ragged(held_out[1]).softmax(models[0].eval()(*held_out).scores)
+        entropies.append(torch.special.entr(weights).sum().item() / len(held_out[1]))
 
     (model,) = fit(build_config(recipe, bags), bags, recipe.training, mask, watch=watch)
-    return entropies, model(*every).scores.detach(), Ragged(every[1])
+    return entropies, model(*all_bags).scores.detach(), Ragged(all_bags[1])
 
 
 def figure4(args: argparse.Namespace) -> None:
@@ -220,14 +229,16 @@ def figure4(args: argparse.Namespace) -> None:
     with figure_of(args.plots / "entropy.png", 2) as panels:
         for panel, name in zip(panels, ("musk1", "elephant"), strict=True):
             for row in ("MI-Soft", "DMIS-GS-1"):
-                entropies = _watched(args, name, *NETWORKS[row])[0]
+                entropies = _train_first_fold(args, name, *NETWORKS[row])[0]
                 panel.plot(
-                    np.linspace(0, 50, len(entropies)),
+                    np.arange(1, len(entropies) + 1),
                     entropies,
                     "-" if "GS" in row else "--",
                     label=row,
                 )
-            panel.set(title=name.upper(), xlabel="epoch", ylabel="held-out weight entropy (nats)")
+            panel.set(
+                title=name.upper(), xlabel="epoch", ylabel="held_out-out weight entropy (nats)"
+            )
 
 
 def figure5(args: argparse.Namespace) -> None:
@@ -235,12 +246,11 @@ def figure5(args: argparse.Namespace) -> None:
 
     with figure_of(args.plots / "scores.png", 2) as panels:
         for name in ("fox", "tiger", "elephant"):
-            for panel, normalize in zip(panels, (False, True), strict=True):
-                _, scores, bags = _watched(
-                    args, name, "dmis", {"model.pooling.normalize": normalize}
-                )
+            for panel, normalize in zip(panels, (False, "instance_norm"), strict=True):
+                flags = {"model.pooling.normalize": normalize}
+                _, scores, bags = _train_first_fold(args, name, "dmis", flags)
                 panel.hist(
-                    standardise(scores, bags) if normalize else scores,
+                    instance_norm(scores, bags) if normalize else scores,
                     40,
                     density=True,
                     log=not normalize,
@@ -254,19 +264,26 @@ def figure5(args: argparse.Namespace) -> None:
                 )
 
 
-def main() -> None:
-    experiments = {f.__name__: f for f in (table1, table2, table3, figure4, figure5)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=experiments)
+def common_options() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument(
         "--data", type=Path, help="a folder that holds the .mat files (default: download)"
     )
-    parser.add_argument("--only", nargs="+", help="rows of table1, or columns of table3")
+    parser.add_argument("--folds", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--seed", type=int, default=42)
     parser.add_argument(
-        "--batch-size", type=int, default=32, help="for the papers' recipes, whose own is 1"
+        "--batch-size", type=int, default=32, help="for the papers' recipes; the papers use 1"
     )
+    return parser
+
+
+def main() -> None:
+    experiments = {f.__name__: f for f in (table1, table2, table3, figure4, figure5)}
+    parser = argparse.ArgumentParser(description=__doc__, parents=[common_options()])
+    parser.add_argument("experiment", choices=experiments)
+    parser.add_argument("--only", nargs="+", help="rows of table1, or columns of table3")
+    parser.add_argument("--sets", nargs="+", default=list(CLASSIC), help="columns of table1")
     parser.add_argument("--plots", type=Path, default=Path("docs/images"))
     args = parser.parse_args()
     tune_process()

@@ -1,4 +1,4 @@
-"""Cross-validation beside torchmil's ABMIL, on the same folds.
+"""Times cross-validation against torchmil's ABMIL, on the same folds.
 
 ABMIL has classic.yaml's widths, batches and epochs.
 
@@ -8,7 +8,6 @@ Needs `pip install torchmil`.
 import argparse
 import json
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -20,18 +19,18 @@ from hier_select.bags.data.bagset import BagSet
 from hier_select.config.bags import Recipe
 from hier_select.nn.process import tune_process
 
-from .bag_tables import CLASSIC, bags_of, our_recipe
+from .bag_tables import CLASSIC, bags_of, common_options, our_recipe
 
 
 def abmil(recipe: Recipe, bags: BagSet) -> dict[str, float]:
-    settings, shape, right = recipe.training, recipe.model, []
-    labels, (width,) = torch.tensor(bags.labels).float(), shape.hidden_sizes
+    settings, model_settings, correct = recipe.training, recipe.model, []
+    labels, (width,) = torch.tensor(bags.labels).float(), model_settings.hidden_sizes
     for mask in np.concatenate(list(fold_masks(bags, settings))):
         torch.manual_seed(settings.seed)
         rows = np.concatenate(bags.take(np.flatnonzero(mask)).instances)
         mean, deviation = rows.mean(0), np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1)
         scaled = [
-            torch.tensor((bag - mean) / deviation).clamp(-shape.clip, shape.clip)
+            torch.tensor((bag - mean) / deviation).clamp(-model_settings.clip, model_settings.clip)
             for bag in bags.instances
         ]
 
@@ -39,8 +38,10 @@ def abmil(recipe: Recipe, bags: BagSet) -> dict[str, float]:
             parts = ([scaled[i] for i in chosen], [torch.ones(len(scaled[i])) for i in chosen])
             return [nn.utils.rnn.pad_sequence(part, batch_first=True) for part in parts]
 
-        encoder = nn.Sequential(nn.Linear(bags.width, width), nn.ReLU(), nn.Dropout(shape.dropout))
-        model = ABMIL((bags.width,), shape.pooling["hidden"], feat_ext=encoder)
+        encoder = nn.Sequential(
+            nn.Linear(bags.width, width), nn.ReLU(), nn.Dropout(model_settings.dropout)
+        )
+        model = ABMIL((bags.width,), model_settings.pooling["hidden"], feat_ext=encoder)
         optimizer = torch.optim.AdamW(
             model.parameters(),
             settings.learning_rate,
@@ -58,16 +59,14 @@ def abmil(recipe: Recipe, bags: BagSet) -> dict[str, float]:
                 optimizer.step()
                 schedule.step()
         with torch.no_grad():
-            right += ((model.eval()(*padded(np.flatnonzero(~mask))) > 0) == labels[~mask]).tolist()
-    return {"accuracy": float(np.mean(right))}
+            correct += (
+                (model.eval()(*padded(np.flatnonzero(~mask))) > 0) == labels[~mask]
+            ).tolist()
+    return {"accuracy": float(np.mean(correct))}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--seed", type=int, default=42)
-    args = parser.parse_args()
+    args = argparse.ArgumentParser(description=__doc__, parents=[common_options()]).parse_args()
     tune_process()
     sets = [bags_of(args, name) for name in CLASSIC]
     systems = [

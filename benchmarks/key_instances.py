@@ -1,7 +1,7 @@
-"""Table 3's detectors of key instances, as we read them. We hold neither of their papers.
+"""Table 3's key-instance detectors, implemented from their outlines without the original papers.
 
 Each takes training bags, their 0/1 labels and the held-out bags, and scores the held-out
-instances. The settings are fixed: nothing here is tuned. docs/bag-results.md says what is ours.
+instances. The settings are fixed: nothing here is tuned. docs/bag-results.md lists our choices.
 """
 
 from collections.abc import Callable
@@ -41,19 +41,20 @@ def ki_svm(train: Bags, labels: np.ndarray, test: Bags) -> Bags:
 
     A choice of one key instance in each positive bag, with each negative bag's mean, gives one
     kernel among the bags. The SVM learns a mixture of such kernels, and each round adds the choice
-    that the current SVM scores highest. The first is the instances least like the negative bags.
+    that the current SVM scores highest. The first choice is the instances least similar to the
+    negative bags.
     """
     rows, sizes = np.concatenate(train), np.array([len(bag) for bag in train])
     gamma = 1 / (rows.shape[1] * rows.var())
     kernel, starts = rbf_kernel(rows, gamma=gamma), sizes.cumsum() - sizes
-    owner = np.repeat(np.arange(len(train)), sizes)
-    negative = labels[owner] == 0
+    bag_index = np.repeat(np.arange(len(train)), sizes)
+    negative = labels[bag_index] == 0
     scores, choices, kernels = -(negative.astype(kernel.dtype) @ kernel), [], []
     for _ in range(CUTTING_PLANES):
         best = starts + [bag.argmax() for bag in _by_bag(scores, train)]
-        parts = negative / sizes[owner]  # each instance's part in its bag's representative
-        parts[best[labels > 0]] = 1
-        choice = sparse.csr_array((parts.astype(kernel.dtype), (owner, np.arange(len(rows)))))
+        mixture = negative / sizes[bag_index]  # each instance's weight in its bag's representative
+        mixture[best[labels > 0]] = 1
+        choice = sparse.csr_array((mixture.astype(kernel.dtype), (bag_index, np.arange(len(rows)))))
         choice.eliminate_zeros()
         choices.append(choice)
         kernels.append(choice @ (choice @ kernel).T)
@@ -67,8 +68,8 @@ def voting(train: Bags, labels: np.ndarray, test: Bags, rejection_rounds: int) -
     """The voting framework (Liu et al. 2012), on a graph of citers.
 
     A training instance votes on its nearest neighbours in other bags, weighted by their inner
-    product: for them if its own bag is positive, and against them if not. Each round of rejection
-    makes a voter against of each instance that was itself voted down, bar each bag's best.
+    product: for them if its own bag is positive, and against them if not. In each rejection
+    round, instances with a negative total become negative voters, except the best of each bag.
     """
     rows, sizes = np.concatenate(train), np.array([len(bag) for bag in train])
     starts, products = sizes.cumsum() - sizes, rows @ rows.T
@@ -78,12 +79,12 @@ def voting(train: Bags, labels: np.ndarray, test: Bags, rejection_rounds: int) -
     weights, neighbours = nearest.values.numpy(), nearest.indices.numpy()
     in_favour = np.repeat(labels, sizes) > 0
     for _ in range(rejection_rounds):
-        votes = (in_favour - in_favour.mean())[:, None] * weights  # The two sides weigh the same.
+        votes = (in_favour - in_favour.mean())[:, None] * weights  # Both sides sum to equal weight.
         scores = np.bincount(neighbours.ravel(), votes.ravel(), len(rows))
         kept = scores > 0
         kept[starts + [bag.argmax() for bag in _by_bag(scores, train)]] = True
         in_favour &= kept
-    # A held-out instance is cited by each voter to whom it is nearer than the last neighbour.
+    # A voter cites a held-out instance that is nearer than its farthest training neighbour.
     products = rows @ np.concatenate(test).T
     cited = np.where(products > weights[:, -1:], products, 0)
     return _by_bag((in_favour - in_favour.mean()) @ cited, test)

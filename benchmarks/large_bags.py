@@ -1,4 +1,4 @@
-"""Trains with the defaults on 4 GB of feature files, and looks for a signal planted in 1%."""
+"""Trains with the defaults on 4 GB of feature files, with a signal in 1% of the instances."""
 
 import argparse
 import json
@@ -14,7 +14,7 @@ SHIFTED_FEATURES = 16
 
 
 def write_bags(folder: Path, count: int, seed: int, args: argparse.Namespace) -> list[np.ndarray]:
-    """Standard normal features. Returns each bag's planted instances: none in every other bag."""
+    """Writes standard normal bags, and returns each one's shifted instances (none if negative)."""
     rng, planted = np.random.default_rng(seed), []
     folder.mkdir()
     for number in range(count):
@@ -27,8 +27,8 @@ def write_bags(folder: Path, count: int, seed: int, args: argparse.Namespace) ->
     return planted
 
 
-def command(*words: object) -> list[dict]:
-    program = [sys.executable, "-m", "hier_select", "bags", *map(str, words)]
+def run_cli(*arguments: object) -> list[dict]:
+    program = [sys.executable, "-m", "hier_select", "bags", *map(str, arguments)]
     return [json.loads(line) for line in subprocess.check_output(program).splitlines()]
 
 
@@ -45,9 +45,9 @@ def main() -> None:
         write_bags(train, args.bags, 0, args)
         planted = write_bags(test, args.test_bags, 1, args)
         data = ["--data.path", train.with_suffix(".csv"), "--data.features_dir", train]
-        command("train", *data, "--training.output_dir", model, *recipe_flags)
+        run_cli("train", *data, "--training.output_dir", model, *recipe_flags)
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        records = command("predict", model, test.with_suffix(".csv"), "--features-dir", test)
+        records = run_cli("predict", model, test.with_suffix(".csv"), "--features-dir", test)
     pairs = list(zip(records, planted, strict=True))
     result = {
         "accuracy": np.mean([record["label"] == bool(len(keys)) for record, keys in pairs]),

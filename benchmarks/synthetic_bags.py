@@ -29,7 +29,7 @@ def synthetic(count: int, seed: int) -> BagSet:
     return BagSet.of(points, labels, instance_labels=keys)
 
 
-def scored(model: torch.nn.Module, bags: BagSet) -> dict[str, float]:
+def evaluate(model: torch.nn.Module, bags: BagSet) -> dict[str, float]:
     logits, _, scores = zip(*model.outputs(bags), strict=True)
     weights = torch.tensor(np.stack(scores)).softmax(1)[np.stack(bags.keys)]
     return {
@@ -40,7 +40,7 @@ def scored(model: torch.nn.Module, bags: BagSet) -> dict[str, float]:
 
 def with_defaults(seed: int) -> dict[str, float]:
     train, recipe = synthetic(10_000, 2 * seed), Recipe.parse({"training": {"seed": seed}})
-    return scored(
+    return evaluate(
         fit(build_config(recipe, train), train, recipe.training)[0], synthetic(2000, 2 * seed + 1)
     )
 
@@ -60,16 +60,17 @@ class Oracle(Pooling):
 
 
 def key_first(bags: BagSet) -> BagSet:
+    """Moves each bag's key instance to the front, where `Oracle` expects it."""
     orders = [np.argsort(~key, kind="stable") for key in bags.keys]
     moved = [
-        [held[order] for held, order in zip(part, orders, strict=True)]
+        [values[order] for values, order in zip(part, orders, strict=True)]
         for part in (bags.instances, bags.keys)
     ]
     return BagSet(bags.ids, moved[0], bags.labels, moved[1])
 
 
-def curve(flags: dict, seed: int) -> tuple[list[float], dict[str, float]]:
-    """Test accuracy every 15 steps, and the final figures."""
+def learning_curve(flags: dict, seed: int) -> tuple[list[float], dict[str, float]]:
+    """Returns the test accuracy at every 15th step, and the final metrics."""
     train, test = key_first(synthetic(10_000, 2 * seed)), key_first(synthetic(2000, 2 * seed + 1))
     recipe, points = Recipe.parse(read_sections(PAPER_RECIPE, {**flags, "training.seed": seed})), []
     batch = test.batch(range(len(test)), torch.device("cpu"))
@@ -80,7 +81,7 @@ def curve(flags: dict, seed: int) -> tuple[list[float], dict[str, float]]:
             points.append(np.mean(models[0].eval()(*batch).logits.argmax(1).numpy() == test.labels))
 
     (model,) = fit(build_config(recipe, train), train, recipe.training, watch=watch)
-    return points, scored(model, test)
+    return points, evaluate(model, test)
 
 
 def figure(path: Path, seeds: int) -> None:
@@ -94,7 +95,7 @@ def figure(path: Path, seeds: int) -> None:
     rows |= {"MI-Soft": {"model.pooling": {"name": "attention", "hidden": 32}}, "DMIS-GS": {}}
     with figure_of(path, 2) as (left, right):
         for name, flags in rows.items():
-            runs = [curve(flags, seed) for seed in range(1 if "Mu" in name else seeds)]
+            runs = [learning_curve(flags, seed) for seed in range(1 if "Mu" in name else seeds)]
             finals = {
                 key: [round(run[1][key], 3) for run in runs] for key in ("accuracy", "key_weight")
             }
@@ -106,7 +107,7 @@ def figure(path: Path, seeds: int) -> None:
                     [name] * seeds,
                     finals["key_weight"],
                     color="C0",
-                    label="ours, one a seed" if flags else None,
+                    label="ours, one point per seed" if flags else None,
                 )
         right.scatter(
             ["MI-Soft", "DMIS-GS"], [0.68, 0.92], color="C3", marker="x", label="the paper's"
