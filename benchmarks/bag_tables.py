@@ -204,7 +204,7 @@ def table3(args: argparse.Namespace) -> None:
 def _train_first_fold(
     args: argparse.Namespace, name: str, file: str, flags: dict
 ) -> tuple[list[float], torch.Tensor, Ragged]:
-    """Trains the first fold. Returns the held_out-out entropy by epoch, and all bags' final scores."""
+    """Trains the first fold. Returns the held-out entropy by epoch, and the final scores."""
     bags, recipe, entropies = bags_of(args, name), paper_recipe(args, name, file, flags), []
     mask = next(validation.fold_masks(bags, recipe.training))[:1]
     held_out, all_bags = (
@@ -237,7 +237,7 @@ def figure4(args: argparse.Namespace) -> None:
                     label=row,
                 )
             panel.set(
-                title=name.upper(), xlabel="epoch", ylabel="held_out-out weight entropy (nats)"
+                title=name.upper(), xlabel="epoch", ylabel="held-out weight entropy (nats)"
             )
 
 
