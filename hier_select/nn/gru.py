@@ -2,7 +2,7 @@
 
 Rows are laid out step by step, longest sequences first, with the second direction reversed
 within each sequence. Both directions then advance together on contiguous slices, and the
-hand-written backward pass works in rank. On a CUDA device cuDNN's kernel runs instead.
+hand-written backward pass works in place. On a CUDA device cuDNN's kernel runs instead.
 """
 
 from collections.abc import Callable

@@ -28,7 +28,7 @@ def group_name(cell: Any) -> str | None:
 
 
 def cut_by_size(sizes: Iterable[float], limit: float) -> list[slice]:
-    """Splits items into runs expected_by sizes sum to at most `limit`, or of one larger item."""
+    """Splits items into runs whose sizes sum to at most `limit`, or of one larger item."""
     runs, start, total = [], 0, 0.0
     for index, size in enumerate(sizes):
         if total and total + size > limit:

@@ -85,7 +85,7 @@ class Steps:
 
     def _size_limited_batches(self, generator: np.random.Generator, rows: np.ndarray) -> list[Step]:
         order = rows[interleave([self.bags.labels[row] for row in rows], generator)]
-        # Counting each bag as at min_size this size keeps the steps within the batch size.
+        # Counting each bag as at least this size keeps the steps within the batch size.
         min_size = self.max_instances / self.settings.per_device_train_batch_size
         runs = cut_by_size(np.maximum(self.bags.sizes[order], min_size), self.max_instances)
         by_rank = [[order[run] for run in runs[rank :: self.ranks]] for rank in range(self.ranks)]
