@@ -13,7 +13,7 @@ from datasets import Dataset
 from safetensors.torch import load_model, save_model
 from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup, set_seed
 
-from hier_select.nn.process import tune_process
+from hier_select.allocator import tune_allocator
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--seed", type=int, default=42)
     args = parser.parse_args()
-    tune_process()
+    tune_allocator()
     set_seed(args.seed)
     train = subset(args.data / "train.parquet", args.train_samples, args.seed)
     test = subset(args.data / "test.parquet", args.test_samples, args.seed)

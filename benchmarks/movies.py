@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 import hier_select
+from hier_select.allocator import tune_allocator
 from hier_select.config.recipe import read_sections
-from hier_select.nn.process import tune_process
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 
@@ -19,7 +19,7 @@ def main() -> None:
     )
     parser.add_argument("--output", type=Path, default=Path("out/movies"))
     args = parser.parse_args()
-    tune_process()
+    tune_allocator()
     paper = read_sections(RECIPES / "imdb" / "dmis_paper.yaml")["model"]["sentence_pooling"]
     runs = {
         **{f"faithful-{seed}": ("faithful", {"training.seed": seed}) for seed in (1, 2, 3)},

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from hier_select.allocator import tune_allocator
 from hier_select.data.source import Source
 from hier_select.neural.engine import engine_of
 from hier_select.neural.loading import load
 from hier_select.nn import Ragged
-from hier_select.nn.process import tune_process
 from hier_select.nn.selection import Adaptive
 from hier_select.runtime.examples import batches
 
@@ -44,7 +44,7 @@ def main() -> None:
     parser.add_argument("models", nargs="+", help="a dmis model and an adaptive one")
     parser.add_argument("--plot", type=Path, default=Path("docs/images/sentences.png"))
     args = parser.parse_args()
-    tune_process()
+    tune_allocator()
     with figure_of(args.plot, 1) as (panel,):
         for folder in args.models:
             pooling, inputs, targets = sentences_of(folder, args.data, "test")

@@ -19,7 +19,7 @@ from statistics import median
 import torch
 
 import hier_select
-from hier_select.nn.process import tune_process
+from hier_select.allocator import tune_allocator
 
 from . import workloads
 
@@ -69,7 +69,7 @@ def comparisons(args: argparse.Namespace) -> dict[str, dict[str, Callable[[], wo
 
 
 def _prepare(build: Callable[[], workloads.Workload], warm: bool) -> None:
-    tune_process()
+    tune_allocator()
     _prepared.append(build())
     if warm and _prepared[0][0]:
         _prepared[0][1]()

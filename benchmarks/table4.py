@@ -8,8 +8,8 @@ import argparse
 from pathlib import Path
 
 import hier_select
+from hier_select.allocator import tune_allocator
 from hier_select.config.recipe import read_sections
-from hier_select.nn.process import tune_process
 from hier_select.options import RawFlag
 
 RECIPES = Path(__file__).parent.parent / "recipes"
@@ -50,5 +50,5 @@ def main(argv: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    tune_process()
+    tune_allocator()
     main()

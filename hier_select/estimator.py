@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from . import api
@@ -19,12 +17,11 @@ from .data.source import Source
 from .errors import InputError, listing
 from .linear.model import NgramModel
 from .loading import NgramPipeline, torch_pipeline
-from .runtime.decisions import NEVER
 from .runtime.examples import Example, example_batches, read_id
 from .tasks import Task
 from .tasks.column import as_classes
+from .tasks.estimator import TaskClassifier, numbered_labels
 from .tasks.multi_label import Labels
-from .tasks.targets import numbered_labels
 from .training.encoder_choice import with_encoder
 from .training.run import fit, splits_of
 
@@ -69,7 +66,7 @@ class _SourceWithTargets(Source):
             yield amend(row) if amend else row
 
 
-class DocumentClassifier(ClassifierMixin, BaseEstimator):
+class DocumentClassifier(TaskClassifier):
     """Classifies texts, and explains its answers.
 
     `X` is a list or Series of texts, or a DataFrame. `y` holds one label a text or, for
@@ -183,43 +180,17 @@ class DocumentClassifier(ClassifierMixin, BaseEstimator):
     def tokenizer_(self) -> Any:
         return self._pipeline.tokenizer
 
-    def _run(self, X: Any) -> tuple[Task, np.ndarray]:
-        """The task, and each row's logits."""
+    @property
+    def _task(self) -> Task:
+        return self._pipeline.explainer().task
+
+    def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         explainer = self._pipeline.explainer()
-        config, task = explainer.config, explainer.task
-        examples = Source.for_model(config, self._texts(X, config.text_column)).examples("all")
-        logits = [
-            result.logits for batch in example_batches(examples) for result in explainer.run(batch)
-        ]
-        return task, np.array(logits).reshape(-1, len(task.values))
-
-    def _by_class(self, values: np.ndarray, without_output: float = 0) -> np.ndarray:
-        table = np.full((len(values), len(self.classes_)), without_output, dtype=values.dtype)
-        table[:, self._outputs] = values
-        return table
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """[rows, classes], in the order of `classes_`."""
-        task, logits = self._run(X)
-        return self._by_class(task.probabilities(logits))
-
-    @available_if(lambda self: self._pipeline.explainer().task.several_labels)
-    def decision_function(self, X: Any) -> np.ndarray:
-        """A multi-label model's logits, less each label's threshold.
-
-        Scorers need it, since they take the probabilities of two labels for those of two classes.
-        """
-        task, logits = self._run(X)
-        return self._by_class(logits - task.logit_thresholds, NEVER)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Each row's label or, for a multi-label task, its 0/1 marks."""
-        task, logits = self._run(X)
-        decided = task.decide(logits)
-        if decided.ndim == 2:
-            return self._by_class(decided.astype(int))
-        return np.asarray(self.classes_[self._outputs][decided])
+        texts = self._texts(X, explainer.config.text_column)
+        batches = example_batches(Source.for_model(explainer.config, texts).examples("all"))
+        logits = [result.logits for batch in batches for result in explainer.run(batch)]
+        return np.array(logits).reshape(-1, len(explainer.task.values))
 
     def explain(self, X: Any, **options: Any) -> Any:
         """Each row's record. The options are `hier_select.predict`'s."""

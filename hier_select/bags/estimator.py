@@ -3,17 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..config.bags import ModelSettings, Recipe
+from ..tasks import Task
 from ..tasks.classification import Classification
-from ..tasks.targets import numbered_labels
+from ..tasks.estimator import TaskClassifier, numbered_labels
 from .data.bagset import BagSet
 from .training import build_config, fit
 
 
-class BagClassifier(ClassifierMixin, BaseEstimator):
+class BagClassifier(TaskClassifier):
     """Classifies bags of feature vectors.
 
     `X` is a list of arrays, each instances × features. `y` holds one label a bag or, for
@@ -86,11 +86,6 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return np.stack([output[0] for output in self.model_.outputs(BagSet.from_any(X))])
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        logits = self._logits(X)
-        return self.model_.config.labels.probabilities(logits)
-
-    def predict(self, X: Any) -> np.ndarray:
-        logits = self._logits(X)
-        decided = self.model_.config.labels.decide(logits)
-        return decided.astype(int) if decided.ndim == 2 else np.asarray(self.classes_[decided])
+    @property
+    def _task(self) -> Task:
+        return self.model_.config.labels

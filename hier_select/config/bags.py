@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from ..nn.pooling import resolve_pooling
 from ..options import Options
 from .documents import Share
+from .run import Seed
 
 PoolingSpec = str | dict[str, Any]
-VALIDATION_SHARE = 0.1  # if only early stopping asks for validation
+VALIDATION_SHARE = 0.1  # the default when early stopping is set
 
 
 def resolve_bag_pooling(spec: PoolingSpec | list[PoolingSpec]) -> Any:
-    """One instance is enough to make a bag positive, where a document needs a few sentences."""
+    """Fills in a pooling's defaults. For bags `k` is 1, as one instance makes a bag positive."""
     if isinstance(spec, list):
         resolved = [resolve_bag_pooling(one) for one in spec]
         return resolved if len(resolved) > 1 else resolved[0]
@@ -52,7 +53,7 @@ class ModelSettings(Options):
 
 
 class TrainingSettings(Options):
-    """`TrainingArguments`' names where it has one. Folds train as one stack, outside Trainer."""
+    """The settings of the bag training loop, named as in `TrainingArguments` where possible."""
 
     output_dir: str = "out/bags"
     overwrite_output_dir: bool = False
@@ -62,12 +63,13 @@ class TrainingSettings(Options):
     similarity_epochs: PositiveInt = 10
     per_device_train_batch_size: PositiveInt = 32
     max_instances_per_step: PositiveInt | None = None
-    optim: Literal["adamw_torch", "sgd"] = "adamw_torch"
+    weight_init: Literal["glorot"] | None = None
+    optim: Literal["adamw_torch", "sgd", "mi_net_sgd"] = "adamw_torch"
     learning_rate: PositiveFloat = 1e-3
     lr_scheduler_type: Literal["linear", "constant"] = "linear"
     weight_decay: NonNegativeFloat = 0.01
     max_grad_norm: PositiveFloat | None = None
-    seed: NonNegativeInt = 42
+    seed: Seed = 42
     folds: Annotated[int, Field(ge=2)] = 10
     repeats: PositiveInt = 1
     use_cpu: bool = False
@@ -91,7 +93,7 @@ class Recipe:
         return cls(data, model, training)
 
     def resolved(self) -> dict[str, Any]:
-        """A recipe that trains the same model again."""
+        """Returns a complete recipe that trains the same model again."""
         return {
             "data": self.data.model_dump(),
             "model": self.model.model_dump(),

@@ -14,8 +14,8 @@ from zlib import crc32
 import pypdfium2
 from pypdfium2 import raw
 
+from ..atomic import atomic_write
 from ..errors import InputError
-from ..io.atomic import atomic_write
 from .limits import reading
 from .pdf.fragments import Fragment, as_text, character_boxes, page_characters, read_page
 from .pdf.pdfium import open_pdf

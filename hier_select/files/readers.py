@@ -4,8 +4,8 @@ import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from ..io.rows import open_text, refuse_nul
 from ..registry import Registry
+from ..runtime.tables.rows import open_text, refuse_nul
 from .document import Document
 from .limits import UnreadableError, check_characters, reading
 

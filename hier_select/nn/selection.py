@@ -16,19 +16,34 @@ from .ragged import Ragged
 from .soft import Scorer
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
+Normalization = bool | Literal["instance_norm"]
+
+# Both bound the gradient, which is otherwise inversely proportional to the scores' deviation.
+MIN_DEVIATION = 0.01  # for `normalize: true`
+VARIANCE_EPSILON = 0.01  # for `normalize: instance_norm`
 
 
 def gumbel_like(scores: Tensor) -> Tensor:
-    """Always float32: in half precision a uniform draw rounds to 0 or 1, giving infinities."""
+    """Draws Gumbel noise in float32. In half precision some draws would be infinite."""
     uniform = torch.rand(scores.shape, device=scores.device, dtype=torch.float32)
     return -(-uniform.clamp(1e-10, 1 - 1e-7).log()).log()
 
 
-def standardise(scores: Tensor, bags: Ragged) -> Tensor:
-    """Per bag, with the deviation detached. A bag with no spread keeps its scale."""
+def standardise(scores: Tensor, bags: Ragged, min_deviation: float = 0.0) -> Tensor:
+    """Centres each bag's scores and divides them by their detached standard deviation.
+
+    The divisor is at least `min_deviation`. Scores that differ only by rounding are not divided.
+    """
     centred = scores - bags.spread(bags.mean(scores))
     deviation = bags.mean(centred.detach().square()).sqrt()
-    return centred / bags.spread(torch.where(deviation > 1e-5, deviation, 1.0))
+    divisor = deviation.clamp(min=min_deviation) if min_deviation else deviation
+    return centred / bags.spread(torch.where(deviation > 1e-5, divisor, 1.0))
+
+
+def instance_norm(scores: Tensor, bags: Ragged) -> Tensor:
+    """(s - mean) / sqrt(variance + epsilon) in each bag, with gradients through the variance."""
+    centred = scores - bags.spread(bags.mean(scores))
+    return centred * bags.spread((bags.mean(centred.square()) + VARIANCE_EPSILON).rsqrt())
 
 
 @register_pooling("dmis")
@@ -51,7 +66,7 @@ class Dmis(Pooling):
         dim: int,
         k: int | float = 3,
         hidden: PositiveInt = 100,
-        normalize: bool = False,
+        normalize: Normalization = False,
         temperature: PositiveFloat = 10.0,
         decay: Fraction = 0.98,
         min_temperature: PositiveFloat = 1.0,
@@ -68,21 +83,27 @@ class Dmis(Pooling):
         self.register_buffer("temperature", torch.tensor(float(temperature)))
 
     def follow_own_schedule(self) -> None:
-        """For a loop that never calls `set_progress`, such as the stock `Trainer`'s.
+        """Supports a loop that never calls `set_progress`, such as the stock `Trainer`'s.
 
-        Each training call then cools the temperature. The choice is hard from the first step,
-        since a soft start must know the run's length to end in time.
+        Each training call then decays the temperature. Selection is hard from the first step,
+        because a soft start needs the run's length to end in time.
         """
         self._counts_own_steps = True
         self.may_be_soft = False
 
     def set_progress(self, epoch: int, step: int) -> None:
         self._counts_own_steps = False
-        ticks = step if self.decay_every == "step" else epoch
-        self.temperature.fill_(max(self.floor, self.start * self.decay**ticks))
+        decays = step if self.decay_every == "step" else epoch
+        self.temperature.fill_(max(self.floor, self.start * self.decay**decays))
 
     def forward(self, values: Tensor, bags: Ragged, keys: Tensor | None = None) -> Pooled:
         return self.select(values, bags, self.scorer(values if keys is None else keys))
+
+    def normalized(self, scores: Tensor, bags: Ragged) -> Tensor:
+        """The scores to which training adds the noise."""
+        if self.normalize == "instance_norm":
+            return instance_norm(scores, bags)
+        return standardise(scores, bags, MIN_DEVIATION) if self.normalize else scores
 
     def choose(self, values: Tensor, bags: Ragged, scores: Tensor) -> Tensor:
         """The mask of instances that evaluation keeps."""
@@ -93,10 +114,10 @@ class Dmis(Pooling):
         if self.training:
             if self._counts_own_steps and self.decay_every == "step":
                 self.temperature = (self.temperature * self.decay).clamp(min=self.floor)
-            drawn = standardise(scores, bags) if self.normalize else scores
-            drawn = drawn + self.noise * gumbel_like(drawn)
-            soft = bags.softmax(drawn / self.temperature)
-            weights = bags.share(bags.top(drawn.detach(), self.k)) + (soft - soft.detach())
+            perturbed = self.normalized(scores, bags)
+            perturbed = perturbed + self.noise * gumbel_like(perturbed)
+            soft = bags.softmax(perturbed / self.temperature)
+            weights = bags.share(bags.top(perturbed.detach(), self.k)) + (soft - soft.detach())
             if self.soft_above is not None and self.may_be_soft:
                 weights = torch.where(self.temperature > self.soft_above, soft, weights)
         else:
@@ -106,10 +127,10 @@ class Dmis(Pooling):
 
 @register_pooling("adaptive")
 class Adaptive(Dmis):
-    """Takes instances best first until the norm of their sum reaches a threshold.
+    """Selects instances in order of score until the norm of their sum reaches a threshold.
 
     In a faithful model the values are votes, so a clear document stops at one sentence and a
-    mixed one goes on. The threshold is whatever makes the mean count equal `budget`. Training
+    mixed one needs more. The threshold is set so that the mean count equals `budget`. Training
     is DMIS with one instance more than the budget, so that runners-up are learnt too.
     """
 
@@ -122,7 +143,7 @@ class Adaptive(Dmis):
         budget: Annotated[float, Field(ge=1)] = 2.0,
         max_k: PositiveInt = 8,
         hidden: PositiveInt = 100,
-        normalize: bool = False,
+        normalize: Normalization = False,
         temperature: PositiveFloat = 10.0,
         decay: Fraction = 0.98,
         min_temperature: PositiveFloat = 1.0,
@@ -183,7 +204,7 @@ class Adaptive(Dmis):
 def set_progress(model: nn.Module, epoch: int, step: int, steps: int) -> None:
     """Advances every pooling's schedule.
 
-    A soft start never outlasts a third of the run: a head that has only seen soft averages is
+    A soft start lasts at most a third of the run: a head that has only seen soft averages is
     badly calibrated for the hard selection that evaluation gives it.
     """
     for module in model.modules():

@@ -1,4 +1,4 @@
-"""The training loop. All models walk the same batches, and each learns from its own bags."""
+"""The training loop. All models get the same batches, and each masks out its held-out bags."""
 
 import copy
 import logging
@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ...config.bags import TrainingSettings
 from ...errors import InputError
 from ...nn.selection import set_progress
+from ...ranks import on_main_rank
 from ..data.bagset import as_batch
 from ..modeling import BagModel
 from .checkpoints import Checkpoint
+from .optimizers import MiNetSgd, TorchOptimizer
 from .ranks import Ranks
 from .stack import Stack
 from .steps import Step, Steps
@@ -24,34 +25,21 @@ from .validation import BestEpoch, validation_loss
 
 logger = logging.getLogger(__name__)
 
-Watcher = Callable[[int, Sequence[BagModel]], None]
+StepCallback = Callable[[int, Sequence[BagModel]], None]
 
 
 @dataclass
 class Run:
-    """What all the loops of one run share."""
+    """The objects that all training loops of one run share."""
 
     steps: Steps
     ranks: Ranks
     checkpoint: Checkpoint | None = None
-    watch: Watcher | None = None
-
-
-def _optimizer(named: dict[str, Tensor], settings: TrainingSettings) -> torch.optim.Optimizer:
-    groups = [
-        {
-            "params": [p for name, p in named.items() if name.endswith("bias") == bias],
-            "weight_decay": decay,
-        }
-        for bias, decay in ((False, settings.weight_decay), (True, 0.0))
-    ]
-    if settings.optim == "sgd":
-        return torch.optim.SGD(groups, settings.learning_rate, momentum=0.9, nesterov=True)
-    return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+    watch: StepCallback | None = None
 
 
 class Loop:
-    """Trains `models`. `masks` and `validation` [models, bags] mark each one's bags."""
+    """Trains `models`. `masks` and `validation` [models, bags] select each model's bags."""
 
     def __init__(
         self, run: Run, models: Sequence[BagModel], masks: np.ndarray, validation: np.ndarray
@@ -65,18 +53,20 @@ class Loop:
         if config.class_weights is not None:
             weights = [config.labels.class_weights(config.class_weights, targets[m]) for m in masks]
             self.class_weights = torch.tensor(weights, device=self.device)
-        self.stack = Stack(models, self.class_weights)
-        self.optimizer = _optimizer(self.stack.parameters, self.settings)
+        as_mi_net = self.settings.optim == "mi_net_sgd"
+        # The other optimizers keep the row-major layout, so that their recipes keep their results.
+        self.stack = Stack(models, self.class_weights, column_major=as_mi_net)
+        self.optimizer = (MiNetSgd if as_mi_net else TorchOptimizer)(self.stack, self.settings)
         self.held_out = [self.bags.take(np.flatnonzero(mask)) for mask in validation if mask.any()]
         self.best = [BestEpoch() for _ in models]
-        self.epoch = self.step = 0  # how many are done
+        self.epoch = self.step = 0  # completed so far
 
     def train(self, epochs: int | None) -> None:
         plan = self.run.steps.plan(epochs, np.flatnonzero(self.masks.any(0)))
         total, checkpoint = sum(map(len, plan)), self.run.checkpoint
         if checkpoint and (state := checkpoint.next_loop()):
             self._restore(state)
-        # Cross-validation has no checkpoint, and a bar of its own. None hides one in a log file.
+        # Cross-validation (no checkpoint) has its own bar. None hides the bar without a terminal.
         hidden = self.settings.disable_tqdm or not checkpoint or self.run.ranks.number > 0 or None
         with tqdm(desc="Steps", total=total, initial=self.step, disable=hidden) as bar:
             while self.epoch < len(plan) and not all(best.stopped for best in self.best):
@@ -86,20 +76,17 @@ class Loop:
                 self._validate()
                 self.epoch += 1
                 if checkpoint:
-                    self.run.ranks.on_main(lambda: checkpoint.save(self._state()))
+                    on_main_rank(lambda: checkpoint.save(self._state()))
         self._finish()
 
     def _take_step(self, step: Step, total: int) -> None:
         settings, ranks = self.settings, self.run.ranks
         set_progress(self.stack.template.train(), self.epoch, self.step, total)
-        left = 1 - self.step / total if settings.lr_scheduler_type == "linear" else 1
-        for group in self.optimizer.param_groups:
-            group["lr"] = settings.learning_rate * left
-        if ranks.count > 1:  # Each rank draws its own noise, and a checkpoint need not hold it.
+        if ranks.count > 1:  # Reseeding gives each rank its own noise, with no state to save.
             seeds = np.random.SeedSequence([settings.seed, self.step, ranks.number])
             torch.manual_seed(int(seeds.generate_state(1)[0]))
         counts = self.masks[:, np.concatenate(step)].sum(1)  # each model's bags, over all ranks
-        self.optimizer.zero_grad(set_to_none=bool(counts.any()))
+        self.stack.clear_gradients(set_to_none=bool(counts.any()))
         if counts.any():
             loss = self._backward(step[ranks.number], counts)
             if not ranks.sum_gradients(list(self.stack.parameters.values()), loss).isfinite():
@@ -108,20 +95,21 @@ class Loop:
                 )
             if settings.max_grad_norm:
                 self.stack.clip_gradients(settings.max_grad_norm)
-        self.optimizer.step()
+        factor = 1 - self.step / total if settings.lr_scheduler_type == "linear" else 1
+        self.optimizer.step(settings.learning_rate * factor, has_bags=counts > 0)
         if self.run.watch:
             self.run.watch(self.step, self.models)
         self.step += 1
 
     def _backward(self, rows: np.ndarray, counts: np.ndarray) -> Tensor:
-        """This rank's part of the loss: the sum over the models of each one's mean."""
+        """Backpropagates this rank's part of the sum of the models' mean losses."""
         rows = rows[self.masks[:, rows].any(0)]
         if not len(rows):
             return torch.zeros((), device=self.device)
         batch = as_batch(self.run.steps.read(rows, self.step), self.device)
         losses = self.stack.losses(*batch, self.targets[rows])
-        own = losses.where(torch.from_numpy(self.masks[:, rows]).to(self.device), 0)
-        loss = (own.sum(1) / torch.from_numpy(counts.clip(1)).to(self.device)).sum()
+        masked = losses.where(torch.from_numpy(self.masks[:, rows]).to(self.device), 0)
+        loss = (masked.sum(1) / torch.from_numpy(counts.clip(1)).to(self.device)).sum()
         loss.backward()
         return loss
 
@@ -132,11 +120,12 @@ class Loop:
 
     def _validate(self) -> None:
         if self.held_out:
-            losses = self.run.ranks.on_main(self._validation_losses)
+            losses = on_main_rank(self._validation_losses)
             for best, model, loss in zip(self.best, self.models, losses, strict=True):
                 best.update(model, self.epoch, loss, self.settings.early_stopping_patience)
 
     def _finish(self) -> None:
+        self.stack.unstack(self.models)
         for model, best in zip(self.models, self.best, strict=True):
             if best.weights is not None:
                 model.load_state_dict(best.weights)

@@ -1,17 +1,13 @@
 """The processes of a launcher such as torchrun. Without one, there is a single rank."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 import torch
 from accelerate import PartialState
 from torch import Tensor, distributed
 
-from ...errors import InputError
-
-Result = TypeVar("Result")
+from ...ranks import world_size
 
 
 @dataclass
@@ -23,27 +19,11 @@ class Ranks:
     @classmethod
     def join(cls, use_cpu: bool) -> "Ranks":
         cuda = torch.cuda.is_available() and not use_cpu
-        if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        if world_size() == 1:
             return cls(torch.device("cuda" if cuda else "cpu"))
         state = PartialState(cpu=not cuda)
         device = state.device if cuda else torch.device("cpu")
         return cls(device, state.process_index, state.num_processes)
-
-    def on_main(self, work: Callable[[], Result]) -> Result:
-        """The other ranks receive the result, or the error, so none of them waits for ever."""
-        if self.count == 1:
-            return work()
-        box: list[Any] = [None]
-        if self.number == 0:
-            try:
-                box[0] = work()
-            except (InputError, OSError) as error:
-                box[0] = error
-        distributed.broadcast_object_list(box)
-        result: Result = box[0]
-        if isinstance(result, Exception):
-            raise result
-        return result
 
     def sum_gradients(self, parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
         """Gives every rank the sum of all ranks' gradients, and returns that of their losses."""

@@ -22,7 +22,7 @@ from ...evaluation.report import HeldOut, TrainedModel
 from ...hub.checkpoints import SELECTOR_STAGE, remove_checkpoints
 from ...hub.loading import saved_config
 from ...linear.questions.training import shortlisted
-from ...nn.process import cpu_has_bf16
+from ...nn.cpu import cpu_has_bf16, denormals_flushed
 from ...nn.selection import Adaptive
 from ...ranks import on_main_rank, on_several_machines
 from ...tasks import Task
@@ -149,7 +149,7 @@ def _train_stage(
     trainer = DocumentTrainer(
         model, arguments, built.tokenizer, prepared.sets, prepared.recipe, callbacks
     )
-    with ExitStack() as stack:
+    with ExitStack() as stack, denormals_flushed():
         for module in model.modules():
             if isinstance(module, Backbone):
                 stack.enter_context(module.cache())
