@@ -21,6 +21,7 @@ class DataSettings(Options):
     revision: str | None = None
     data_dir: str | None = None
     text_column: Columns = "text"
+    file_column: str | None = None
     label_column: Columns = "label"
     label_separator: str | None = None
     query_column: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import MAX_DOCUMENT_CHARACTERS, InputError, missing_file
+from ..runtime.errors import MAX_DOCUMENT_CHARACTERS, InputError, missing_file
 
 MAX_FILE_BYTES = 100_000_000
 MAX_PAGES = 3000

@@ -90,6 +90,7 @@ class DocumentConfig(TaskConfig):
     wrapping: list[int] = field(default_factory=lambda: [0, 0])
     # How the training data was read, so that new data is read in the same way.
     text_column: list[str] = field(default_factory=lambda: ["text"])
+    file_column: str | None = None
     label_column: str | list[str] = "label"
     label_separator: str | None = None
     query_column: str | None = None

@@ -31,6 +31,7 @@ def data_config(recipe: Recipe, task: Task, rows: Corpus) -> dict[str, Any]:
         "target_mean": mean,
         "target_scale": scale,
         "text_column": as_names(data.text_column),
+        "file_column": data.file_column,
         "label_column": data.label_column,
         "label_separator": data.label_separator,
         "query_column": data.query_column,

@@ -54,6 +54,7 @@ class ModelInfo:
     has_votes: bool = True
     selects_sentences: bool = True
     selects_words: bool = False
+    warning: str | None = None  # Every record of this model gets it.
 
 
 def flat(documents: Sequence[Tokens]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -190,7 +190,7 @@ class Recorder:
         warnings: list[str | None] = []
         counts = self.encoder.count_words([result.encoded for result in results])
         for result, words, unknown in zip(results, *counts, strict=True):
-            found = []
+            found = [self.info.warning] if self.info.warning else []
             if self._is_new_question(result.encoded):
                 found.append(NEW_QUESTION)
             if not words:
