@@ -1,11 +1,13 @@
 """The `data` and `model` keys of a document recipe. docs/recipes.md describes each."""
 
 import re
+from collections.abc import Collection, Set
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, field_validator
 
+from ..errors import MAX_LABELS
 from ..options import Options
 from ..runtime.text.normalise import TEXT_RULES
 from ..runtime.text.options import TextOptions
@@ -23,6 +25,7 @@ class DataSettings(Options):
     text_column: Columns = "text"
     file_column: str | None = None
     label_column: Columns = "label"
+    labels: list[str | int] | dict[str | int, str | None] | None = None
     label_separator: str | None = None
     query_column: str | None = None
     rationale_column: str = "rationales"
@@ -51,6 +54,23 @@ class DataSettings(Options):
             raise ValueError(f"the tasks are {', '.join(sorted(TASKS))}")
         return name
 
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _distinct_names(cls, given: object, info: ValidationInfo) -> object:
+        names = cls._flags_take_their_type(given, info)  # Pydantic would call it after this.
+        if names is None:
+            return None
+        if isinstance(names, str) or not isinstance(names, Collection):
+            raise ValueError("give a list such as [Sports, Business], or names with descriptions")
+        if any(isinstance(name, bool) for name in names):
+            raise ValueError("YAML reads yes, no, on and off as booleans, so put them in quotes")
+        spellings = {" ".join(str(name).split()).casefold() for name in names} - {""}
+        if not 0 < len(names) == len(spellings) <= MAX_LABELS:
+            raise ValueError(
+                f"give 1 to {MAX_LABELS:,} names, which differ in more than case or spaces"
+            )
+        return sorted(names, key=str) if isinstance(names, Set) else names
+
     @field_validator("language", mode="before")
     @classmethod
     def _language_code(cls, given: object) -> str:
@@ -68,6 +88,7 @@ class DataSettings(Options):
 class ModelSettings(Options):
     encoder: str = "auto"
     sentence_embeddings: str | None = None
+    distill: bool = False
     strict: bool = False
     vectors: str | None = None
     embedding_size: PositiveInt = 100

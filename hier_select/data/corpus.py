@@ -67,6 +67,17 @@ class Corpus:
         )
         return Corpus(self.stored, *map(pick, columns))
 
+    def followed_by(self, other: "Corpus") -> "Corpus":
+        """These rows and then the other's, which must be of the same stored split."""
+        return Corpus(
+            self.stored,
+            self.places + other.places,
+            self.ids + other.ids,
+            self.labels + other.labels,
+            self.groups + other.groups,
+            self.text_keys + other.text_keys,
+        )
+
     def shuffled(self, size: int | None, seed: int) -> "Corpus":
         """The rows that `Dataset.shuffle(seed).select(range(size))` would give."""
         return self.take(np.random.default_rng(seed).permutation(len(self))[:size])

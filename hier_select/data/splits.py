@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from ..config.documents import DataSettings
 from ..errors import InputError, listing
+from ..runtime.examples import Example
 from ..tasks import TASKS, Task
 from ..tasks.base import as_list
 from ..tasks.column import read_column
@@ -18,12 +19,14 @@ from .corpus import Corpus
 from .corrections import Corrections
 from .folders import warn_of_unused
 from .folds import group_numbers, merge_groups
+from .named_labels import BlankIsUnlabelled
 from .source import Source
 
 logger = logging.getLogger(__name__)
 
 MAX_VALIDATION_ROWS = 5000
 SPLITS = ("train", "validation", "test")
+_NO_LABEL = object()  # It carries a row past the reader, which drops rows whose label is None.
 
 
 @dataclass
@@ -35,6 +38,8 @@ class Splits:
     task_class: type[Task]
     one_hot: bool = False
     class_names: tuple[str, ...] = ()
+    # Only with `data.labels` are rows without a label kept. `train` may then be empty.
+    unlabelled: Corpus | None = None
 
     def task(self) -> Task:
         """The task whose labels are the training rows'."""
@@ -43,9 +48,8 @@ class Splits:
         return task
 
     def log_sizes(self) -> None:
-        sizes = (
-            f"{len(rows):,} {name}" for name, rows in {"train": self.train, **self.held_out}.items()
-        )
+        parts = {"train": self.train, "unlabelled": self.unlabelled, **self.held_out}
+        sizes = (f"{len(rows):,} {name}" for name, rows in parts.items() if rows is not None)
         logger.info("Task: %s. Rows: %s.", self.task_class.name, listing(sizes))
 
     def cut_validation(self, share: float, keeps_copies_together: bool = True) -> None:
@@ -141,20 +145,50 @@ def _shuffled(train: Corpus, corrections: Corrections, size: int | None, seed: i
     return train.take([*np.flatnonzero(~corrected)[:size], *np.flatnonzero(corrected)])
 
 
+def _with_unlabelled(
+    source: Source, corrections: Corrections, data: DataSettings, file: Path
+) -> tuple[Corpus, Corpus]:
+    """The training rows that have a label, and those that have none."""
+
+    def kept(row: Example) -> Example:
+        row = corrections.amend(row)
+        return row._replace(label=_NO_LABEL) if row.label is None else row
+
+    is_named = data.label_column != DataSettings().label_column  # A misspelt name is an error.
+    source = replace(source, columns=BlankIsUnlabelled(**vars(source.columns)))
+    rows = source.examples("train", True, amend=kept, label_column_optional=not is_named)
+    stored = Corpus.store(chain(rows, corrections.others()), file)
+    if not len(stored):
+        raise InputError(f"{source.name} has no rows in train. data.labels needs some documents.")
+    has_label = np.array([label is not _NO_LABEL for label in stored.labels])
+    stored.labels = [None if label is _NO_LABEL else label for label in stored.labels]
+    return stored.take(np.flatnonzero(has_label)), stored.take(np.flatnonzero(~has_label))
+
+
 def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) -> Splits:
     """The training rows come shuffled. `scratch` is a folder for the rows on disk."""
     warn_of_unused(source.name, (name for name in source.splits if name not in (*SPLITS, "all")))
     source.part("train")  # If it is missing, say so before reading the others.
     corrections = Corrections(as_names(data.corrections or []), source.columns)
     held_out = _held_out(source, corrections, data, seed, scratch)
-    optional = bool(corrections.by_content)
-    rows = source.examples("train", True, amend=corrections.amend, label_column_optional=optional)
-    train = Corpus.store(chain(rows, corrections.others()), scratch / "train.rows")
+    file, unlabelled = scratch / "train.rows", None
+    if data.labels:
+        train, unlabelled = _with_unlabelled(source, corrections, data, file)
+    else:
+        optional = bool(corrections.by_content)
+        rows = source.examples(
+            "train", True, amend=corrections.amend, label_column_optional=optional
+        )
+        train = Corpus.store(chain(rows, corrections.others()), file)
     if not (data.task and TASKS[data.task].several_labels):
         corrections.refuse_lists()
     task_class, train.labels, one_hot = read_column(train.labels, train.ids, data.task)
     train = _shuffled(train, corrections, data.max_train_samples, seed)
-    splits = Splits(train, held_out, task_class, one_hot, tuple(source.class_names("train")))
+    if unlabelled is not None:  # Labelled rows are worth more, so they fill the limit first.
+        room = data.max_train_samples and max(0, data.max_train_samples - len(train))
+        unlabelled = unlabelled.shuffled(room, seed)
+    class_names = tuple(source.class_names("train"))
+    splits = Splits(train, held_out, task_class, one_hot, class_names, unlabelled)
     _warn_of_leaks(splits)
     if data.query_column:  # A document's questions must all be on one side of a cut.
         documents = [hash(row.document.text) for row in train]

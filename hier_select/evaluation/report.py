@@ -150,20 +150,32 @@ class Comparison:
         return {f"{metric}_se": error, **named, "texts_in_train": seen}
 
 
+def _standard_error(task: Task, name: str, held_out: HeldOut) -> dict[str, float]:
+    """As `Comparison.figures`, for a run that has no baselines."""
+    metric, rows = task.main_metric, len(held_out.targets)
+    score, error = task.main_score(held_out.logits, held_out.targets)
+    logger.info("%s %s on %d rows: %.3f ± %.3f.", name.capitalize(), metric, rows, score, error)
+    return {f"{metric}_se": error}
+
+
 def report(
     trained: TrainedModel, train: Corpus, others: dict[str, Corpus]
 ) -> tuple[dict[str, Any], ...]:
     """The run's single figures, and its tables. Each key starts with its split's name."""
     task = trained.model.config.labels
-    comparison = Comparison(
-        task, train, others, getattr(trained.model.config, "class_weights", None)
-    )
+    comparison = None
+    if len(train) and trained.held_out:  # The baselines need labelled rows, unlike `data.labels`.
+        class_weights = getattr(trained.model.config, "class_weights", None)
+        comparison = Comparison(task, train, others, class_weights)
     figures: dict[str, Any] = {}
     tables: dict[str, Any] = {}
     for name, held_out in trained.held_out.items():
         cells = others[name].labels if held_out.folds is None else ()
         found = task.metrics(held_out.logits, held_out.targets, cells)
-        found |= comparison.figures(name, held_out)
+        if comparison:
+            found |= comparison.figures(name, held_out)
+        else:
+            found |= _standard_error(task, name, held_out)
         if held_out.evidence_precision is not None:
             found["evidence_precision_at_1"] = held_out.evidence_precision
             logger.info("Its top sentence is gold in %.3f of cases.", held_out.evidence_precision)

@@ -88,6 +88,8 @@ def model_card(config: TaskConfig, recipe: dict[str, Any], metrics: dict[str, An
         template_str=(files(__package__) / "card.md.j2").read_text("utf-8"),
         config=config,
         figures=figures,
+        is_calibrated=getattr(config, "calibrated", True),  # A bag model has no such key.
+        is_scored=any(name.startswith(_SCORED_SPLITS) for name in figures),
         labels=_fenced(config.labels.values),
         recipe=_fenced(_without_local_paths(recipe)),
         versions=_fenced({name: version(name) for name in PACKAGES}),

@@ -82,6 +82,7 @@ class DocumentConfig(TaskConfig):
     class_weights: list[float] | None = None
     target_mean: float = 0.0
     target_scale: float = 1.0
+    calibrated: bool = True  # It is false if there were too few labelled rows to calibrate on.
     # Pretrained models' configs are plain data, so they can name only a built-in architecture.
     backbone: dict[str, Any] | None = None
     reader: dict[str, Any] | None = None

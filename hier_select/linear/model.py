@@ -26,6 +26,7 @@ from ..runtime.question_engine import QuestionEngine, QuestionWeights
 from ..runtime.text.encoder import TextEncoder
 
 THRESHOLD = "pooling.threshold"  # The tensor that holds the threshold of adaptive K.
+NOT_CALIBRATED = "This model's scores are not calibrated, so they do not say how often it is right."
 
 
 class Embedder(Protocol):
@@ -67,6 +68,7 @@ def ngram_engine(
         k=pooling.get("k"),
         adaptive=(threshold, pooling["max_k"]) if pooling["name"] == "adaptive" else None,
         shortlist=config.shortlist,
+        warning=None if config.calibrated else NOT_CALIBRATED,
     )
     kind = QuestionEngine if config.query_column else NgramEngine
     return kind(info, config.labels, weights, subwords_of(config), network)

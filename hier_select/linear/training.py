@@ -79,7 +79,7 @@ def _embeddings(start: Start, tokens: _Tokens) -> np.ndarray:
     return start.embedder.embed(split(tokens.ids, tokens.sentence_lengths))[0]
 
 
-def _strata(task: Task, targets: np.ndarray) -> np.ndarray:
+def strata_of(task: Task, targets: np.ndarray) -> np.ndarray:
     """What the folds balance: the class, the rarest of several labels, or the value's quintile."""
     if not task.has_classes:
         return np.digitize(targets[:, 0], np.quantile(targets, [0.2, 0.4, 0.6, 0.8]))
@@ -92,11 +92,11 @@ def finish(
     start: Start,
     weights: NgramWeights | QuestionWeights,
     rows: Corpus,
-    held_out: CrossValidation,
+    held_out: CrossValidation | None,
 ) -> NgramModel:
     """Makes the model from its fitted weights, and sets its thresholds."""
     config.num_ngrams = len(weights.keys)
-    if config.task_class.several_labels:
+    if held_out and config.task_class.several_labels:
         targets = solver_targets(config, rows)[held_out.folds >= 0]
         config.thresholds = [best_threshold(held_out.logits, targets)] * len(config.id2label)
     model = NgramModel(config, start.encoder, weights, embedder=start.embedder)
@@ -122,7 +122,7 @@ def train(
     if start.saved and start.saved.config.data_fingerprint == config.data_fingerprint:
         logger.warning("model.init_from has seen these rows, so the held-out figures flatter.")
     targets, subwords = solver_targets(config, rows), subwords_of(config)
-    folds = inner_folds(_strata(task, targets), fold_groups(rows), seed)
+    folds = inner_folds(strata_of(task, targets), fold_groups(rows), seed)
     tokens = _tokenise(recipe, task, rows, start, targets)
     words = word_ids(tokens.ids, tokens.sentence_lengths, subwords)
 

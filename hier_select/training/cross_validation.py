@@ -21,6 +21,7 @@ from ..ranks import world_size
 from ..runtime.decisions import NEVER
 from ..tasks import Task
 from .encoder_choice import with_encoder
+from .label_names import task_of
 from .run import MEMORY_ADVICE, fit, splits_of
 
 _FOR_A_FOLD = {"disable_tqdm": True, "push_to_hub": False, "resume_from_checkpoint": None}
@@ -76,7 +77,11 @@ def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str
         memory_errors(MEMORY_ADVICE),
     ):
         splits = splits_of(parsed, dataset, settings.seed, Path(scratch))
-        rows, task = splits.train, splits.task()
+        if parsed.data.labels and parsed.model.init_from:
+            raise InputError("To measure added labels, train the model and use evaluate.")
+        rows, task = splits.train, task_of(parsed, splits) if parsed.data.labels else splits.task()
+        if not len(rows):
+            raise InputError("Cross-validation needs labelled rows, and no row has a label.")
         targets, groups = task.encode(rows.labels, rows.ids), rows.fold_groups(settings.folds)
         class_weights = task.class_weights(parsed.model.class_weights, targets)
         comparison = Comparison(task, rows, {}, class_weights)

@@ -11,7 +11,14 @@ from ..hub.loading import saved_config
 
 logger = logging.getLogger(__name__)
 
-NGRAM_MODEL_KEYS = {"encoder", "strict", "sentence_embeddings", "class_weights", "init_from"}
+NGRAM_MODEL_KEYS = {
+    "encoder",
+    "strict",
+    "sentence_embeddings",
+    "class_weights",
+    "init_from",
+    "distill",
+}
 _NGRAM_POOLING_OPTIONS = {"dmis": {"k"}, "adaptive": {"budget", "max_k"}}
 # Training keys that start like this mean the same without gradient descent.
 _NGRAM_TRAINING_KEYS = (
@@ -54,7 +61,7 @@ def _reads_a_shortlist(recipe: Recipe) -> bool:
 
 def choose_encoder(recipe: Recipe, has_callbacks: bool) -> str:
     """The encoder that `auto` stands for. A recipe with a neural encoder's keys gets the GRU."""
-    if recipe.model.sentence_embeddings or _reads_a_shortlist(recipe):
+    if recipe.data.labels or recipe.model.sentence_embeddings or _reads_a_shortlist(recipe):
         return "ngrams"
     keys = neural_keys(recipe.model, recipe.training) + ["callbacks"] * has_callbacks
     if any(key.startswith("model.") for key in keys):
@@ -128,6 +135,19 @@ def _refuse_other_questions(saved: dict[str, Any], recipe: Recipe) -> None:
         raise InputError("model.init_from takes questions. Name theirs with data.query_column.")
 
 
+def _check_label_names(recipe: Recipe, encoder: str) -> None:
+    if not recipe.data.labels:
+        if recipe.model.distill:
+            raise InputError("model.distill needs data.labels.")
+    elif recipe.data.query_column:
+        raise InputError("data.labels cannot be used with data.query_column. Remove one of them.")
+    elif encoder != "ngrams":
+        raise InputError(
+            f"data.labels needs an n-gram model, and this one's encoder is {encoder}. To use a "
+            "pretrained encoder, name it in model.sentence_embeddings."
+        )
+
+
 def with_encoder(recipe: Recipe, has_callbacks: bool = False) -> Recipe:
     """The recipe with `model.encoder` settled: what `auto` stands for, or `init_from`'s own."""
     model, encoder = recipe.model, recipe.model.encoder
@@ -139,7 +159,8 @@ def with_encoder(recipe: Recipe, has_callbacks: bool = False) -> Recipe:
             raise InputError(f"model.init_from has encoder {saved}. Remove model.encoder.")
         if encoder not in ("auto", saved):
             logger.warning("Not used, since model.init_from brings its own: model.encoder.")
-        if encoder == "auto" and saved == "ngrams" and (conflicts := conflicting_keys(model)):
+        may_be_gru = encoder == "auto" and saved == "ngrams" and not recipe.data.labels
+        if may_be_gru and (conflicts := conflicting_keys(model)):
             # A script that trains the default and continues with such a key must still finish.
             logger.warning(
                 "model.init_from is an n-gram model, which cannot take %s. Nothing of it is kept, "
@@ -152,6 +173,7 @@ def with_encoder(recipe: Recipe, has_callbacks: bool = False) -> Recipe:
         encoder = str(saved)
     elif encoder == "auto":
         encoder = choose_encoder(recipe, has_callbacks)
+    _check_label_names(recipe, encoder)
     if encoder == "ngrams":
         check_ngram_keys(recipe, has_callbacks)
     else:

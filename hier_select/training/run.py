@@ -25,6 +25,7 @@ from ..linear.training import untrained
 from ..ranks import on_main_rank, world_size
 from . import ngrams
 from .encoder_choice import with_encoder
+from .starting_models import starting_model
 
 logger = logging.getLogger(__name__)
 
@@ -160,6 +161,8 @@ def new_model(recipe: RecipeSource = None, dataset: Any = None) -> tuple[Any, An
     is_ngrams = parsed.model.encoder == "ngrams"
     if parsed.model.reader:
         raise InputError("A cascade trains in two stages, so use hier_select.train for it.")
+    if parsed.data.labels:
+        raise InputError("A solver fits a model from data.labels. Use hier_select.train for it.")
     if is_ngrams and parsed.data.query_column:
         raise InputError("A solver fits n-grams for questions. Use hier_select.train, or gru.")
     if is_ngrams and parsed.model.init_from:
@@ -168,6 +171,6 @@ def new_model(recipe: RecipeSource = None, dataset: Any = None) -> tuple[Any, An
         splits = splits_of(parsed, dataset, 0, Path(scratch))
         task, rows = splits.task(), splits.train
         if is_ngrams:
-            return to_torch(untrained(parsed, task, rows, ngrams.starting_model(parsed, rows)))
+            return to_torch(untrained(parsed, task, rows, starting_model(parsed, rows)))
         built = build_model(parsed, task, rows)
     return built.model, built.tokenizer

@@ -1,0 +1,1 @@
+"""Fits an n-gram model from `data.labels`: the labels' names, and rows with or without a label."""

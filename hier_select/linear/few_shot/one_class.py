@@ -1,0 +1,91 @@
+"""The few-shot fit for one class a document: soft centroids, and then an SVM's correction.
+
+docs/label-names.md describes the method. The constants were chosen on held-out training rows of
+AG News, Banking77 and LEDGAR.
+"""
+
+import numpy as np
+from scipy.special import softmax
+
+from ...data.marks import GOLD
+from ..matrices import Matrices
+from .features import FeatureSpace, Linear, Rows
+from .solver import UNCALIBRATED_GAIN, svm_correction
+
+# A name's words are good evidence where they occur, so they outweigh its embedding of norm 1.
+NAME_WORDS_NORM = 1.5
+NAME_ROWS = 2.0  # In a centroid, a label's name counts as this many rows.
+ROUNDS = 8  # Of assigning the unlabelled rows and moving the centroids. More change little.
+SHARPNESS = 3.0  # Standardised scores are multiplied by it before the softmax.
+# The rest of a score stays with the names and the labelled rows, so that no centroid drifts away.
+MAX_UNLABELLED_SHARE = 0.85
+HALF_SHARE_ROWS = 3.0  # With this many unlabelled rows a class, they get half of that share.
+# Before the SVM's correction, an average class has minus this margin, and a row's best class 0.
+PRIOR_MARGIN = 2.0
+
+
+def _centroids(rows: Rows, names: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Unit centroids and the rows' scores, scaled so that the scores' deviation is 1.
+
+    `shares` is [rows, labels]. A row is scored against centroids without itself, since it would
+    otherwise stay in whichever small class it first fell into.
+    """
+    mean = rows.mean
+    sums = rows.weighted_sums(shares) - mean * shares.sum(axis=0) + NAME_ROWS * names
+    products = rows.times(sums) - mean.T @ sums
+    own = shares * (rows.squared_norms - 2 * rows.times(mean) + np.square(mean).sum())
+    squared_norms = np.square(sums).sum(axis=0).clip(min=1e-4)
+    without_own = (squared_norms - shares * (2 * products - own)).clip(min=1e-4)
+    scores = (products - own) / np.sqrt(without_own)
+    # Where the rows are all alike, their deviation is only a rounding error.
+    deviation = max(float(np.sqrt(scores.var(axis=0).mean())), 0.01)
+    return sums / (np.sqrt(squared_norms) * deviation), scores / deviation
+
+
+def _soft_centroids(
+    rows: Rows, names: np.ndarray, targets: np.ndarray, guide: np.ndarray | None
+) -> Linear:
+    labelled, labels = targets.shape
+    shares = np.zeros((len(rows), labels), np.float32)
+    shares[:labelled] = targets
+    weights, scores = first_weights, first_scores = _centroids(rows, names, shares)
+    per_class = (len(rows) - labelled) / labels
+    share = MAX_UNLABELLED_SHARE * per_class / (per_class + HALF_SHARE_ROWS)
+    for _ in range(ROUNDS if per_class else 0):
+        logits = SHARPNESS * scores if guide is None else SHARPNESS * scores + guide
+        shares[labelled:] = softmax(logits[labelled:], axis=1)
+        weights, scores = _centroids(rows, names, shares)
+        weights = share * weights + (1 - share) * first_weights
+        scores = share * scores + (1 - share) * first_scores
+    # The floor is about the least that two classes give, and matters only for a handful of rows.
+    best = max(float(scores.max(axis=1).mean()), 0.5)
+    return Linear(weights, -(rows.mean.T @ weights)[0]).scaled(PRIOR_MARGIN / best, -PRIOR_MARGIN)
+
+
+def fit_one_class(
+    space: FeatureSpace,
+    corpus: Matrices,
+    names: np.ndarray,
+    targets: np.ndarray,
+    guide: np.ndarray | None = None,
+) -> Linear:
+    """Uncalibrated logits. `targets` is one-hot, for the first rows of `corpus`.
+
+    `guide` is [rows, labels]. It is added to the logits by which unlabelled rows are assigned.
+    """
+    rows = space.documents(corpus)
+    linear = _soft_centroids(rows, names, targets, guide)
+    if len(targets):
+        labelled = rows.take(np.arange(len(targets)))
+        if corpus.marks is not None:  # A marked sentence is one more example of its label.
+            gold = np.flatnonzero((corpus.marks == GOLD).any(axis=1))
+            labelled = labelled.followed_by(space.sentences(corpus).take(gold))
+            targets = np.vstack([targets, corpus.marks[gold] == GOLD])
+        linear = linear.plus(svm_correction(labelled, linear, np.where(targets, 1, -1)))
+    return centred(linear).scaled(UNCALIBRATED_GAIN)
+
+
+def centred(linear: Linear) -> Linear:
+    """A softmax ignores what all classes share, so the ranking of sentences must too."""
+    weights, bias = linear
+    return Linear(weights - weights.mean(axis=1, keepdims=True), bias - bias.mean())
