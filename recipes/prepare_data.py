@@ -17,6 +17,12 @@ Rows = Iterator[tuple[str, dict]]  # each with its split
 
 # Nearly every contract has these, so they make poor labels.
 CUAD_LEFT_OUT = {"Document Name", "Parties", "Agreement Date", "Effective Date"}
+# The source spells its labels in several ways, so they are taken from its `Label Code`.
+EVIDENCE_INFERENCE_LABELS = {
+    -1: "significantly decreased",
+    0: "no significant difference",
+    1: "significantly increased",
+}
 
 
 def split_of(name: str) -> str:
@@ -83,19 +89,19 @@ def evidence_inference(folder: Path) -> Rows:
         for article in (folder / "splits" / f"{split}_article_ids.txt").read_text().split()
     }
     for number, own in answers.groupby("PromptID"):
-        prompt, label = prompts.loc[number], own["Label"].mode()[0]
+        prompt, code = prompts.loc[number], own["Label Code"].mode()[0]
         if prompt["PMCID"] not in splits:
             continue
         text = (folder / "txt_files" / f"PMC{prompt['PMCID']}.txt").read_text("utf-8")
-        places = own.loc[own["Label"] == label, ["Evidence Start", "Evidence End"]]
+        places = own.loc[own["Label Code"] == code, ["Evidence Start", "Evidence End"]]
         row = {
             "id": str(number),
             "text": text,
             "query": f"With respect to {prompt['Outcome']}, what is the reported difference "
             f"between {prompt['Intervention']} and {prompt['Comparator']}?",
-            "label": label,
-            # Their ends are inclusive, and -1 stands for evidence that they could not place.
-            "rationales": [[a, b + 1] for a, b in places.values.tolist() if 0 <= a < b < len(text)],
+            "label": EVIDENCE_INFERENCE_LABELS[code],
+            # Their ends are exclusive, and -1 stands for evidence that they could not place.
+            "rationales": [[a, b] for a, b in places.values.tolist() if 0 <= a < b <= len(text)],
         }
         yield splits[prompt["PMCID"]], row
 

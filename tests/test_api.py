@@ -9,15 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from datasets import Dataset, DatasetDict
-from sklearn.base import clone
-from sklearn.compose import make_column_transformer
-from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.pipeline import make_pipeline
 from transformers.pipelines.pt_utils import KeyDataset
 
 import hier_select
 from examples.generate_reviews import reviews
-from hier_select import DocumentClassifier, InputError, bags
+from hier_select import InputError, bags
 
 from .bags.test_models import QUICK, easy
 from .models import TEXTS, explainer, recipe_for, rows_for
@@ -130,33 +126,35 @@ def test_bags_from_python(tmp_path):
         )
 
 
-def test_the_estimator_in_scikit_learn():
-    frame = pd.DataFrame(reviews(160, 0))
-    estimator = DocumentClassifier()
-    assert (
-        cross_val_score(estimator, frame["text"], frame["label"], cv=2, scoring="roc_auc").min()
-        > 0.85
-    )
-    search = GridSearchCV(estimator, {"class_weights": [{"pos": 1e-6}, None]}, cv=2, refit=False)
-    assert search.fit(frame, frame["label"]).best_params_ == {"class_weights": None}
-    pipeline = make_pipeline(
-        make_column_transformer(("passthrough", ["text"])), clone(estimator).set_params(k=2)
-    )
-    copy = pickle.loads(pickle.dumps(pipeline.fit(frame, frame["label"])))
-    assert copy.score(FRAME, FRAME["label"]) > 0.8
-    records = copy[-1].explain(TEXTS)
-    assert [record["label"] for record in records] == list(pipeline.predict(FRAME))
-    assert [record["probabilities"]["pos"] for record in records] == pytest.approx(
-        pipeline.predict_proba(FRAME)[:, 1]
-    )
-    assert {len(record["rationale"]) for record in records} == {2}
+def test_each_record_keeps_its_index_under_list_operations(trained):
+    records = hier_select.predict(trained("ngrams"), FRAME)
+    others = hier_select.predict(trained("ngrams"), FRAME.set_index(FRAME.index.str.upper()))
+    ids = dict(zip(FRAME.index, FRAME["id"], strict=True))
+    records.sort(key=lambda record: record["score"])
+    records.pop(3)
+    records.reverse()
+    records += others[:2]
+    for changed in (records, records[::2], records + others, pickle.loads(pickle.dumps(records))):
+        table = changed.to_pandas()
+        assert [ids[name.lower()] for name in table.index] == list(table["id"])
+    assert list(records.to_pandas().index[-2:]) == ["A", "B"]
+    with pytest.raises(InputError, match="Only some"):
+        (records + hier_select.predict(trained("ngrams"), TEXTS)).to_pandas()
 
 
-def test_the_estimator_takes_a_matrix_of_marks():
-    rows = rows_for("ngrams_labels", 120, 0)
-    marks = np.array([["neg" in row["label"], False, "pos" in row["label"]] for row in rows], int)
-    texts = [row["text"] for row in rows]
-    assert DocumentClassifier().fit(texts, marks).score(texts, marks) > 0.9
+def test_a_multi_index_is_kept(trained):
+    frame = FRAME.set_index(["label", "id"])
+    pd.testing.assert_index_equal(
+        hier_select.predict(trained("ngrams"), frame).to_pandas().index, frame.index
+    )
+
+
+def test_a_question_is_refused_by_a_model_that_takes_none(trained):
+    row = {"text": TEXTS[0], "query": "How was the soup?"}
+    for kind in ("ngrams", "gru"):
+        with pytest.raises(InputError, match="takes no questions"):
+            hier_select.load(trained(kind))(row)
+    assert len(hier_select.predict(trained("ngrams"), [row], text_column="text")) == 1
 
 
 def test_the_terminal_is_quiet(corpus, tmp_path, cli):

@@ -8,24 +8,26 @@ import subprocess
 import sys
 import venv
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from datasets import Dataset
 
 import hier_select
 from hier_select import InputError, bags
-from hier_select.export import check
+from hier_select.export import check, project
 from hier_select.export.command import export
 from hier_select.nn.pooling import POOLINGS, register_pooling
-from hier_select.prediction.workers import forked_map
 
 from .bags.test_models import easy
+from .fixtures.make import UNUSUAL
 from .models import KINDS, QUESTION_KINDS, QUESTIONS, ROOT, TEXTS, dataset_for, recipe_for
 
-AWKWARD = ["", "Zut! Ünïcode, 很好。<br />[UNK] isn't", ["Given.", "As sentences"]]
+AWKWARD = ["", "Zut! Ünïcode, 很好。<br />[UNK] isn't", ["Given.", "As sentences"], UNUSUAL]
 BAG_MODELS = {
     "faithful": {},
     "attention": {"pooling": "attention"},
@@ -186,7 +188,7 @@ def test_other_refusals(trained, tmp_path, refusal):
     model, out = trained("ngrams"), tmp_path / "out"
     assert "is not empty" in refusal("export", model, model)
     assert "only n-grams" in refusal("export", model, out, "--int8")
-    for name in ("my-model", "json", "class", "../up"):
+    for name in ("my-model", "json", "class", "../up", "Numpy", "JSON", "yaml", "HuggingFace__Hub"):
         assert "cannot be the package's name" in refusal("export", model, out, "--name", name)
     assert list(tmp_path.iterdir()) == []
 
@@ -202,7 +204,27 @@ def test_a_package_that_answers_otherwise_is_not_kept(trained, tmp_path, refusal
     assert list(tmp_path.iterdir()) == []
 
 
-def test_work_on_every_core_keeps_its_order_and_its_errors():
-    assert list(forked_map(lambda number: number**2, range(30), 2)) == [n**2 for n in range(30)]
-    with pytest.raises(ZeroDivisionError):
-        list(forked_map(lambda number: 1 / (number - 20), range(30), 2))
+def test_of_two_exports_to_one_folder_the_second_is_refused(
+    trained, tmp_path, refusal, monkeypatch
+):
+    def check_and_be_overtaken(*arguments):
+        monkeypatch.undo()
+        export(str(trained("ngrams")), str(tmp_path / "out"), "first", False)
+        return check.check_export(*arguments)
+
+    monkeypatch.setattr("hier_select.export.command.check_export", check_and_be_overtaken)
+    assert "is not empty" in refusal("export", trained("ngrams"), tmp_path / "out")
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "first",
+        "README.md",
+        "pyproject.toml",
+    }
+
+
+def test_onnx_runtime_may_be_installed_under_another_name(trained, tmp_path, monkeypatch):
+    def version(name, original=metadata.version):
+        return original("not-installed" if name == "onnxruntime" else name)
+
+    monkeypatch.setattr(metadata, "version", version)
+    project.write_project(hier_select.load(trained("gru")), tmp_path, "name", ["sentences"])
+    assert f"onnxruntime>={onnxruntime.__version__}" in (tmp_path / "pyproject.toml").read_text()

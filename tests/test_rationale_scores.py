@@ -5,7 +5,8 @@ import pytest
 from datasets import Dataset
 
 import hier_select
-from hier_select.evaluation.agreement import Tokens, document_agreement, with_iou_f1
+from hier_select.data.whitespace_tokens import Tokens
+from hier_select.evaluation.agreement import document_agreement, with_iou_f1
 
 from .models import FAITHFUL, TEXTS, dataset_for, explainer
 

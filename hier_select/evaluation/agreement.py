@@ -1,42 +1,12 @@
 """Agreement with people's rationales, as ERASER defines it, over whitespace tokens."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 from sklearn.metrics import auc, precision_recall_curve
 
+from ..data.whitespace_tokens import Tokens, without_overlaps
 from ..runtime.text.normalise import Span
-
-
-class Tokens:
-    """A text's whitespace tokens."""
-
-    def __init__(self, text: str) -> None:
-        spans = [match.span() for match in re.finditer(r"\S+", text)]
-        self.starts, self.ends = np.array(spans, dtype=np.int64).reshape(-1, 2).T
-
-    def ranges(self, spans: Sequence[Span]) -> np.ndarray:
-        """[spans, 2]: the first token that each character span touches, and one past the last."""
-        starts, ends = np.array(spans, dtype=np.int64).reshape(-1, 2).T
-        first = self.ends.searchsorted(starts, "right")
-        return np.stack([first, np.where(starts < ends, self.starts.searchsorted(ends), first)], 1)
-
-    def paint(
-        self, ranges: np.ndarray, values: Sequence[float] | np.ndarray | None = None
-    ) -> np.ndarray:
-        """Each token's value: 1 inside a range by default. Outside them, the lowest."""
-        painted = np.full(len(self.starts), 0.0 if values is None else min(values, default=0.0))
-        for i, (first, last) in enumerate(ranges):
-            painted[first:last] = 1.0 if values is None else values[i]
-        return painted
-
-
-def without_overlaps(ranges: np.ndarray) -> np.ndarray:
-    """Two sentences can share a token, as in "good.Then". The earlier one keeps it."""
-    apart = ranges.copy()
-    apart[1:, 0] = np.maximum(ranges[1:, 0], ranges[:-1, 1])
-    return apart[apart[:, 0] < apart[:, 1]]
 
 
 def token_f1(predicted: np.ndarray, gold: np.ndarray) -> float:
@@ -61,13 +31,13 @@ def document_agreement(
 ) -> dict[str, float]:
     """Empty where the gold spans cover no token. As in ERASER, an empty span counts for IOU."""
     truth, ranges = np.unique(tokens.ranges(gold), axis=0), tokens.ranges(sentences)
-    marked = tokens.paint(truth)
+    marked = tokens.token_values(truth)
     if not marked.any():
         return {}
-    precision, recall, _ = precision_recall_curve(marked, tokens.paint(ranges, scores))
+    precision, recall, _ = precision_recall_curve(marked, tokens.token_values(ranges, scores))
     iou_precision, iou_recall = iou_hits(without_overlaps(ranges[chosen]), truth)
     return {
-        "token_f1": token_f1(tokens.paint(ranges[chosen]), marked),
+        "token_f1": token_f1(tokens.token_values(ranges[chosen]), marked),
         "iou_precision": iou_precision,
         "iou_recall": iou_recall,
         # ERASER's area is by trapezoids, which flatters tied scores. Average precision does not.

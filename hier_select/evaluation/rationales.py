@@ -10,12 +10,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import LinearSVC
 
 from ..data.source import Source
+from ..data.whitespace_tokens import Tokens
 from ..errors import InputError
 from ..prediction.explainer import Explainer
 from ..runtime.results import Result
 from ..runtime.text.sentences import visible
 from ..tasks import Task
-from .agreement import Tokens, document_agreement, with_iou_f1
+from .agreement import document_agreement, with_iou_f1
 from .evidence import EvidenceRanking
 
 BASELINES = ("first", "last", "random", "all")
@@ -123,7 +124,9 @@ class Scoreboard:
                 spans, gold = result.encoded.spans, result.example.gold
                 seen["sentences_selected"].append(mask.sum())
                 if spans:
-                    seen["share_selected"].append(words.paint(words.ranges(spans)[mask]).mean())
+                    seen["share_selected"].append(
+                        words.token_values(words.ranges(spans)[mask]).mean()
+                    )
                 if gold:
                     for name, value in document_agreement(words, spans, mask, scores, gold).items():
                         seen[name].append(value)

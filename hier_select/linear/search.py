@@ -63,6 +63,13 @@ class _Trial(NamedTuple):
     evidence_precision: float | None
 
 
+def _learnable_rows(problem: Problem, targets: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """For each row that `mask` holds out, whether the other rows include its class."""
+    if not problem.has_one_class:
+        return np.ones(mask.sum(), bool)
+    return targets[mask][:, targets[~mask].any(axis=0)].any(axis=1)
+
+
 def _cross_validate(
     problem: Problem,
     weightings: Sequence[Weighting],
@@ -74,9 +81,7 @@ def _cross_validate(
     by_fold = defaultdict(list)
     for mask in masks:
         seen, unseen, rows = corpus.take(~mask), corpus.take(mask), np.flatnonzero(mask)
-        sentences, is_learnable = unseen.for_runtime(), np.ones(len(rows), bool)
-        if problem.has_one_class:
-            is_learnable = targets[mask][:, targets[~mask].any(axis=0)].any(axis=1)
+        sentences, is_learnable = unseen.for_runtime(), _learnable_rows(problem, targets, mask)
         for weighting in weightings:
             for variant, model in fit_weights(
                 problem, weighting, seen, targets[~mask], hint_options
@@ -181,7 +186,8 @@ def search(
 ) -> tuple[NgramWeights, CrossValidation]:
     """`targets` is [documents, labels]: booleans, or one column of standardised values."""
     masks = list(held_out_masks(folds))
-    weightings = candidates(problem.task, corpus.embeddings.shape[1] > 0)
+    can_validate = any(_learnable_rows(problem, targets, mask).any() for mask in masks)
+    weightings = candidates(problem.task, corpus.embeddings.shape[1] > 0, can_validate)
     results = _cross_validate(problem, weightings, corpus, targets, masks)
     trials = [
         _evaluate(problem, weighting, variant.evidence_share, results, targets)

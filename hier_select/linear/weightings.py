@@ -32,13 +32,18 @@ PHRASES = Weighting(
 # A low C spreads a label's weight over all of its n-grams, which then find better sentences.
 MULTI_LABEL = Weighting("labels", phrase_scale=0.3, idf_power=1, log_count_ratio_power=0.5, C=0.3)
 
+# With one row for each class, nothing can be validated, and the n-grams would only be memorised.
+EMBEDDINGS = replace(WORDS, name="embeddings", dense_scale=10)
+
 ONE_ANSWER = (MIXED, WORDS, PHRASES)
 DENSE_SCALES = (0.4, 1.0)
 
 
-def candidates(task: Task, has_embeddings: bool) -> list[Weighting]:
+def candidates(task: Task, has_embeddings: bool, can_validate: bool) -> list[Weighting]:
     """Of equally good weightings, the first is chosen."""
     weightings = [MULTI_LABEL] if task.several_labels else list(ONE_ANSWER)
     if not has_embeddings:
         return weightings
+    if not can_validate:
+        return [EMBEDDINGS]
     return [replace(each, dense_scale=scale) for each in weightings for scale in DENSE_SCALES]

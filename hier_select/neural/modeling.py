@@ -1,5 +1,6 @@
 """The hierarchical document model."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -98,6 +99,12 @@ class HierSelectForSequenceClassification(Model):
             for module in self.children():
                 module.train(mode and module is self.reader)
         return self
+
+    def autocast(self) -> AbstractContextManager[object]:
+        """In half precision, this casts our float32 sums for the layers that read them."""
+        if self.dtype not in (torch.float16, torch.bfloat16):
+            return nullcontext()
+        return torch.autocast(self.device.type, self.dtype)
 
     def to_logits(self, outputs: Tensor) -> Tensor:
         """A head's outputs in the task's units."""
@@ -200,6 +207,17 @@ class HierSelectForSequenceClassification(Model):
         if self.config.query_column and batch.queries is None:
             raise InputError("Each row needs a question. Give it to the tokenizer as text_pair.")
 
+        with self.autocast():
+            return self._forward(batch, labels, marked, top_k, selection)
+
+    def _forward(
+        self,
+        batch: Batch,
+        labels: Tensor | None,
+        marked: Tensor | None,
+        top_k: TopK,
+        selection: Tensor | None,
+    ) -> HierSelectOutput:
         if self.config.shortlist and self.training and labels is not None:
             return HierSelectOutput(loss=self._cross_encoder_loss(batch, labels, marked))
         output, word_weights = self._first_stage(batch, top_k, selection)

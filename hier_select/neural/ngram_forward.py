@@ -31,7 +31,8 @@ def runtime_engine(model: "HierSelectForSequenceClassification") -> NgramEngine 
 
     @torch.no_grad()
     def read(pairs: list[np.ndarray]) -> list[np.ndarray]:
-        outputs, scores = model.reader(pairs)
+        with model.autocast():
+            outputs, scores = model.reader(pairs)
         return [model.to_logits(outputs).cpu().numpy(), scores.cpu().numpy()]
 
     network = read if config.reader else model.encoder.words.embed if config.backbone else None

@@ -1,5 +1,6 @@
 """The `rationale-classification` pipeline of transformers."""
 
+from pathlib import Path
 from typing import Any
 
 from transformers import Pipeline
@@ -45,6 +46,11 @@ class RationalePipeline(Pipeline):
 
     def _forward(self, input_tensors: Any, **options: Any) -> Any:
         return self.explainer(**options)(input_tensors)
+
+    def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
+        """The inherited method would copy this module into the folder, which holds no code."""
+        self.model.save_pretrained(save_directory, **kwargs)
+        self.tokenizer.save_pretrained(save_directory)
 
     # The explainer tokenises and builds the records, so these two steps have nothing to do.
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from ..evaluation.agreement import Tokens, without_overlaps
+from ..data.whitespace_tokens import Tokens, without_overlaps
 from ..output.escaping import printable
 from ..output.writers import Writer, register_format, shown_label
 from ..runtime.top_words import highlighted_words
@@ -69,7 +69,7 @@ class Eraser(Writer):
         entries = record["rationale"] + record["unselected"]
         ranges = tokens.ranges([(entry["start"], entry["end"]) for entry in entries])
         hard = without_overlaps(ranges[: len(record["rationale"])]).tolist()
-        soft = tokens.paint(ranges, [entry["score"] for entry in entries])
+        soft = tokens.token_values(ranges, [entry["score"] for entry in entries])
         return {
             "docid": record.example.doc_id or str(record["id"]),
             "hard_rationale_predictions": [{"start_token": a, "end_token": b} for a, b in hard],

@@ -107,6 +107,11 @@ class Pairs:
         return np.hstack([shares, np.sqrt(shares)])
 
 
+def _position_weights(place: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Weights that favour a question's start, its middle and its end. `place` is from 0 to 1."""
+    return (1 - place) ** 4, place * (1 - place), place**3
+
+
 def _terms(question: np.ndarray, word_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A question's words and word pairs, and their values [terms, channels], which sum to 1.
 
@@ -117,7 +122,7 @@ def _terms(question: np.ndarray, word_weights: np.ndarray) -> tuple[np.ndarray, 
     weights = np.where(words == NO_KEY, 0, word_weights[question.clip(max=len(word_weights) - 1)])
     phrase_weights = np.sqrt(weights * np.append(weights[1:], 0))
     place = np.clip((weights.cumsum() - weights / 2) / (weights.sum() or 1), 0, 1)
-    start, middle, end = (1 - place) ** 4, place * (1 - place), place**3
+    start, middle, end = _position_weights(place)
     values = np.zeros((2, len(question), _CHANNELS), np.float32)
     values[0, :, :4] = np.stack([weights, weights * start, weights * middle, weights * end], 1)
     values[1, :, 4:] = np.stack([phrase_weights, phrase_weights * start], 1)

@@ -72,15 +72,24 @@ def evidence_inference(folder):
         write(folder / "txt_files" / f"PMC{article}.txt", row["text"])
         arms = {"Intervention": "lunch", "Comparator": "dinner"}
         prompts.append({"PromptID": number, "PMCID": article, "Outcome": dish, **arms})
-        ((start, end),) = row["rationales"] or [(-1, 0)]
-        answer = {"PromptID": number, "Evidence Start": start, "Evidence End": end - 1}
-        answers.append({**answer, "Label": row["label"], "Valid Label": True})
+        ((start, end),) = row["rationales"] or [(-1, -1)]
+        answer = {"PromptID": number, "Evidence Start": start, "Evidence End": end}
+        answer["Label Code"] = {"neg": -1, "unsaid": 0, "pos": 1}[row["label"]]
+        answers.append({**answer, "Label": f"spelling {number % 2}", "Valid Label": True})
         answers.append({**answer, "Label": "a rejected answer", "Valid Label": False})
     pd.DataFrame(prompts).to_csv(folder / "prompts_merged.csv", index=False)
     pd.DataFrame(answers).to_csv(folder / "annotations_merged.csv", index=False)
     for split, ids in {"train": range(40), "validation": [40, 41], "test": range(42, 50)}.items():
         write(folder / "splits" / f"{split}_article_ids.txt", "\n".join(map(str, ids)))
     return folder
+
+
+def test_evidence_inference_has_three_classes_and_exact_spans(tmp_path):
+    rows = [row for _, row in READERS["evidence_inference"](evidence_inference(tmp_path))]
+    assert len({row["label"] for row in rows}) == 3
+    assert [row["rationales"] for row in rows] == [
+        list(map(list, row["rationales"])) for row in question_rows(50, 0, fixed=False)
+    ]
 
 
 @pytest.mark.parametrize("name", sorted(name for name in RECIPES if name.split("/")[0] in READERS))

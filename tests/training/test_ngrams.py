@@ -63,6 +63,28 @@ def test_what_auto_stands_for(flags, encoder):
     assert with_encoder(Recipe.parse(read_sections(None, flags))).model.encoder == encoder
 
 
+@pytest.mark.parametrize(
+    "key",
+    [
+        {"logging_steps": 5},
+        {"report_to": "tensorboard"},
+        {"data_seed": 1},
+        {"full_determinism": True},
+    ],
+)
+def test_a_training_key_that_brings_the_gru_gets_a_warning(key, caplog):
+    assert with_encoder(Recipe.parse(read_sections({"training": key}))).model.encoder == "gru"
+    (record,) = caplog.records
+    assert (record.levelname, "Set model.encoder to ngrams" in record.message) == ("WARNING", True)
+
+
+def test_the_default_keeps_its_accuracy_on_real_reviews(real_data, tmp_path):
+    limits = {"max_train_samples": 1000, "max_test_samples": 2000}
+    result = train(tmp_path, real_data / "imdb", **limits)
+    assert result["test_accuracy"] > max(0.85, result["test_svm_accuracy"])
+    assert result["test_calibration_error"] < 0.05
+
+
 def test_keys_that_ngrams_cannot_use_are_refused_or_named(caplog):
     with pytest.raises(InputError, match=r"cannot take this model\.vectors"):
         with_encoder(Recipe.parse(read_sections({"model": {"encoder": "ngrams", "vectors": "v"}})))

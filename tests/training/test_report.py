@@ -1,7 +1,5 @@
 """Training tells the truth about itself: baselines, leaks, groups and corrections."""
 
-import json
-
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -99,39 +97,3 @@ def test_groups_stay_on_one_side(tmp_path):
     assert not set(splits.train.groups) & set(splits.held_out["validation"].groups)
     with pytest.raises(InputError, match="2 groups for 3 folds"):
         assign_folds([0, 1, 0, 1], "aabb", 3, seed=0)
-
-
-def corrections(folder, rows):
-    (folder / "fixes.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return str(folder / "fixes.jsonl")
-
-
-def test_corrections_override_rows_and_add_the_others(tmp_path):
-    rows = [*reviews(30, 0), {"id": 7, "text": "Meh, bland.", "label": None}]
-    fixes = [
-        {**rows[0], "label": "odd"},
-        {**rows[-1], "id": "7", "label": "odd"},
-        {"id": "new", "text": "Meh.", "label": "odd"},
-    ]
-    data = {"corrections": corrections(tmp_path, fixes), "max_train_samples": 10}
-    splits = splits_of(Recipe.parse(read_sections({"data": data})), rows, 0, tmp_path)
-    assert len(splits.train) == 13
-    assert {row.id for row in splits.train if row.label == "odd"} == {rows[0]["id"], 7, "new"}
-
-
-def test_a_correction_whose_text_differs_is_refused(tmp_path):
-    rows = reviews(30, 0)
-    path = corrections(tmp_path, [{**rows[3], "text": "Something else."}])
-    with pytest.raises(InputError, match="id generated-0-3, whose text differs"):
-        train(tmp_path / "model", rows, corrections=path)
-
-
-def test_row_numbers_are_no_ids_to_clash_with(tmp_path):
-    rows = [{"text": row["text"], "label": row["label"]} for row in reviews(10, 0)]
-    fixes = [
-        {"id": 0, "text": "New.", "label": "odd"},
-        {"id": 1, "text": rows[5]["text"], "label": "odd"},
-    ]
-    recipe = Recipe.parse(read_sections({"data": {"corrections": corrections(tmp_path, fixes)}}))
-    train_rows = splits_of(recipe, rows, 0, tmp_path).train
-    assert (len(train_rows), train_rows.labels.count("odd")) == (11, 2)

@@ -57,6 +57,7 @@ class Backbone(nn.Module):
     def __init__(self, settings: dict[str, Any], frozen: bool = False) -> None:
         super().__init__()
         config = AutoConfig.for_model(**plain_settings(settings))
+        config.dtype = torch.get_default_dtype()  # `from_pretrained` sets it to its own `dtype`.
         self.model = encoder_of(auto_class(config).from_config(config, trust_remote_code=False))
         if getattr(self.model, "pooler", None) is not None:
             self.model.pooler = None

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import regex
 from tokenizers import Tokenizer, models
 
 from ..errors import InputError
@@ -23,6 +24,7 @@ from .sentences import Cell, Document, cut, split_sentences
 from .words import max_words, word_backend
 
 _CACHED_CHARACTERS = 20_000_000  # The limit of the cache of documents that have questions.
+_WORD = regex.compile(r"[\p{L}\p{N}\p{So}]")  # A symbol, such as an emoji, counts as a word.
 
 
 def _joined_starts(texts: Sequence[str]) -> np.ndarray:
@@ -52,6 +54,8 @@ class TextEncoder:
         self.vocabulary: dict[str, int] = backend.get_vocab()
         self.size = len(self.vocabulary)
         self.unknown_id = self.vocabulary[options.unk_token]
+        # A subword vocabulary cannot tell which parts of a hyphenated word are words.
+        self._words = self.vocabulary if isinstance(backend.model, models.WordLevel) else {}
         self._scanner = None
         if is_word_backend(backend):
             self._scanner = WordScanner(backend, self.vocabulary, self.unknown_id)
@@ -164,7 +168,7 @@ class TextEncoder:
         return wrapped, [len(before) + length + len(after) for length in lengths]
 
     def _encode_texts(self, documents: Sequence[Document]) -> list[Encoded]:
-        split = [split_sentences(document, self.options, self.vocabulary) for document in documents]
+        split = [split_sentences(document, self.options, self._words) for document in documents]
         all_ids, counts = self._ids([m.text[a:b] for m, spans in split for a, b in spans])
         all_lengths, token_starts = counts.tolist(), starts_of(counts).tolist()
         limit = self.options.max_sentence_tokens - sum(map(len, self.wrapping))
@@ -186,7 +190,7 @@ class TextEncoder:
         return encoded
 
     def question_ids(self, question: str) -> np.ndarray:
-        mapped, _ = split_sentences(Document([[question]]), self.options, self.vocabulary)
+        mapped, _ = split_sentences(Document([[question]]), self.options, self._words)
         ids, _ = self._ids([" ".join(mapped.text.split())])
         whole, _ = self._wrapped(ids, [len(ids)])
         limit = self.options.max_sentence_tokens
@@ -236,7 +240,9 @@ class TextEncoder:
         lengths = np.array([len(document.ids) for document in documents])
         words = sums(self._is_word.take(ids, mode="clip").astype(np.int32), lengths)
         unknown = sums(((ids == self.unknown_id) | (ids >= self.size)).astype(np.int32), lengths)
-        has_text = np.array([bool(document.spans) for document in documents])
+        has_text = np.array(
+            [bool(_WORD.search(document.normalised.text)) for document in documents]
+        )
         return (has_text * words).tolist(), (has_text * unknown).tolist()
 
     def token_words(self, sentences: list[str]) -> tuple[np.ndarray, ...]:

@@ -28,7 +28,11 @@ _DOTTED_I = regex.compile("i\u0307")
 _APOSTROPHE = regex.compile("[’‘ʼ`]| \u0301")
 _LINE_BREAK = r"[ \t]*+\r?\n[ \t]*+"
 _WORD_PART = r"[\p{L}\p{M}]{1,40}"
-_LINE_END_SOFT_HYPHEN = regex.compile(rf"\u00ad(?<={_WORD_PART}.){_LINE_BREAK}(?={_WORD_PART})")
+# This runs before the other ignorable characters are removed, so it has to skip them.
+_SKIPPED = r"\p{Default_Ignorable_Code_Point}{0,9}"
+_LINE_END_SOFT_HYPHEN = regex.compile(
+    rf"\u00ad(?<=[\p{{L}}\p{{M}}]{_SKIPPED}){_SKIPPED}{_LINE_BREAK}(?={_SKIPPED}\p{{L}})"
+)
 _LINE_END_HYPHEN = regex.compile(
     rf"[-‐](?=\s)(?<=(?P<before>{_WORD_PART}).){_LINE_BREAK}(?=(?P<after>{_WORD_PART}))"
 )
