@@ -55,13 +55,13 @@ def _default_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def torch_pipeline(model: Any, tokenizer: Any, device: Any) -> "RationalePipeline":
+def torch_pipeline(model: object, tokenizer: object, device: object) -> "RationalePipeline":
     from .neural.pipeline import TASK, RationalePipeline
 
     return RationalePipeline(model, tokenizer, device=device, task=TASK)
 
 
-def load_document_model(name: str, device: Any = None) -> "NgramPipeline | RationalePipeline":
+def load_document_model(name: str, device: object = None) -> "NgramPipeline | RationalePipeline":
     if ngrams := load_without_torch(name, saved_config(name)):
         return NgramPipeline(ngrams)
     from .neural.loading import load
@@ -75,7 +75,7 @@ def is_bag_model(model: object) -> bool:
     return getattr(config, "model_type", None) == BAG_MODEL_TYPE
 
 
-def load(model: Any, device: Any = None) -> Any:
+def load(model: Any, device: object = None) -> Any:
     """Loads a saved model once, for many calls.
 
     A document model comes as its `rationale-classification` pipeline, which has `.model` and

@@ -20,6 +20,7 @@ _MOVED = {
     "rationales.pipeline": "neural.pipeline",
     "rationales.records": "prediction.records",
 }
+_RENAMED = {"QuestionFusion": "Asking"}  # Each class's present name, and its old one.
 
 
 class _OldNames:
@@ -37,7 +38,8 @@ class _OldNames:
     def exec_module(self, module: ModuleType) -> None:
         if new := _MOVED.get(module.__name__.partition(".")[2]):
             names = vars(import_module(f".{new}", __package__))
-            vars(module).update({key: names[key] for key in names if not key.startswith("__")})
+            public = {key: value for key, value in names.items() if not key.startswith("__")}
+            vars(module).update({_RENAMED.get(key, key): value for key, value in public.items()})
 
 
 def keep_old_pickles_loading() -> None:

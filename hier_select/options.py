@@ -19,7 +19,7 @@ from .errors import InputError, unknown
 
 
 class RawFlag(str):
-    """A value as typed on the command line. Only its key can tell its type."""
+    """A value as typed on the command line. Its type depends on its key."""
 
 
 def _read_flag(value: Any, annotation: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Classes by name. Poolings, tasks, encoders, bag architectures and output formats use it."""
+"""A registry of classes by name, for poolings, tasks, encoders, architectures and formats."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -10,7 +10,7 @@ Class = TypeVar("Class", bound=type[Any])
 
 
 class Registry(dict[str, type[Base]], Generic[Base]):
-    """A dict whose missing name is an `InputError`. `kind` says what it holds, for messages."""
+    """A dict in which a missing name raises `InputError`. `kind` names its contents in messages."""
 
     def __init__(self, kind: str) -> None:
         super().__init__()

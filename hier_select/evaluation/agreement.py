@@ -29,7 +29,10 @@ def document_agreement(
     scores: np.ndarray,
     gold: Sequence[Span],
 ) -> dict[str, float]:
-    """Empty where the gold spans cover no token. As in ERASER, an empty span counts for IOU."""
+    """One document's measures. There are none if its gold spans cover no token.
+
+    As in ERASER, an empty gold span still counts for the IOU.
+    """
     truth, ranges = np.unique(tokens.ranges(gold), axis=0), tokens.ranges(sentences)
     marked = tokens.token_values(truth)
     if not marked.any():
@@ -40,7 +43,7 @@ def document_agreement(
         "token_f1": token_f1(tokens.token_values(ranges[chosen]), marked),
         "iou_precision": iou_precision,
         "iou_recall": iou_recall,
-        # ERASER's area is by trapezoids, which flatters tied scores. Average precision does not.
+        # ERASER uses the trapezoidal rule, which overrates tied scores. Average precision does not.
         "auprc": float(auc(recall, precision)),
         "average_precision": float(-(np.diff(recall) * precision[:-1]).sum()),
     }

@@ -1,8 +1,7 @@
-"""What a user would try first: the commonest answer, and a linear SVM over TF-IDF of words."""
+"""Two baselines: the commonest answer, and a linear SVM over TF-IDF of words."""
 
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +14,13 @@ from ..runtime.text.sentences import visible
 from ..tasks import Task
 
 
-def word_counts(rows: Iterable[Example]) -> tuple[Any, np.ndarray]:
-    """[rows, words] of each text with its question, and each row's question's number.
+def word_counts(rows: Iterable[Example]) -> tuple[sparse.csr_matrix | None, np.ndarray]:
+    """The word counts [rows, words] of each text with its question, and each row's question id.
 
-    Counting fits nothing, so training and held-out rows can share one pass.
+    Counting fits nothing, so training rows and held-out rows can share one pass.
     """
     numbers: dict[int, int] = {}
-    places = []  # for each row, its text's and its question's numbers
+    places = []  # Each row's text id and question id.
 
     def distinct_texts() -> Iterator[str]:
         for row in rows:
@@ -52,21 +51,25 @@ def majority_scores(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:
 def majority_by_question(
     task: Task, targets: np.ndarray, questions: np.ndarray, asked: np.ndarray
 ) -> np.ndarray:
-    """The same for each of the `asked` questions, from the training rows that asked it too."""
+    """`majority_scores` for each `asked` question, from the training rows with that question."""
     scores = majority_scores(task, targets, len(asked))
     for question in np.intersect1d(questions, asked):
         scores[asked == question] = majority_scores(task, targets[questions == question], 1)
     return scores
 
 
-def _two_class_scores(train: Any, marks: np.ndarray, held_out: Any) -> np.ndarray:
+def _two_class_scores(
+    train: sparse.csr_matrix, marks: np.ndarray, held_out: sparse.csr_matrix
+) -> np.ndarray:
     if marks.min() == marks.max():
         return np.full(held_out.shape[0], 1.0 if marks[0] else -1.0)
     svm = LinearSVC(class_weight="balanced", random_state=0).fit(train, marks)
     return np.asarray(svm.decision_function(held_out))
 
 
-def svm_scores(task: Task, train: Any, targets: np.ndarray, held_out: Any) -> np.ndarray:
+def svm_scores(
+    task: Task, train: sparse.csr_matrix, targets: np.ndarray, held_out: sparse.csr_matrix
+) -> np.ndarray:
     """Scores for `task.decide`, from word counts.
 
     It equals `TfidfVectorizer(sublinear_tf=True, min_df=2)` under a balanced `LinearSVC`.

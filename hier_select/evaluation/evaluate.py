@@ -20,9 +20,11 @@ def score(
     """With `rationale_column`, which the data need not have, the rationales are scored too."""
     task, board = explainer.task, None
     if rationale_column:
-        from .rationales import Scoreboard, independent_classifier  # They need scikit-learn.
+        from .rationales import RationaleScores, independent_classifier  # They need scikit-learn.
 
-        board = Scoreboard(explainer, independent_classifier(task, source) if independent else None)
+        board = RationaleScores(
+            explainer, independent_classifier(task, source) if independent else None
+        )
     source.columns.rationale = rationale_column
     parts, cells, ids = [], [], []
     examples = source.examples(split, labelled=True)

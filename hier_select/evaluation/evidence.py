@@ -24,7 +24,7 @@ class Case(NamedTuple):
     name: str | None
     scores: np.ndarray
     gold: Sequence[Span]
-    k: int  # how many sentences the model selects for it
+    k: int  # The number of sentences that the model selects for it.
 
 
 def ranking_figures(order: np.ndarray, found: np.ndarray, k: int) -> list[float]:
@@ -44,13 +44,13 @@ def _means(rows: Sequence[list[float]]) -> dict[str, Any]:
 
 
 class EvidenceRanking:
-    """Counts every case that has gold, whether or not the model gave its label."""
+    """Collects every case that has gold, whether or not the model predicted its label."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
         self._random = np.random.default_rng(0)
         self._table = "evidence_by_label"
-        # For each way of ranking, and each label or question, the figures of each case.
+        # For each method of ranking, and each label or question, the figures of each case.
         self._seen: dict[str, dict[str | None, list[list[float]]]] = defaultdict(
             lambda: defaultdict(list)
         )
@@ -90,22 +90,22 @@ class EvidenceRanking:
                         self._random.permutation(len(scores)) for _ in range(_RANDOM_ORDERS)
                     ],
                 }
-                for way, drawn in orders.items():
+                for method, drawn in orders.items():
                     figures = [ranking_figures(order, found, k) for order in drawn]
-                    self._seen[way][name].append(np.mean(figures, axis=0).tolist())
+                    self._seen[method][name].append(np.mean(figures, axis=0).tolist())
 
     def result(self) -> dict[str, dict[str, Any]]:
         """The figures of the model and of each baseline. Empty if no row had gold."""
         result = {}
-        for way, by_name in self._seen.items():
+        for method, by_name in self._seen.items():
             cases = [case for named in by_name.values() for case in named]
-            result[way] = _means(cases)
-            if way == "model":
-                result[way]["evidence_cases"] = len(cases)
-            # Questions that are new each time would make a table of one case a line.
+            result[method] = _means(cases)
+            if method == "model":
+                result[method]["evidence_cases"] = len(cases)
+            # If nearly every question is new, a table by question would be useless.
             is_list = len(by_name) <= min(MOST_LISTED_QUESTIONS, max(len(cases) / 2, 20))
             if is_list or self._table == "evidence_by_label":
-                result[way][self._table] = {
+                result[method][self._table] = {
                     name: {**_means(named), "cases": len(named)}
                     for name, named in by_name.items()
                     if name is not None

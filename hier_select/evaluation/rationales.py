@@ -42,8 +42,8 @@ class Case(NamedTuple):
     label: int | None = None
 
 
-class Scoreboard:
-    """Takes results a batch at a time, and keeps only numbers."""
+class RationaleScores:
+    """Accumulates the measures a batch at a time, without keeping the documents."""
 
     def __init__(
         self,
@@ -57,29 +57,29 @@ class Scoreboard:
         self._evidence = EvidenceRanking(self.task)
         self._random = np.random.default_rng(0)
         self._seen: dict[str, dict[str, list[float]]] = {
-            way: defaultdict(list) for way in ("model", *baselines)
+            method: defaultdict(list) for method in ("model", *baselines)
         }
 
-    def _choice(self, way: str, result: Result) -> tuple[np.ndarray, np.ndarray]:
+    def _choice(self, method: str, result: Result) -> tuple[np.ndarray, np.ndarray]:
         """A mask and scores. A baseline takes as many sentences as the model did."""
         count = len(result.chosen)
-        if way == "model":
+        if method == "model":
             return result.chosen, result.scores
-        if way == "all":
+        if method == "all":
             return np.ones(count, dtype=bool), np.zeros(count)
-        order = self._random.permutation(count) if way == "random" else np.arange(count)
-        order = order[::-1] if way == "last" else order
+        order = self._random.permutation(count) if method == "random" else np.arange(count)
+        order = order[::-1] if method == "last" else order
         return order < result.chosen.sum(), -order.astype(float)
 
     def _true_name(self, result: Result) -> str:
         return str(self.task.read([result.example.label], [result.example.id])[0])
 
-    def _faithfulness(self, way: str, cases: Sequence[Case]) -> None:
+    def _faithfulness(self, method: str, cases: Sequence[Case]) -> None:
         """Gives the model each rationale alone, and then the document without it."""
-        task, seen, logits_given = self.task, self._seen[way], self.explainer.logits_given
+        task, seen, logits_given = self.task, self._seen[method], self.explainer.logits_given
         whole = np.stack([case.result.logits for case in cases])
         alone, examples = whole, [case.result.example for case in cases]
-        if way != "all":
+        if method != "all":
             rationales = [case.result.sentences(case.mask) for case in cases]
             alone = logits_given(rationales, examples, self.explainer.give_back_k)
         others = [case.result.sentences(~case.mask) for case in cases]
@@ -105,22 +105,22 @@ class Scoreboard:
                 answer = task.names[after[i].argmax()]
                 seen["rationale_accuracy"].append(answer == self._true_name(result))
 
-    def _second_opinion(self, way: str, cases: Sequence[Case]) -> None:
+    def _independent_check(self, method: str, cases: Sequence[Case]) -> None:
         assert self.independent is not None
         texts = [visible("\n".join(case.result.sentences(case.mask))) for case in cases]
         for (result, _, _), guess in zip(cases, self.independent.predict(texts), strict=True):
             ours = self.task.names[result.logits.argmax()]
-            self._seen[way]["independent_accuracy"].append(guess == self._true_name(result))
-            self._seen[way]["independent_agreement"].append(guess == ours)
+            self._seen[method]["independent_accuracy"].append(guess == self._true_name(result))
+            self._seen[method]["independent_agreement"].append(guess == ours)
 
     def add(self, results: Sequence[Result]) -> None:
         self._evidence.add(results)
         escapes = self.explainer.encoder.options.backslash_escapes
         tokens = [Tokens(visible(result.encoded.text, escapes)) for result in results]
-        for way, seen in self._seen.items():
+        for method, seen in self._seen.items():
             cases = []
             for result, words in zip(results, tokens, strict=True):
-                mask, scores = self._choice(way, result)
+                mask, scores = self._choice(method, result)
                 spans, gold = result.encoded.spans, result.example.gold
                 seen["sentences_selected"].append(mask.sum())
                 if spans:
@@ -130,22 +130,22 @@ class Scoreboard:
                 if gold:
                     for name, value in document_agreement(words, spans, mask, scores, gold).items():
                         seen[name].append(value)
-                if way == "model" and result.by_label:
+                if method == "model" and result.by_label:
                     cases += [Case(result, w > 0, label) for label, w in result.by_label.items()]
                 else:
                     cases.append(Case(result, mask))
-            self._faithfulness(way, cases)
+            self._faithfulness(method, cases)
             if self.independent:
-                self._second_opinion(way, cases)
+                self._independent_check(method, cases)
 
     def result(self) -> dict[str, Any]:
         means: dict[str, dict[str, Any]] = {
-            way: with_iou_f1({name: float(np.mean(values)) for name, values in seen.items()})
-            for way, seen in self._seen.items()
+            method: with_iou_f1({name: float(np.mean(values)) for name, values in seen.items()})
+            for method, seen in self._seen.items()
         }
         for name in ("auprc", "average_precision"):
-            means.get("all", {}).pop(name, None)  # Taking everything ranks nothing.
-        for way, figures in self._evidence.result().items():
-            means.setdefault(way, {}).update(figures)
+            means.get("all", {}).pop(name, None)  # Selecting everything gives no ranking.
+        for method, figures in self._evidence.result().items():
+            means.setdefault(method, {}).update(figures)
         with_gold = len(self._seen["model"].get("token_f1", []))
         return {**means.pop("model"), "rows_with_gold": with_gold, "baselines": means}

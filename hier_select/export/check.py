@@ -17,7 +17,7 @@ TOLERANCE = 1e-4
 INT8_TOLERANCE = 0.25  # Rounding moves a probability by hundredths. A broken graph moves it more.
 _ROWS = 24
 _COMMON_TOKENS = 3000
-_AWKWARD = [" ", "Zzyzx?! Ünïcode, 很好。<br />And no stop", "word " * 700]
+_UNUSUAL_TEXTS = [" ", "Zzyzx?! Ünïcode, 很好。<br />And no stop", "word " * 700]
 # It runs in a process of its own, in which importing torch or this library fails.
 _PROGRAM = """import importlib, json, sys
 sys.modules.update(torch=None, transformers=None, hier_select=None, scipy=None)
@@ -42,7 +42,7 @@ def _made_up_documents(pipeline: Any) -> list[Any]:
     def sentence() -> str:
         return " ".join(rng.choices(words, k=rng.randint(2, 25))).capitalize() + "."
 
-    texts = [" ".join(sentence() for _ in range(1 + row)) for row in range(_ROWS)] + _AWKWARD
+    texts = [" ".join(sentence() for _ in range(1 + row)) for row in range(_ROWS)] + _UNUSUAL_TEXTS
     rows = [
         {**dict.fromkeys(config.text_column, ""), config.text_column[0]: text} for text in texts
     ]
@@ -70,7 +70,7 @@ def check_export(loaded: Any, root: Path, name: str, int8: bool) -> dict[str, An
     if done.returncode:
         raise InputError(f"The exported package fails, so it was not kept: {done.stderr[-1000:]}")
     pairs = list(zip(predict(loaded, rows), json.loads(done.stdout), strict=True))
-    # A near tie can fall the other way, and the answer then differs with good reason.
+    # Rounding can break a near tie the other way, and the answer may then rightly differ.
     alike = [pair for pair in pairs if _selection(pair[0]) == _selection(pair[1])]
     largest = float(np.max([_difference(*pair) for pair in alike], initial=0))
     fewest_alike = len(pairs) * (0.25 if int8 else 0.75)

@@ -31,7 +31,7 @@ class _Traced(nn.Module):
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter logs much that a user can do nothing about."""
+    """Hides the exporter's logs and warnings, which a user can do nothing about."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -44,7 +44,7 @@ def write_graph(stage: Stage, file: Path, int8: bool) -> None:
     traced = _Traced(stage).eval()
     example = (stage.row.repeat(3, 5, *[1] * stage.row.dim()), torch.tensor([5, 4, 2]))
     free = torch.export.Dim.DYNAMIC
-    with _quiet(), torch.enable_grad():  # Without gradients, some parts take ragged shortcuts.
+    with _quiet(), torch.enable_grad():  # Without gradients, some layers take untraceable paths.
         try:
             program = torch.onnx.export(
                 traced,
@@ -64,5 +64,5 @@ def write_graph(stage: Stage, file: Path, int8: bool) -> None:
     graph = program.model_proto
     if int8:
         to_int8(graph.graph)
-    # One file holds at most 2 GB, so the weights lie beside it.
+    # An ONNX file is limited to 2 GB, so the weights go in a second file.
     onnx.save(graph, file, save_as_external_data=True, location=f"{file.stem}.weights")

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-_SMALLEST_SIDE = 8  # A thinner matrix is a head, which costs little and decides much.
+_SMALLEST_SIDE = 8  # A narrower matrix is a head, which is cheap and sensitive to rounding.
 _ZERO = 128
 # Without VNNI, x86 sums two products of bytes in 16 bits. Weights up to 64 cannot overflow that.
 _LARGEST_FACTOR = 64

@@ -1,4 +1,4 @@
-"""Stand-ins for our ragged parts, over padded rows, since ONNX cannot express the ragged code.
+"""Padded versions of our ragged layers, since ONNX cannot express the ragged code.
 
 With `Padded` in place of `Ragged`, the model's own poolings and heads run unchanged.
 """
@@ -18,7 +18,7 @@ OPSET = 20
 
 
 class Padded:
-    """`Ragged`'s methods, for B bags that are each padded to T rows and lie end to end."""
+    """The methods of `Ragged`, for B bags that are each padded to T rows and then concatenated."""
 
     def __init__(self, lengths: Tensor, longest: int) -> None:
         self.lengths, self.longest = lengths, longest
@@ -123,16 +123,16 @@ class _PaddedBackbone(nn.Module):
         return self.model(inputs_embeds=embedded, **inputs).last_hidden_state.flatten(0, 1)
 
 
-def padded_twin(model: nn.Module) -> Any:
-    """A copy of the model whose ragged parts take `Padded`."""
+def padded_copy(model: nn.Module) -> Any:
+    """A copy of the model in which each ragged layer is replaced by its padded version."""
     twin = copy.deepcopy(model)
-    stand_ins: dict[type, Any] = {
+    replacements: dict[type, Any] = {
         BiGRU: _PaddedGRU,
         RaggedCNN: _PaddedCNN,
         Backbone: _PaddedBackbone,
     }
     for name, module in list(twin.named_modules()):
-        for ragged, padded in stand_ins.items():
+        for ragged, padded in replacements.items():
             if isinstance(module, ragged):
                 twin.set_submodule(name, padded(module))
     return twin.eval()

@@ -37,7 +37,7 @@ def _bag_settings(model: Any) -> dict[str, Any]:
 
 
 def _write_document_model(pipeline: Any, folder: Path) -> dict[str, Any]:
-    """Returns its settings."""
+    """Writes the tokenizer and any n-gram arrays, and returns the model's settings."""
     explainer: Explainer = pipeline.explainer()
     explainer.encoder.save(folder)
     engine = explainer.engine

@@ -1,19 +1,20 @@
-"""The stages into which a model is cut. Each becomes one graph, and numpy selects between them."""
+"""Cuts a model into stages. Each becomes one ONNX graph, and numpy selects between them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..bags.modeling import BagModel
 from ..errors import InputError
 from ..neural.encoders.pretrained import PretrainedEncoder
 from ..neural.encoders.sentence_pooler import pool_sentences
-from ..nn import Pooling
+from ..neural.modeling import HierSelectForSequenceClassification as Classifier
+from ..nn import Pooling, Ragged
 from ..nn.selection import Adaptive, standardise
-from .padded import padded_twin
+from .padded import padded_copy
 
 
 @dataclass
@@ -22,10 +23,10 @@ class Stage:
 
     model: Any
     run: Callable[[Any, Tensor, Any], dict[str, Tensor]]
-    row: Tensor  # an example of one row of the input
+    row: Tensor  # An example of one row of the input.
 
 
-def _sentences(model: Any, ids: Tensor, sentences: Any) -> dict[str, Tensor]:
+def _sentences(model: Classifier, ids: Tensor, sentences: Ragged) -> dict[str, Tensor]:
     encoder = model.encoder
     if isinstance(encoder, PretrainedEncoder):
         vectors, weights = encoder.encode(ids, sentences)
@@ -35,7 +36,7 @@ def _sentences(model: Any, ids: Tensor, sentences: Any) -> dict[str, Tensor]:
     return {"vectors": vectors, "each_weight": weights}
 
 
-def _documents(model: Any, vectors: Tensor, documents: Any) -> dict[str, Tensor]:
+def _documents(model: Classifier, vectors: Tensor, documents: Ragged) -> dict[str, Tensor]:
     if model.asking:
         width = model.encoder.width
         vectors = model.asking.join(*vectors.split([width, width, 2], dim=1))
@@ -50,31 +51,33 @@ def _documents(model: Any, vectors: Tensor, documents: Any) -> dict[str, Tensor]
     return {"each_vote": votes, "each_score": model.pooling.scorer(keys)}
 
 
-def _cascade_reader(model: Any, ids: Tensor, windows: Any) -> dict[str, Tensor]:
+def _cascade_reader(model: Classifier, ids: Tensor, windows: Ragged) -> dict[str, Tensor]:
     states = model.reader.backbone(ids, windows)
     return {"logits": model.to_logits(model.reader.head(windows.mean(states)))}
 
 
-def _embeddings(model: Any, ids: Tensor, sentences: Any) -> dict[str, Tensor]:
+def _embeddings(model: Classifier, ids: Tensor, sentences: Ragged) -> dict[str, Tensor]:
+    assert model.config.sentence_pooler is not None
     states = model.encoder.words(ids, sentences)
     return {"vectors": pool_sentences(states, sentences, model.config.sentence_pooler)[0]}
 
 
-def _cross_encoder(model: Any, tokens: Tensor, pairs: Any) -> dict[str, Tensor]:
+def _cross_encoder(model: Classifier, tokens: Tensor, pairs: Ragged) -> dict[str, Tensor]:
     outputs, scores = model.reader.read(tokens, pairs)
     return {"votes": model.to_logits(outputs), "scores": scores}
 
 
-def _one_bag_model(model: Any, instances: Tensor, bags: Any) -> dict[str, Tensor]:
+def _one_bag_model(model: BagModel, instances: Tensor, bags: Ragged) -> dict[str, Tensor]:
     layers = model.encode(instances)
     if model.faithful:
-        raw, scores = model.heads[0](layers[-1]), model.poolings[0].scorer(layers[-1])
+        scorer = model.get_submodule("poolings.0.scorer")
+        raw, scores = model.heads[0](layers[-1]), scorer(layers[-1])
         return {"each_vote": model.to_logits(raw), "each_score": scores, "each_raw": raw}
     outputs, weights, scores, _ = model.classify(layers, bags, None)
     return {"logits": model.to_logits(outputs), "each_weight": weights, "each_score": scores}
 
 
-def _bags(model: Any, instances: Tensor, bags: Any) -> dict[str, Tensor]:
+def _bags(model: BagModel, instances: Tensor, bags: Ragged) -> dict[str, Tensor]:
     if model.config.ensemble == 1:
         return _one_bag_model(model, instances, bags)
     members = [_one_bag_model(member, instances, bags) for member in model.members]
@@ -87,25 +90,25 @@ def _refusal(reason: str) -> InputError:
     return InputError(f"This model cannot be exported: {reason}. Serve it with the library.")
 
 
-def _refuse_users_code(model: Any) -> None:
+def _refuse_users_code(model: nn.Module) -> None:
     for module in model.modules():
         is_part = isinstance(module, Pooling) or module is getattr(model, "encoder", None)
         if is_part and type(module).__module__.split(".")[0] != __name__.split(".")[0]:
             raise _refusal(f"{type(module).__name__} is your own code, which needs torch")
 
 
-def _bag_stages(model: Any) -> dict[str, Stage]:
+def _bag_stages(model: BagModel) -> dict[str, Stage]:
     config = model.config
     if config.architecture != "mi_net":
         raise _refusal(f"its architecture is {config.architecture}, and only mi_net has a graph")
     is_adaptive = any(isinstance(module, Adaptive) for module in model.modules())
     if is_adaptive and (config.ensemble > 1 or not model.faithful):
         raise _refusal("the adaptive pooling exports only alone, and not in an ensemble")
-    return {"bags": Stage(padded_twin(model), _bags, torch.zeros(config.num_features))}
+    return {"bags": Stage(padded_copy(model), _bags, torch.zeros(config.num_features))}
 
 
-def stages_of(model: Any) -> dict[str, Stage]:
-    """By the names of their files. A plain n-gram model has none."""
+def stages_of(model: BagModel | Classifier) -> dict[str, Stage]:
+    """The model's stages, by the names of their files. A plain n-gram model has none."""
     _refuse_users_code(model)
     if isinstance(model, BagModel):
         return _bag_stages(model)
@@ -114,11 +117,11 @@ def stages_of(model: Any) -> dict[str, Stage]:
         if not config.has_pretrained_layers:
             return {}
         run, row = (_cross_encoder, token.repeat(2)) if config.reader else (_embeddings, token)
-        return {"transformer": Stage(padded_twin(model), run, row)}
+        return {"transformer": Stage(padded_copy(model), run, row)}
     counts_states = isinstance(model.pooling, Adaptive) and not model.pools_votes
     if counts_states or isinstance(model.encoder.pooling, Adaptive):
         raise _refusal("the adaptive pooling exports only over a faithful model's sentences")
-    twin, width = padded_twin(model), model.encoder.width
+    twin, width = padded_copy(model), model.encoder.width
     stages = {
         "sentences": Stage(twin, _sentences, token),
         "documents": Stage(twin, _documents, torch.zeros(2 * width + 2 if model.asking else width)),

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..runtime.errors import MAX_DOCUMENT_CHARACTERS, InputError, missing_file
+from ..errors import InputError, missing_file
+from ..runtime.errors import MAX_DOCUMENT_CHARACTERS
 
 MAX_FILE_BYTES = 100_000_000
 MAX_PAGES = 3000

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import InputError
+from ..runtime.decisions import Label
 from ..tasks import TASKS, Task
 
 FORMAT_VERSION = 3
@@ -19,7 +20,7 @@ class TaskConfig:
 
     format_version: int = FORMAT_VERSION
     task: str = "classification"
-    label_values: list[Any] | None = None  # The user's own values. `id2label` has their names.
+    label_values: list[Label] | None = None  # The user's own values. `id2label` has their names.
     thresholds: list[float] | None = None
     always_one_label: bool = False
     one_hot: bool = False
@@ -49,10 +50,10 @@ class TaskConfig:
         """The task, with this model's label values and thresholds."""
         names = [self.id2label[i] for i in range(len(self.id2label))]
         own = self.label_values or []
-        values = own if list(map(str, own)) == names else names
+        values: list[Label] = own if list(map(str, own)) == names else list(names)
         return self.task_class(values, self.thresholds, self.always_one_label, self.one_hot)
 
-    def set_label_values(self, values: list[Any]) -> None:
+    def set_label_values(self, values: list[Label]) -> None:
         self.label_values = values
         self.id2label = dict(enumerate(map(str, values)))
         self.label2id = {name: number for number, name in self.id2label.items()}

@@ -53,7 +53,7 @@ class Model(PreTrainedModel):
     def post_init(self) -> None:
         super().post_init()
         for name, module in self.named_modules():
-            # transformers asks only direct children which weights they tie; encoders lie deeper.
+            # transformers looks for tied weights only in direct children, and ours are deeper.
             if name and isinstance(module, PreTrainedModel):
                 for copy, original in module.all_tied_weights_keys.items():
                     self.all_tied_weights_keys[f"{name}.{copy}"] = f"{name}.{original}"

@@ -71,7 +71,7 @@ def _solve_at_once(
     """Fits on scaled features. A larger scale means a smaller penalty on that weight."""
     values = feature_scales[rows.ngrams.indices]
     values *= rows.ngrams.data
-    # Features of about unit norm give C the same meaning on every corpus.
+    # Rows of about unit norm give C the same meaning on every corpus.
     typical_norm = np.sqrt(values @ values / len(target)) or 1.0
     values /= typical_norm
     features = with_values(rows.ngrams, values)

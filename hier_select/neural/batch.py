@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -15,16 +15,19 @@ from ..runtime.engine import Tokens, flat
 from ..runtime.ragged import split
 from .tokenizer import QUERY_TYPE
 
+# `ModelOutput` needs a default of None for each field. Only a reader's training step omits these.
+_ABSENT = cast(Tensor, None)
+
 
 @dataclass
 class HierSelectOutput(ModelOutput):
-    """S counts the batch's sentences and N its tokens, in order, without padding."""
+    """S is the batch's number of sentences, and N its number of tokens. Nothing is padded."""
 
     loss: Tensor | None = None
-    logits: Tensor | None = None  # [B, labels]
-    sentence_weights: Tensor | None = None  # [S], or [S, labels] with per-label selection
-    sentence_scores: Tensor | None = None  # likewise
-    votes: Tensor | None = None  # [S, labels]
+    logits: Tensor = _ABSENT  # [B, labels]
+    sentence_weights: Tensor = _ABSENT  # [S], or [S, labels] with per-label selection
+    sentence_scores: Tensor = _ABSENT  # The same shape as the weights.
+    votes: Tensor = _ABSENT  # [S, labels]
     word_weights: Tensor | None = None  # [N]; an n-gram model has none
 
 
@@ -36,9 +39,9 @@ class _Row(NamedTuple):
 
 class Batch(NamedTuple):
     ids: Tensor  # [N]: every document's tokens, end to end
-    sentences: Ragged  # over the tokens
-    documents: Ragged  # over the sentences
-    query_ids: Tensor | None = None  # every row's question, end to end
+    sentences: Ragged  # Groups the tokens into sentences.
+    documents: Ragged  # Groups the sentences into documents.
+    query_ids: Tensor | None = None  # All rows' questions, concatenated.
     queries: Ragged | None = None
 
     @classmethod
@@ -60,7 +63,7 @@ class Batch(NamedTuple):
     def of_padded(
         cls, ids: Tensor, mask: Tensor | None, numbers: Tensor | None, with_queries: bool
     ) -> "Batch":
-        """From the tokenizer's rows. `numbers` say which sentence each token is in."""
+        """Converts the tokenizer's padded rows. `numbers` gives each token's sentence."""
         if numbers is None:
             raise InputError(
                 "token_type_ids are missing: they say which sentence each token is in."

@@ -1,7 +1,5 @@
 """The cascade: a cheap model selects sentences, and a pretrained reader reads only those."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,11 +9,12 @@ from ..nn import Ragged
 from ..nn.chunks import in_chunks
 from ..runtime.cascade import reader_windows
 from ..runtime.ragged import split
+from .configuration import HierSelectConfig
 from .encoders.backbone import Backbone, window_of
-from .encoders.base import Blueprint
+from .encoders.base import EncoderSetup
 from .encoders.loading import load_backbone, load_tokenizer, special_token_config
 from .encoders.vectors import read_vectors
-from .encoders.words import vector_blueprint
+from .encoders.words import setup_with_vectors
 
 MAX_SENTENCE_SUBWORDS = 128
 
@@ -26,30 +25,31 @@ class Cascade(nn.Module):
     The first stage, the selector, is the rest of the model. It trains first and is then frozen.
     """
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: HierSelectConfig) -> None:
         super().__init__()
+        assert config.reader is not None
         self.backbone = Backbone(config.reader)
         self.head = nn.Linear(self.backbone.width, config.num_labels)
         self.before, self.after = config.wrapping
         self.room = window_of(config.reader) - self.before - self.after
 
     @staticmethod
-    def selector_blueprint(model: ModelSettings, data: DataSettings) -> Blueprint:
-        """The selector reads the reader's tokens. Those that are words take the words' vectors."""
+    def selector_setup(model: ModelSettings, data: DataSettings) -> EncoderSetup:
+        """The selector uses the reader's tokenizer. A token that is a word gets its word vector."""
         name = str(model.reader)
         settings, _ = load_backbone(name)
         tokenizer = load_tokenizer(name, settings, data.text_options(), MAX_SENTENCE_SUBWORDS)
         words = {i: piece.lstrip("Ġ▁").lower() for piece, i in tokenizer.vocabulary.items()}
         vectors = read_vectors(model.vectors, set(words.values())) if model.vectors else {}
-        blueprint = vector_blueprint(tokenizer, words, vectors)
-        blueprint.config |= special_token_config(tokenizer)
-        return blueprint
+        setup = setup_with_vectors(tokenizer, words, vectors)
+        setup.config |= special_token_config(tokenizer)
+        return setup
 
     def _summed_states(self, ids: Tensor, windows: Ragged) -> tuple[Tensor]:
         return (windows.sum(self.backbone(ids, windows)),)
 
     def forward(self, ids: Tensor, sentences: Ragged, documents: Ragged, chosen: Tensor) -> Tensor:
-        """The head's outputs [B, labels], from the mean state of the selected tokens."""
+        """The head's outputs [B, labels], from the mean hidden state of the selected tokens."""
         arrays = (ids, sentences.lengths, documents.lengths, chosen)
         tokens, sentence_lengths, document_lengths, mask = (t.cpu().numpy() for t in arrays)
         windows, counts = reader_windows(

@@ -1,6 +1,6 @@
-"""Losses that teach a scorer from people's evidence.
+"""Losses that train a scorer on the evidence that people marked.
 
-A mark is 1 for a sentence that holds a gold span, 0 for one that does not, and -1 if unknown.
+A mark is 1 for a sentence that overlaps a gold span, 0 for one that does not, and -1 if unknown.
 """
 
 import torch
@@ -11,7 +11,7 @@ from ..nn import Ragged
 
 
 def marking_loss(scores: Tensor, marked: Tensor) -> Tensor:
-    """Each sentence's best score should say whether it is gold. `marked` is [S]."""
+    """Binary cross-entropy of each sentence's highest score against its mark. `marked` is [S]."""
     known = (marked >= 0).float()
     best = scores.view(len(marked), -1).amax(1).float()
     losses = functional.binary_cross_entropy_with_logits(
@@ -21,9 +21,9 @@ def marking_loss(scores: Tensor, marked: Tensor) -> Tensor:
 
 
 def ranking_loss(scores: Tensor, marked: Tensor, documents: Ragged) -> Tensor:
-    """Within a document, a softmax over each label's scores should fall on that label's gold.
+    """The negative log of the softmax mass on each label's gold sentences, within a document.
 
-    `marked` is [S, labels]. Nearly all of its cells are 0, which would drown the other loss.
+    `marked` is [S, labels]. Nearly all of its cells are 0, which would dominate `marking_loss`.
     """
     shares = documents.softmax(scores.view(len(marked), -1))
     on_gold, has_gold = documents.sum(shares * (marked > 0)), documents.sum(marked > 0) > 0
@@ -32,7 +32,7 @@ def ranking_loss(scores: Tensor, marked: Tensor, documents: Ragged) -> Tensor:
 
 
 def evidence_loss(scores: Tensor, marked: Tensor, documents: Ragged) -> Tensor:
-    """`marked` has a mark for each sentence, or each sentence's marks for all labels in turn."""
+    """`marked` is [S], or [S, labels] flattened."""
     if marked.numel() == len(scores):
         return marking_loss(scores, marked)
     return ranking_loss(scores, marked.view(len(scores), -1), documents)

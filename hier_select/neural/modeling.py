@@ -21,7 +21,7 @@ from .encoders import ENCODERS
 from .encoders.ngrams import QuestionEncoder
 from .losses import evidence_loss, ranking_loss
 from .ngram_forward import AdaptiveThreshold, ngram_forward
-from .questions import Asking, CrossEncoder
+from .questions import CrossEncoder, QuestionFusion
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -29,11 +29,11 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 
 class HierSelectForSequenceClassification(Model):
-    """Words -> sentence vectors -> pooling -> logits.
+    """Encodes words into sentence vectors, pools those, and classifies the result.
 
-    A BiGRU over the sentence vectors gives the pooling its keys. In a faithful model it does
-    nothing else: what is pooled are the sentences' own votes. A strict model has no such context,
-    and an n-gram model has none of these layers: see ngram_forward.py.
+    A BiGRU over the sentence vectors provides the keys that the pooling scores. In a faithful
+    model that is its only use, and the values that are pooled are the sentences' own votes. A
+    strict model has no such BiGRU. An n-gram model has none of these layers: see ngram_forward.py.
     """
 
     config_class = HierSelectConfig
@@ -65,7 +65,7 @@ class HierSelectForSequenceClassification(Model):
     def _add_neural_layers(self, config: HierSelectConfig) -> None:
         width = self.encoder.width
         self.dropout = Dropout(0.1 if self.encoder.pretrained else config.dropout)
-        self.asking = Asking(width) if config.query_column else None
+        self.asking = QuestionFusion(width) if config.query_column else None
         self.context = None if config.strict else BiGRU(width, config.hidden_size, config.triton)
         keys = width if config.strict else 2 * config.hidden_size
         self.pooling = build_pooling(config.sentence_pooling, keys)
@@ -89,13 +89,13 @@ class HierSelectForSequenceClassification(Model):
     @classmethod
     def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:
         loaded = super().from_pretrained(name, *args, **kwargs)
-        # Loading makes new parameters, which all want gradients.
+        # Loading makes new parameters, which all require gradients.
         (loaded[0] if isinstance(loaded, tuple) else loaded).apply_freezing()
         return loaded
 
     def train(self, mode: bool = True) -> "HierSelectForSequenceClassification":
         super().train(mode)
-        if self.reader:  # The reader learns from the very selections that it will be given.
+        if self.reader:  # The selector stays in evaluation mode, as in prediction.
             for module in self.children():
                 module.train(mode and module is self.reader)
         return self
@@ -115,7 +115,7 @@ class HierSelectForSequenceClassification(Model):
         """The pooling's weights for given scores: [S], or [S, labels] with per-label selection."""
         if scores.dim() == 1:
             return self.pooling.select(votes, documents, scores).weights
-        # Each label is a bag of its own, of one-number instances: the votes for that label.
+        # Each label is a separate bag, whose instances are the votes for that label.
         labels = votes.shape[1]
         bags = documents.repeat(labels)
         weights = self.pooling.select(votes.T.reshape(-1, 1), bags, scores.T.flatten()).weights
@@ -134,7 +134,7 @@ class HierSelectForSequenceClassification(Model):
         return (self.pooling.scorer(keys).unsqueeze(1) + self.label_scorer(keys) + votes).float()
 
     def _votes(self, vectors: Tensor, documents: Ragged) -> tuple[Tensor, Tensor, Tensor]:
-        """Votes, scores and weights. Each sentence votes by itself; the context only ranks it."""
+        """Votes, scores and weights. The document's context affects only the scores."""
         keys = vectors if self.context is None else self.context(vectors, documents)
         votes = self.to_logits(self.head(vectors))
         if not self.config.per_label:
@@ -161,7 +161,7 @@ class HierSelectForSequenceClassification(Model):
         return HierSelectOutput(None, self._mix(votes, weights, documents), weights, scores, votes)
 
     def _pool_states(self, vectors: Tensor, documents: Ragged) -> HierSelectOutput:
-        """As in HAN: states that have seen the whole document are pooled, then classified."""
+        """As in HAN, this pools the BiGRU's states, which depend on the whole document."""
         assert self.context is not None
         states = self.context(vectors, documents)
         votes = self.to_logits(self.head(states))
@@ -234,8 +234,8 @@ class HierSelectForSequenceClassification(Model):
 
     def _first_stage(
         self, batch: Batch, top_k: TopK, selection: Tensor | None
-    ) -> tuple[Any, Tensor | None]:
-        """The output without a reader, and the word weights."""
+    ) -> tuple[HierSelectOutput, Tensor | None]:
+        """The output before any cascade's reader, and the word weights."""
         documents = batch.documents
         if self.encoder.is_linear:
             return ngram_forward(self, batch, top_k, selection), None
@@ -251,8 +251,8 @@ class HierSelectForSequenceClassification(Model):
         documents: Ragged,
         top_k: TopK = None,
         selection: Tensor | None = None,
-    ) -> Any:
-        """From a neural encoder's sentence vectors to the output."""
+    ) -> HierSelectOutput:
+        """Computes the output from a neural encoder's sentence vectors."""
         if not self.pools_votes:
             return self._pool_states(vectors, documents)
         return self._pool_votes(vectors, documents, top_k, selection)
@@ -281,7 +281,7 @@ class HierSelectForSequenceClassification(Model):
         )
 
     def _loss(
-        self, output: Any, documents: Ragged, labels: Tensor, marked: Tensor | None
+        self, output: HierSelectOutput, documents: Ragged, labels: Tensor, marked: Tensor | None
     ) -> Tensor:
         loss, scores = self.task_loss(output.logits, labels), output.sentence_scores
         if self.training and self.config.soft_loss and self.config.faithful:

@@ -17,7 +17,7 @@ from .tokenizer import HierSelectTokenizer
 
 
 def to_torch(model: NgramModel) -> tuple[Classifier, HierSelectTokenizer]:
-    """If the config has a reader, its weights are still random."""
+    """The torch model and its tokenizer. If the config has a reader, its weights are random."""
     with torch.random.fork_rng(devices=[], enabled=not model.config.reader):
         twin = Classifier(HierSelectConfig(**model.config.to_dict()))
     twin.name_or_path = twin.config.name_or_path = model.config.name_or_path
@@ -27,7 +27,7 @@ def to_torch(model: NgramModel) -> tuple[Classifier, HierSelectTokenizer]:
 
 
 def from_torch(model: Classifier, tokenizer: HierSelectTokenizer) -> NgramModel:
-    """For a model without questions."""
+    """The reverse of `to_torch`, for a model without questions."""
     engine, config = runtime_engine(model), NgramConfig.from_dict(model.config.to_dict())
     threshold = engine.info.adaptive[0] if engine.info.adaptive else 0.0
     return NgramModel(config, tokenizer.text_encoder, engine.model, threshold, model.encoder.words)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from transformers import Pipeline
+from transformers import Pipeline, PreTrainedModel
 
 from ..errors import InputError
 from ..hub.loading import check_tokenizer
@@ -26,7 +26,7 @@ class RationalePipeline(Pipeline):
     _load_video_processor = False
     _load_tokenizer = True
 
-    def __init__(self, model: Any, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, model: PreTrainedModel, *args: Any, **kwargs: Any) -> None:
         if model.config.model_type != "hier_select":
             raise InputError(f"{TASK} needs a document model trained by hier_select.")
         if model.config.encoder == "ngrams" and not model.config.has_pretrained_layers:

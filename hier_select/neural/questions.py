@@ -1,7 +1,5 @@
 """The neural layers for questions: one for a neural encoder, and a reader for n-gram models."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,10 +8,11 @@ from ..nn import Ragged
 from ..nn.chunks import distinct, in_chunks
 from ..runtime.question_engine import reader_inputs
 from .batch import Batch
+from .configuration import HierSelectConfig
 from .encoders.backbone import Backbone
 
 
-class Asking(nn.Module):
+class QuestionFusion(nn.Module):
     """vector = sentence + tanh(W [sentence, question, sentence * question, matches])
 
     The encoder reads the question as it reads a sentence, and each distinct sentence once.
@@ -51,8 +50,9 @@ class Asking(nn.Module):
 class CrossEncoder(nn.Module):
     """A transformer that reads the question with one sentence, and gives a score and a vote."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: HierSelectConfig) -> None:
         super().__init__()
+        assert config.reader is not None
         self.backbone = Backbone(config.reader)
         self.scorer = nn.Linear(self.backbone.width, 1)
         self.head = nn.Linear(self.backbone.width, config.num_labels)
@@ -64,7 +64,7 @@ class CrossEncoder(nn.Module):
 
     def read(self, tokens: Tensor, pairs: Ragged) -> tuple[Tensor, Tensor]:
         states = self.backbone(tokens[:, 0], pairs, types=tokens[:, 1])
-        # A reranker sums up in its first token. Other encoders spread what they read.
+        # A reranker summarises the pair in its first token, and other encoders in all tokens.
         vectors = (states[pairs.starts] + pairs.mean(states)) / 2
         return self.head(vectors), self.scorer(vectors)[:, 0].float()
 

@@ -14,7 +14,7 @@ from ..runtime.text.encoder import Encoded, TextEncoder
 from ..runtime.text.options import TextOptions
 from ..runtime.text.sentences import Cell, Document
 
-QUERY_TYPE = -1  # in `token_type_ids`
+QUERY_TYPE = -1  # The value of `token_type_ids` for a question's tokens.
 
 
 class HierSelectTokenizer(TokenizersBackend):
@@ -51,7 +51,7 @@ class HierSelectTokenizer(TokenizersBackend):
     def encode_documents(self, documents: Sequence[Cell | Document]) -> list[Encoded]:
         return self.text_encoder.encode(documents)
 
-    def _paired(self, text: Cell, second: Any) -> Document:
+    def _paired(self, text: Cell, second: Cell) -> Document:
         if not self.init_kwargs.get("takes_query"):
             return Document([text, second])
         if not isinstance(second, str) or not second.strip():

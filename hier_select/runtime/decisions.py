@@ -8,10 +8,11 @@ import numpy as np
 
 from .ragged import sigmoid, softmax
 
+Label = str | int | float  # One of the user's label values.
 NEVER = -1e4  # The logit of a label that a model has no output for.
 
 
-def as_list(cell: Any) -> list[Any]:
+def as_list(cell: object) -> list[Any]:
     """A row's labels, whether it has one or several."""
     return cell if isinstance(cell, list) else [cell]
 
@@ -21,7 +22,7 @@ class Decision:
     has_classes: ClassVar[bool] = True
     several_labels: ClassVar[bool] = False
 
-    values: list[Any]  # The user's label values, one for each output.
+    values: list[Label]  # The user's label values, one for each output.
     thresholds: list[float] | None = None
     always_one_label: bool = False
 

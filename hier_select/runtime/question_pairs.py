@@ -27,16 +27,16 @@ def question_key(ids: np.ndarray) -> int:
 class Pairs:
     """A pair is one row's question with one of its sentences. Shared documents are stored once."""
 
-    ids: np.ndarray  # the distinct documents' tokens, end to end
-    sentence_lengths: np.ndarray  # tokens in each of their sentences
-    questions: list[np.ndarray]  # the distinct questions' tokens
+    ids: np.ndarray  # The distinct documents' tokens, concatenated.
+    sentence_lengths: np.ndarray  # The token count of each of their sentences.
+    questions: list[np.ndarray]  # The distinct questions' tokens.
     sentences: np.ndarray  # [pairs]: each one's sentence number
     lengths: np.ndarray  # [rows]: how many pairs each has
     asked: np.ndarray  # [rows]: each one's question number
 
     @classmethod
     def of(cls, rows: Iterable[Tokens], subwords: Subwords | None) -> "Pairs":
-        documents: dict[tuple[bytes, ...], np.ndarray] = {}  # with their sentences' numbers
+        documents: dict[tuple[bytes, ...], np.ndarray] = {}  # Each document's sentence numbers.
         numbers: dict[bytes, int] = {}
         questions: list[np.ndarray] = []
         all_ids, all_lengths, sentences, asked = [], [], [], []

@@ -46,7 +46,7 @@ def places_of(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - starts_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
 
 
-def like_lengths(sizes: list[int], most: int, call_cost: int) -> Iterator[list[int]]:
+def groups_by_length(sizes: list[int], most: int, call_cost: int) -> Iterator[list[int]]:
     """Groups sequences of similar length, so that a padded group has at most `most` rows."""
     group: list[int] = []
     for number in sorted(range(len(sizes)), key=lambda i: -sizes[i]):

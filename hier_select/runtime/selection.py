@@ -1,6 +1,6 @@
 """Selects sentences or instances by their scores. Of equal scores, the first wins."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -8,15 +8,16 @@ from .errors import InputError
 from .ragged import owners_of, shares, sigmoid, starts_of, sums
 
 TopK = float | str | None  # A count, a share, "all", or None for the model's own K.
+Count = TypeVar("Count", bound=Any)  # An int, an array or a tensor.
 _FEW_SENTENCES = 8
 
 
-def ceil_div(dividend: Any, divisor: int) -> Any:
+def ceil_div(dividend: Count, divisor: int) -> Count:
     """Whole-number division that rounds up."""
     return (dividend + divisor - 1) // divisor
 
 
-def count_of(k: float, size: Any) -> Any:
+def count_of(k: float, size: Count) -> Count | int:
     """How many of `size` items to select: `k` if it is an int, or else that share, rounded up."""
     # It uses integers, since 0.3 * 10 in floating point may round up to 4.
     return k if isinstance(k, int) else ceil_div(size * max(1, round(k * 1e6)), 1_000_000)
@@ -50,7 +51,7 @@ def best_rows(scores: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> np
         owners = owners_of(lengths)
         order = np.lexsort((-scores, owners))
         return np.sort(order[np.arange(len(order)) - starts[owners] < counts[owners]])
-    # Taking the best a few times over is much faster than sorting.
+    # Finding the maximum a few times is much faster than sorting.
     remaining = scores.copy()
     rounds = []
     for rank in range(counts.max()):

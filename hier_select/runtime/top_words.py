@@ -14,7 +14,7 @@ class Words(NamedTuple):
     sentences: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
-    values: np.ndarray  # the sum over the word's tokens
+    values: np.ndarray  # The sum over the word's tokens.
 
 
 def whole_words(encoder: TextEncoder, sentences: list[str], values: np.ndarray) -> Words:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import MAX_LABELS, InputError, listing, unknown
 from ..registry import Registry
-from ..runtime.decisions import Decision, as_list
+from ..runtime.decisions import Decision, Label, as_list
 from .numbers import as_number, is_number
 
 if TYPE_CHECKING:  # An n-gram model needs no torch, so the losses import it when they are called.
@@ -25,8 +25,8 @@ TASKS: Registry[Task] = Registry("task")
 CALIBRATION_BINS = 10
 
 
-def refuse_lookalikes(values: Iterable[Any]) -> None:
-    seen: dict[str, Any] = {}
+def refuse_near_duplicates(values: Iterable[object]) -> None:
+    seen: dict[str, object] = {}
     for value in values:
         twin = seen.setdefault(" ".join(str(value).split()).casefold(), value)
         if str(twin) != str(value):
@@ -54,20 +54,20 @@ class Task(Decision):
     """A *cell* is one row's label as read from a file. A *target* is its encoding for the loss."""
 
     name: ClassVar[str]
-    problem_type: ClassVar[str]  # its name in transformers
+    problem_type: ClassVar[str]  # The task's name in transformers.
     main_metric: ClassVar[str]  # It chooses between checkpoints or settings.
     lower_is_better: ClassVar[bool] = False
 
-    one_hot: bool = False  # the training labels were lists of 0 and 1
+    one_hot: bool = False  # Whether the training labels were lists of 0 and 1.
 
     # From cells to targets
 
     @classmethod
     def from_cells(
-        cls, cells: Sequence[Any], ids: Sequence[Any], class_names: Sequence[str] = ()
+        cls, cells: Sequence[object], ids: Sequence[object], class_names: Sequence[str] = ()
     ) -> Self:
         """The training rows' task. `class_names` are declared labels, as in a `ClassLabel`."""
-        counts: Counter[Any] = Counter()
+        counts: Counter[Label] = Counter()
         for row, cell in zip(ids, cells, strict=True):
             counts.update(as_list(cell))
             if len(counts) > MAX_LABELS:
@@ -77,7 +77,7 @@ class Task(Decision):
                 )
         values = sorted(counts, key=None if all(map(is_number, counts)) else str)
         if not class_names:
-            refuse_lookalikes(values)
+            refuse_near_duplicates(values)
         # One label is enough if some rows have it and others do not.
         if len(values) < (1 if cls.several_labels and [] in cells else 2):
             raise InputError(f"Training needs two labels or more, and found: {listing(values)}.")
@@ -89,36 +89,36 @@ class Task(Decision):
     def numbering(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.names)}
 
-    def _own_value(self, label: Any) -> Any:
+    def _own_value(self, label: object) -> object:
         """The model's value that is spelt like `label`, or else that is the same number."""
         for spelling in (label, as_number(label)):
             if spelling is not None and str(spelling) in self.numbering:
                 return self.values[self.numbering[str(spelling)]]
         return label
 
-    def read(self, cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
-        """The cells as this model's own values. A label that it does not know stays as it is."""
+    def read(self, cells: Sequence[object], ids: Sequence[object]) -> list[Any]:
+        """Converts cells to this model's label values. An unknown label stays as it is."""
         raise NotImplementedError
 
-    def _warn_of_unseen(self, labels: Iterable[Any]) -> None:
+    def _warn_of_unseen(self, labels: Iterable[object]) -> None:
         found = set(map(str, labels))
         unseen = sorted(found - self.numbering.keys())
         if not unseen:
             return
-        refuse_lookalikes([*self.names, *unseen])
+        refuse_near_duplicates([*self.names, *unseen])
         detail = f"{listing(unseen, 10)}. The model knows: {listing(self.names, 10)}."
         if len(unseen) == len(found):
             raise InputError(f"None of these labels was seen in training: {detail}")
         logger.warning("Labels unseen in training count as errors: %s", detail)
 
-    def encode(self, cells: Sequence[Any], ids: Sequence[Any]) -> np.ndarray:
+    def encode(self, cells: Sequence[object], ids: Sequence[object]) -> np.ndarray:
         """Targets: class numbers [rows], values [rows], or marks [rows, labels]."""
         raise NotImplementedError
 
     # Training
 
     def config(self) -> dict[str, Any]:
-        """The keys of a model's config from which this task is made again."""
+        """The config keys from which this task can be rebuilt."""
         return {
             "task": self.name,
             "label_values": self.values,
@@ -137,7 +137,7 @@ class Task(Decision):
     def class_weights(
         self, wanted: Literal["balanced"] | Mapping[Any, float] | None, targets: np.ndarray
     ) -> list[float] | None:
-        """One weight a label, from `model.class_weights`."""
+        """One weight for each label, from `model.class_weights`."""
         if wanted is None:
             return None
         if not self.has_classes:
@@ -167,7 +167,7 @@ class Task(Decision):
     # Scoring
 
     def metrics(
-        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[Any] = ()
+        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[object] = ()
     ) -> dict[str, float]:
         """`cells` let the metrics count labels that the model has no output for."""
         raise NotImplementedError

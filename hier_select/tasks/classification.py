@@ -26,7 +26,7 @@ class Classification(OneClass, Task):
     problem_type = "single_label_classification"
     main_metric = "accuracy"
 
-    def read(self, cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
+    def read(self, cells: Sequence[object], ids: Sequence[object]) -> list[Any]:
         if self.one_hot and are_marks(cells, expected=True):
             cells = from_marks(cells, ids)
         labels = []
@@ -39,7 +39,7 @@ class Classification(OneClass, Task):
             labels.append(self._own_value(cell[0] if isinstance(cell, list) else cell))
         return labels
 
-    def encode(self, cells: Sequence[Any], ids: Sequence[Any]) -> np.ndarray:
+    def encode(self, cells: Sequence[object], ids: Sequence[object]) -> np.ndarray:
         labels = self.read(cells, ids)
         self._warn_of_unseen(labels)
         numbers = [self.numbering.get(str(label), UNSEEN) for label in labels]
@@ -69,7 +69,7 @@ class Classification(OneClass, Task):
         return np.asarray(targets[:, None] == np.arange(len(self.values))).astype(np.int8)
 
     def metrics(
-        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[Any] = ()
+        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[object] = ()
     ) -> dict[str, float]:
         predicted = self.decide(logits)
         right = predicted == targets

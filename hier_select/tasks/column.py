@@ -92,7 +92,7 @@ def _guess_task(cells: Sequence[Any]) -> str:
 
 
 def read_column(
-    cells: Sequence[Any], ids: Sequence[Any], task_name: str | None = None
+    cells: Sequence[Any], ids: Sequence[object], task_name: str | None = None
 ) -> tuple[type[Task], list[Any], bool]:
     """The task, the cells as its values, and whether they were lists of 0 and 1."""
     one_hot = are_marks(cells)

@@ -40,7 +40,7 @@ def are_marks(cells: Sequence[Any], expected: bool = False) -> bool:
     return pairs and len({tuple(cell) for cell in cells}) > 1
 
 
-def from_marks(cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
+def from_marks(cells: Sequence[Any], ids: Sequence[object]) -> list[Any]:
     """[1, 0, 1] -> [0, 2]"""
     width = next(len(cell) for cell in cells if not isinstance(cell, Labels))
     lists = []
@@ -67,18 +67,18 @@ class MultiLabel(AnyLabels, Task):
 
     @classmethod
     def from_cells(
-        cls, cells: Sequence[Any], ids: Sequence[Any], class_names: Sequence[str] = ()
+        cls, cells: Sequence[object], ids: Sequence[object], class_names: Sequence[str] = ()
     ) -> Self:
         task = super().from_cells(cells, ids)
         task.always_one_label = [] not in cells
         return task
 
-    def read(self, cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
+    def read(self, cells: Sequence[object], ids: Sequence[object]) -> list[Any]:
         if are_marks(cells, expected=self.one_hot):
             cells = from_marks(cells, ids)
         return [Labels(self._own_value(label) for label in as_list(cell)) for cell in cells]
 
-    def encode(self, cells: Sequence[Any], ids: Sequence[Any]) -> np.ndarray:
+    def encode(self, cells: Sequence[object], ids: Sequence[object]) -> np.ndarray:
         lists = self.read(cells, ids)
         self._warn_of_unseen(label for labels in lists for label in labels)
         marks = np.zeros((len(lists), len(self.values)), dtype=np.float32)
@@ -101,10 +101,10 @@ class MultiLabel(AnyLabels, Task):
         return losses.sum(1)
 
     def choose_thresholds(self, logits: np.ndarray, targets: np.ndarray) -> list[float]:
-        """One threshold for the best micro F1, then its own for each label with enough rows."""
+        """The threshold with the best micro F1. A label with enough rows gets its own instead."""
         probabilities = self.probabilities(logits)
         grid = sorted(np.arange(1, 20) / 20, key=lambda threshold: abs(threshold - 0.5))
-        # F1 is twice the hits over the predicted and true rows together. Both are [grid, labels].
+        # F1 = 2 * hits / (predicted + true). Both arrays are [grid, labels].
         hits = np.stack([((probabilities >= t) & (targets > 0)).sum(0) for t in grid])
         sizes = np.stack([(probabilities >= t).sum(0) + targets.sum(0) for t in grid])
         shared = (hits.sum(1) / np.maximum(sizes.sum(1), 1)).argmax()
@@ -124,7 +124,7 @@ class MultiLabel(AnyLabels, Task):
         return targets.astype(np.int8)
 
     def metrics(
-        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[Any] = ()
+        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[object] = ()
     ) -> dict[str, float]:
         """`accuracy` is the share of rows that are wholly right."""
         predicted, gold = self.marks(self.decide(logits)), self.marks(targets)

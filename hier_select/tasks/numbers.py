@@ -1,19 +1,19 @@
-"""Labels that are numbers, or are spelt like them."""
+"""Parses labels that are numbers, or are written like them."""
 
 import math
 import re
-from typing import Any
+from typing import TypeGuard
 
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,300})([.,]\d+)?([eE][-+]?\d{1,2})?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> TypeGuard[int | float]:
     return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
-def as_number(label: Any) -> int | float | None:
-    """The number that a label is or spells, with a decimal point or comma. Whole ones are ints."""
+def as_number(label: object) -> int | float | None:
+    """A label as a number, or None. It accepts a decimal comma, and gives whole numbers as ints."""
     if isinstance(label, str):
         text = label.strip()
         if not _NUMBER.fullmatch(text) or _MAYBE_THOUSANDS.fullmatch(text):
@@ -25,7 +25,7 @@ def as_number(label: Any) -> int | float | None:
     return number
 
 
-def spelling(label: Any) -> str:
-    """How a number was written, apart from what programs add unasked, as in `1.0` for `1`."""
+def spelling(label: object) -> str:
+    """How a number was written, ignoring what programs add by themselves, as in `1.0` for `1`."""
     text = str(label).strip().removeprefix("+").replace(",", ".")
     return re.sub(r"\.0+$", "", text)

@@ -1,7 +1,7 @@
 """Ratings: classes that have an order, such as stars."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Rating(OrderedClass, Classification):
 
     @classmethod
     def from_cells(
-        cls, cells: Sequence[Any], ids: Sequence[Any], class_names: Sequence[str] = ()
+        cls, cells: Sequence[object], ids: Sequence[object], class_names: Sequence[str] = ()
     ) -> Self:
         ratings = [as_number(cell) for cell in cells]
         if None not in ratings:
@@ -31,11 +31,11 @@ class Rating(OrderedClass, Classification):
                 f"A rating must be a number, and row {ids[place]} has {cells[place]!r}. Names "
                 "can be ratings only in a ClassLabel column, which gives their order."
             )
-        super().from_cells(cells, ids)  # for its checks
+        super().from_cells(cells, ids)  # This only checks the labels.
         return cls(list(class_names))
 
     def metrics(
-        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[Any] = ()
+        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[object] = ()
     ) -> dict[str, float]:
         numeric = all(map(is_number, self.values))
         scale = np.array(self.values if numeric else range(len(self.values)), dtype=float)

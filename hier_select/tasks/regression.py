@@ -27,11 +27,11 @@ class Regression(OneValue, Task):
 
     @classmethod
     def from_cells(
-        cls, cells: Sequence[Any], ids: Sequence[Any], class_names: Sequence[str] = ()
+        cls, cells: Sequence[object], ids: Sequence[object], class_names: Sequence[str] = ()
     ) -> Self:
         return cls(["value"])
 
-    def read(self, cells: Sequence[Any], ids: Sequence[Any]) -> list[Any]:
+    def read(self, cells: Sequence[object], ids: Sequence[object]) -> list[Any]:
         numbers = [as_number(cell) for cell in cells]
         if None in numbers:
             place = numbers.index(None)
@@ -42,7 +42,7 @@ class Regression(OneValue, Task):
             )
         return numbers
 
-    def encode(self, cells: Sequence[Any], ids: Sequence[Any]) -> np.ndarray:
+    def encode(self, cells: Sequence[object], ids: Sequence[object]) -> np.ndarray:
         return np.array(self.read(cells, ids), dtype=np.float32)
 
     def target_scaling(self, targets: np.ndarray) -> tuple[float, float]:
@@ -57,7 +57,7 @@ class Regression(OneValue, Task):
         return (logits.float().squeeze(1) - targets.view(-1)).square()
 
     def metrics(
-        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[Any] = ()
+        self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[object] = ()
     ) -> dict[str, float]:
         errors = self.decide(logits).astype(np.float64) - targets
         return {"mse": float(np.mean(errors**2)), "mae": float(np.mean(np.abs(errors)))}

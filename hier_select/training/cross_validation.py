@@ -1,4 +1,4 @@
-"""`cross_validate`: how well a recipe does on rows that it has not seen."""
+"""`cross_validate` scores a recipe on folds of its training rows."""
 
 import logging
 import tempfile
@@ -28,7 +28,7 @@ _FOR_A_FOLD = {"disable_tqdm": True, "push_to_hub": False, "resume_from_checkpoi
 
 @contextmanager
 def _without_logs() -> Iterator[None]:
-    """Each fold would repeat what reading the rows has already said."""
+    """Hides warnings, which each fold would otherwise repeat."""
     logger = logging.getLogger("hier_select")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -39,7 +39,7 @@ def _without_logs() -> Iterator[None]:
 
 
 def _fold_logits(recipe: Recipe, splits: Splits, task: Task, held: np.ndarray) -> np.ndarray:
-    """The held rows' logits for `task`, from a model trained on the other rows."""
+    """The held-out rows' logits for `task`, from a model trained on the other rows."""
     others = {"test": splits.train.take(np.flatnonzero(held))}
     fold = replace(splits, train=splits.train.take(np.flatnonzero(~held)), held_out=others)
     with tempfile.TemporaryDirectory() as folder, _without_logs():

@@ -17,7 +17,7 @@ from hier_select.neural.encoders import backbone
 from hier_select.neural.encoders.loading import load_backbone
 from hier_select.neural.loading import load
 from hier_select.nn import Ragged
-from hier_select.runtime.ragged import like_lengths
+from hier_select.runtime.ragged import groups_by_length
 
 from ..models import MINILM, TEXTS, dataset_for, explainer, numbers, tiny_encoder
 
@@ -78,7 +78,7 @@ def test_the_backbone_takes_its_device_from_its_input(trained, monkeypatch):
 def test_groups_are_sized_for_the_device():
     sizes = [32] * 2048
     limits = (backbone.CPU_GROUPS, backbone.DEVICE_GROUPS)
-    assert [len(list(like_lengths(sizes, *limit))) for limit in limits] == [32, 2]
+    assert [len(list(groups_by_length(sizes, *limit))) for limit in limits] == [32, 2]
 
 
 def test_bart(tmp_path):

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 NAME = "checkpoint.pt"
 # These keys do not affect the weights. The bags are compared by their hash, not by their path.
-_FREE_TO_CHANGE = ("path", "features_dir", "output_dir", "use_cpu", "disable_tqdm")
+_MAY_CHANGE_ON_RESUME = ("path", "features_dir", "output_dir", "use_cpu", "disable_tqdm")
 _START_AGAIN = "start again with --training.overwrite_output_dir true"
 
 
@@ -64,7 +64,7 @@ class Checkpoint:
             f"{section}.{key}": value
             for section, keys in recipe.resolved().items()
             for key, value in keys.items()
-            if key not in _FREE_TO_CHANGE
+            if key not in _MAY_CHANGE_ON_RESUME
         }
         self.bags = _fingerprint(bags)
         self.loops: dict[int, dict[str, Any]] = {}

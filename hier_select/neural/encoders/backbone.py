@@ -1,4 +1,4 @@
-"""A pretrained transformer run over ragged sequences, in padded groups of like length."""
+"""Runs a pretrained transformer on ragged sequences, in padded groups of similar length."""
 
 import tempfile
 from collections.abc import Iterator
@@ -13,46 +13,48 @@ from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForTextEncoding,
+    PreTrainedConfig,
+    PreTrainedModel,
 )
 
 from ...nn import Ragged
 from ...nn.dropout import Dropout
-from ...runtime.ragged import like_lengths
+from ...runtime.ragged import groups_by_length
 
-# A group's most tokens, and a call's cost in tokens. Larger groups fall out of a CPU's cache,
+# A group's token limit, and a call's overhead in tokens. Larger groups overflow a CPU's cache,
 # and smaller ones leave a GPU idle.
 CPU_GROUPS = (2048, 160)
 DEVICE_GROUPS = (32_768, 4096)
-# Tokens × layers × width whose activations a training step may keep: about 1.5 GB on a CPU.
+# The tokens × layers × width whose activations a step may keep. On a CPU it is about 1.5 GB.
 CPU_ACTIVATIONS = 8192 * 6 * 384
 DEVICE_ACTIVATIONS = 4 * CPU_ACTIVATIONS
 _NEVER_KEPT = ("auto_map", "trust_remote_code", "custom_pipelines", "_name_or_path")
 
 
-def auto_class(config: Any) -> Any:
-    """The text-encoding class, where there is one, leaves out a model's decoder."""
+def auto_class(config: PreTrainedConfig) -> type[AutoModel]:
+    """The Auto class for `config`. The text-encoding class is preferred, as it has no decoder."""
     has_one = type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING
     return AutoModelForTextEncoding if has_one else AutoModel
 
 
-def encoder_of(model: Any) -> Any:
+def encoder_of(model: PreTrainedModel) -> PreTrainedModel:
     """Models such as BART come with their decoder, which we do not use."""
     return model.get_encoder() if hasattr(model, "decoder") else model
 
 
 def plain_settings(config: dict[str, Any]) -> dict[str, Any]:
-    """Without the keys that can name code. An attention implementation can name a download."""
+    """Removes the keys that can load code. An attention implementation can name a download."""
     return {k: v for k, v in config.items() if k not in _NEVER_KEPT and "_implementation" not in k}
 
 
 def window_of(config: dict[str, Any]) -> int:
-    """Tokens the model takes at once. RoBERTa-like models reserve two positions."""
+    """The longest input, in tokens. RoBERTa-like models reserve two positions."""
     positions = config.get("max_position_embeddings") or config.get("n_positions") or 514
     return min(int(positions) - 2, 512)
 
 
 class Backbone(nn.Module):
-    """Token ids [N] -> states [N, width]. No sequence sees another."""
+    """Maps token ids [N] to hidden states [N, width]. Each sequence is encoded separately."""
 
     def __init__(self, settings: dict[str, Any], frozen: bool = False) -> None:
         super().__init__()
@@ -74,7 +76,7 @@ class Backbone(nn.Module):
         return super().train(mode and not self.frozen)
 
     def chunk_tokens(self, ids: Tensor) -> int:
-        """The most tokens whose activations may be alive at once."""
+        """The number of tokens whose activations may be in memory at once."""
         keeps_every_layer = torch.is_grad_enabled() and not self.frozen
         if not keeps_every_layer:
             return 65_536
@@ -83,7 +85,7 @@ class Backbone(nn.Module):
 
     @contextmanager
     def cache(self) -> Iterator[None]:
-        """While open, a frozen model encodes each sentence once, into a temporary file."""
+        """Inside this context, a frozen model caches each sentence's states in a temporary file."""
         with tempfile.TemporaryFile() as file:
             self._cache_file = file if self.frozen else None
             try:
@@ -105,17 +107,17 @@ class Backbone(nn.Module):
 
     def _encode(self, rows: list[Tensor], types: Tensor | None = None) -> list[Tensor]:
         ids, sizes = torch.cat(rows), [len(row) for row in rows]
-        # One lookup for all groups: each one costs a dense gradient of the whole table.
+        # All groups share one lookup, since each lookup makes a dense gradient of the table.
         embedded = self.model.get_input_embeddings()(ids).split(sizes)
         # On a CPU the fused attention's backward pass is slow for short sequences. Recomputed
         # layers would not use the kernel that their forward pass did.
         plain_attention = self.training and ids.is_cpu and not self._recomputes()
         row_types = () if types is None else types.split(sizes)
         states: dict[int, Tensor] = {}
-        for group in like_lengths(sizes, *(CPU_GROUPS if ids.is_cpu else DEVICE_GROUPS)):
+        for group in groups_by_length(sizes, *(CPU_GROUPS if ids.is_cpu else DEVICE_GROUPS)):
             batch = nn.utils.rnn.pad_sequence([embedded[i] for i in group], batch_first=True)
             lengths = [sizes[i] for i in group]
-            # Made on the host, so that nothing is read back from the device.
+            # The mask is made on the host, so that nothing has to be read back from the device.
             mask = torch.arange(lengths[0]) < torch.tensor(lengths).unsqueeze(1)
             real = mask.flatten().nonzero().squeeze(1).to(ids.device, non_blocking=True)
             inputs = {"attention_mask": mask.long().to(ids.device, non_blocking=True)}

@@ -1,6 +1,8 @@
 """HAN's sentence encoder."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -8,6 +10,9 @@ from torch import Tensor
 from ...nn import Ragged
 from ...nn.gru import BiGRU
 from .base import register_encoder
+
+if TYPE_CHECKING:
+    from ..configuration import HierSelectConfig
 from .words import WordEncoder
 
 
@@ -15,14 +20,14 @@ from .words import WordEncoder
 class GruEncoder(WordEncoder):
     """A bidirectional GRU over each sentence's word vectors."""
 
-    def build(self, config: Any) -> int:
+    def build(self, config: HierSelectConfig) -> int:
         self.words = BiGRU(config.embedding_size, config.hidden_size, config.triton)
         return 2 * config.hidden_size
 
     def token_states(self, ids: Tensor, sentences: Ragged) -> Tensor:
-        if not ids.is_cpu:  # There, finding the distinct words would make the host wait.
+        if not ids.is_cpu:  # On a GPU, finding the distinct words would force a synchronisation.
             return self.words(self.embed(ids), sentences)
-        # A batch has five tokens to each distinct word. Each word is projected once, and its
+        # A batch has about five tokens for each distinct word. Each word is projected once, and its
         # tokens share a dropout mask.
         seen = torch.bincount(ids) > 0  # Several times as fast as `unique`, which sorts.
         distinct = seen.nonzero()[:, 0]

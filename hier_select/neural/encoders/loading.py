@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer, PreTrainedModel
 
 from ...errors import InputError, listing
 from ...hub.model import without_weight_bars
@@ -24,7 +24,7 @@ MAX_SENTENCE_SUBWORDS = 256
 
 @contextmanager
 def _without_load_report() -> Iterator[None]:
-    """transformers' report mostly lists heads that we never use. We name what matters ourselves."""
+    """Hides transformers' load report, which mostly lists heads that we do not use."""
 
     def is_other_message(record: logging.LogRecord) -> bool:
         return "LOAD REPORT" not in record.getMessage()
@@ -37,8 +37,10 @@ def _without_load_report() -> Iterator[None]:
         source.removeFilter(is_other_message)
 
 
-def _used_weights(name: str, model: Any, loading_info: dict[str, Any]) -> dict[str, Tensor]:
-    """The encoder's own weights, with a word about any that its files did not supply."""
+def _used_weights(
+    name: str, model: PreTrainedModel, loading_info: dict[str, Any]
+) -> dict[str, Tensor]:
+    """The encoder's weights. It warns of missing ones, and refuses any of the wrong shape."""
     misshapen = sorted(key for key, *_ in loading_info["mismatched_keys"])
     if misshapen:
         raise InputError(
@@ -93,7 +95,10 @@ def load_tokenizer(
     longest: int = MAX_SENTENCE_SUBWORDS,
     parts: int = 1,
 ) -> TextEncoder:
-    """The encoder's tokenizer. No sentence passes `longest` tokens, and `parts` fit a window."""
+    """Loads the encoder's tokenizer.
+
+    A sentence may have `longest` tokens, or fewer so that `parts` of them fit the encoder's input.
+    """
     try:
         source = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         backend_json = source.backend_tokenizer.to_str()

@@ -1,6 +1,8 @@
 """The n-gram model's weights as torch tensors. The runtime computes its forward pass."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,6 +17,9 @@ from ...runtime.question_pairs import OVERLAP_FEATURES
 from ...runtime.ragged import starts_of
 from ...runtime.sparse import SparseRows
 from .base import Encoder, register_encoder
+
+if TYPE_CHECKING:
+    from ..configuration import HierSelectConfig
 from .sentence_pooler import SentenceEmbedder
 
 
@@ -24,12 +29,12 @@ class LinearEncoder(Encoder):
     is_linear = True
     weights: Tensor
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: HierSelectConfig) -> None:
         super().__init__(config)
         self.width = config.num_labels
         self.keys = nn.Buffer(torch.arange(config.num_ngrams))
         self.scales = nn.Buffer(torch.ones(config.num_ngrams))
-        self.softening = nn.Buffer(torch.ones(()))  # `norm_epsilon`, under its stored name
+        self.softening = nn.Buffer(torch.ones(()))  # This is `norm_epsilon`.
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The tensors by name. In float32 on a CPU, the arrays share the tensors' memory."""
@@ -55,10 +60,10 @@ class LinearEncoder(Encoder):
 class NgramEncoder(LinearEncoder):
     """With `model.sentence_embeddings`, `words` is the frozen pretrained encoder."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: HierSelectConfig) -> None:
         super().__init__(config)
         self.words = None
-        if config.backbone:
+        if config.backbone and config.sentence_pooler:
             self.words = SentenceEmbedder(config.backbone, config.sentence_pooler)
         dense_width = self.words.width if self.words else 0
         self.weights = nn.Parameter(torch.zeros(config.num_ngrams, self.width))
@@ -66,9 +71,9 @@ class NgramEncoder(LinearEncoder):
         self.bias = nn.Parameter(torch.zeros(self.width))
         self.repeat_weight = nn.Buffer(torch.ones(()))
         self.dense_centre = nn.Buffer(torch.zeros(dense_width))
-        self.verdict_bias = nn.Buffer(torch.zeros(self.width))  # `document_bias`, likewise
+        self.verdict_bias = nn.Buffer(torch.zeros(self.width))  # This is `document_bias`.
 
-    def apply_freezing(self, config: Any) -> None:
+    def apply_freezing(self, config: HierSelectConfig) -> None:
         if self.words:
             self.words.requires_grad_(False)
 
@@ -82,7 +87,7 @@ class NgramEncoder(LinearEncoder):
 class QuestionEncoder(LinearEncoder):
     """`model.encoder: ngrams` for rows that have a question."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: HierSelectConfig) -> None:
         super().__init__(config)
         slots, outputs = config.num_question_slots, 1 + self.width
         words = word_count(config.vocab_size, subwords_of(config))

@@ -1,9 +1,11 @@
 """A pretrained transformer as the sentence encoder."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
 
@@ -11,9 +13,12 @@ from ...config.documents import DataSettings, ModelSettings
 from ...errors import InputError
 from ...nn import Ragged, build_pooling
 from .backbone import Backbone
-from .base import Blueprint, Encoder, register_encoder
+from .base import Encoder, EncoderSetup, register_encoder
 from .loading import load_backbone, load_tokenizer
 from .sentence_pooler import pool_sentences, read_sentence_pooler
+
+if TYPE_CHECKING:
+    from ..configuration import HierSelectConfig
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +32,9 @@ class PretrainedEncoder(Encoder):
 
     pretrained = True
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: HierSelectConfig) -> None:
         super().__init__(config)
+        assert config.backbone is not None
         self.words = Backbone(config.backbone, config.freeze_encoder)
         self.width = self.words.width
         self.pooler = config.sentence_pooler
@@ -42,23 +48,25 @@ class PretrainedEncoder(Encoder):
         if self.pooling is not None:
             vectors, weights, _ = self.pooling(states, sentences)
             return vectors, weights
+        assert self.pooler is not None
         vectors, weights = pool_sentences(states, sentences, self.pooler)
-        # New layers expect numbers near 1, where a unit vector's are far smaller.
+        # New layers expect values near 1, and those of a unit vector are much smaller.
         return vectors * self.width**0.5 if self.pooler["normalize"] else vectors, weights
 
     def token_table(self) -> nn.Module:
         return self.words.model.get_input_embeddings()
 
-    def set_token_table(self, table: Any, config: Any) -> None:
+    def set_token_table(self, table: nn.Embedding, config: HierSelectConfig) -> None:
         self.words.model.set_input_embeddings(table)
+        assert config.backbone is not None
         config.backbone["vocab_size"] = len(table.weight)
 
-    def apply_freezing(self, config: Any) -> None:
+    def apply_freezing(self, config: HierSelectConfig) -> None:
         if config.freeze_encoder:
             self.words.requires_grad_(False)
 
     @classmethod
-    def blueprint(cls, model: ModelSettings, data: DataSettings, texts: Iterable[str]) -> Blueprint:
+    def setup(cls, model: ModelSettings, data: DataSettings, texts: Iterable[str]) -> EncoderSetup:
         if model.vectors or model.reader:
             raise InputError("model.vectors and model.reader need model.encoder gru or cnn.")
         if model.freeze_embeddings:
@@ -69,7 +77,7 @@ class PretrainedEncoder(Encoder):
             pooler, prefix = read_sentence_pooler(model.encoder)
         if "word_pooling" in model.model_fields_set:
             pooler = None
-        return Blueprint(
+        return EncoderSetup(
             load_tokenizer(model.encoder, backbone, replace(data.text_options(), prefix=prefix)),
             {"backbone": backbone, "sentence_pooler": pooler},
             lambda encoder: encoder.words.model.load_state_dict(weights),

@@ -1,4 +1,4 @@
-"""How a sentence-transformers model makes one vector of a sentence: prefix, pooling and norm."""
+"""Computes sentence embeddings as sentence-transformers does: prefix, pooling and norm."""
 
 import json
 import logging
@@ -43,7 +43,7 @@ def _prefix(name: str) -> str:
 
 
 def read_sentence_pooler(name: str) -> tuple[dict[str, Any] | None, str]:
-    """The pooler's settings, or None for a plain transformer; and each sentence's prefix."""
+    """The pooling's settings, which are None for a plain transformer, and the sentences' prefix."""
     listed = _read(name, "modules.json") or []
     modules = {module["type"].rpartition(".")[2]: module["path"] for module in listed}
     if "Pooling" not in modules:

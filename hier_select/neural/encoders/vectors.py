@@ -1,4 +1,4 @@
-"""Word vectors in GloVe's text format, from a name or a file."""
+"""Reads word vectors in GloVe's text format, given a name or a file."""
 
 import gzip
 import os
@@ -22,7 +22,7 @@ ARCHIVES = {
     "glove.42B.300d": "glove.42B.300d.zip",
     "glove.840B.300d": "glove.840B.300d.zip",
 }
-_WORD2VEC_HEADER = re.compile(r"\d+ \d+")  # the count and the width
+_WORD2VEC_HEADER = re.compile(r"\d+ \d+")  # It has the number of words and the width.
 
 
 def _locate(source: str) -> tuple[Path, str | None]:
@@ -33,7 +33,7 @@ def _locate(source: str) -> tuple[Path, str | None]:
         if source.startswith("glove.") and source.endswith("d"):
             raise unknown("GloVe name", source, ARCHIVES)
         raise missing_file(Path(source))
-    if (cached := Path(".vector_cache", f"{source}.txt")).is_file():  # where torchtext left it
+    if (cached := Path(".vector_cache", f"{source}.txt")).is_file():  # This is torchtext's cache.
         return cached, None
     try:
         return Path(hf_hub_download("stanfordnlp/glove", ARCHIVES[source])), f"{source}.txt"
@@ -69,9 +69,9 @@ def _count_numbers(fields: list[str]) -> int:
 
 
 def read_vectors(source: str, wanted: Container[str]) -> dict[str, np.ndarray]:
-    """The vectors of the wanted words, which are normalised. The file is streamed.
+    """Streams the file, and returns the vectors of the wanted words, which are normalised.
 
-    `Paris` serves for `paris`, unless the file has `paris` too.
+    The vector of `Paris` is used for `paris`, unless the file has `paris` too.
     """
     path, member = _locate(source)
     found: dict[str, np.ndarray] = {}
@@ -84,7 +84,7 @@ def read_vectors(source: str, wanted: Container[str]) -> dict[str, np.ndarray]:
                 if not line or (number == 1 and _WORD2VEC_HEADER.fullmatch(line)):
                     continue
                 width = width or _count_numbers(line.split(" "))
-                word, *numbers = line.rsplit(" ", width)  # from the right: a token may hold spaces
+                word, *numbers = line.rsplit(" ", width)  # A token may contain spaces.
                 if not width or len(numbers) < width:
                     raise ValueError(f"expected a token and {width or 'its'} numbers")
                 lower = word.lower() if word.isascii() else normalise(word).text

@@ -1,9 +1,11 @@
-"""The base of encoders that read word vectors."""
+"""Base class of the encoders that read word vectors."""
+
+from __future__ import annotations
 
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,29 +16,34 @@ from ...nn import Ragged, build_pooling
 from ...nn.dropout import Dropout
 from ...runtime.text.encoder import TextEncoder
 from ...runtime.text.words import count_words
-from .base import Blueprint, Encoder
+from .base import Encoder, EncoderSetup
 from .vectors import read_vectors
+
+if TYPE_CHECKING:
+    from ..configuration import HierSelectConfig
 
 logger = logging.getLogger(__name__)
 
 
-def vector_blueprint(
+def setup_with_vectors(
     tokenizer: TextEncoder, words: dict[int, str], vectors: dict[str, np.ndarray]
-) -> Blueprint:
-    """`words` says which word's vector each token id starts from, if there is one."""
+) -> EncoderSetup:
+    """`words` maps each token id to the word whose vector it starts from, if there is one."""
     config = {"vocab_size": tokenizer.size, "unknown_id": tokenizer.unknown_id}
     known = [number for number, word in words.items() if word in vectors]
     if not known:
-        return Blueprint(tokenizer, config)
+        return EncoderSetup(tokenizer, config)
     table = torch.from_numpy(np.stack([vectors[words[number]] for number in known]))
 
     def load_weights(encoder: WordEncoder) -> None:
         encoder.embedding.weight.data[known] = table
 
-    return Blueprint(tokenizer, {**config, "embedding_size": table.shape[1]}, load_weights)
+    return EncoderSetup(tokenizer, {**config, "embedding_size": table.shape[1]}, load_weights)
 
 
-def _coverage(words: list[str], counts: Counter[str], vectors: dict[str, Any]) -> dict[str, float]:
+def _coverage(
+    words: list[str], counts: Counter[str], vectors: dict[str, np.ndarray]
+) -> dict[str, float]:
     covered = [word for word in words if word in vectors]
     of_words = len(covered) / len(words)
     of_tokens = sum(counts[word] for word in covered) / counts.total()
@@ -58,7 +65,7 @@ class WordEncoder(Encoder):
         config: The model's config, with `embedding_size` and `hidden_size`.
     """
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: HierSelectConfig) -> None:
         super().__init__(config)
         self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
         self.width = self.build(config)
@@ -67,7 +74,7 @@ class WordEncoder(Encoder):
         self.dropout = Dropout(config.dropout)
         self.pooling = build_pooling(config.word_pooling, self.width)
 
-    def build(self, config: Any) -> int:
+    def build(self, config: HierSelectConfig) -> int:
         """Makes the layers, and returns the width of a token's state."""
         raise NotImplementedError
 
@@ -89,10 +96,10 @@ class WordEncoder(Encoder):
     def token_table(self) -> nn.Module:
         return self.embedding
 
-    def set_token_table(self, table: Any, config: Any) -> None:
+    def set_token_table(self, table: nn.Embedding, config: HierSelectConfig) -> None:
         self.embedding = table
 
-    def apply_freezing(self, config: Any) -> None:
+    def apply_freezing(self, config: HierSelectConfig) -> None:
         if config.freeze_encoder:
             for part in self.children():
                 if part is not self.pooling:
@@ -101,15 +108,15 @@ class WordEncoder(Encoder):
             self.embedding.requires_grad_(False)
 
     @classmethod
-    def blueprint(cls, model: ModelSettings, data: DataSettings, texts: Iterable[str]) -> Blueprint:
+    def setup(cls, model: ModelSettings, data: DataSettings, texts: Iterable[str]) -> EncoderSetup:
         counts = count_words(texts, data.backslash_escapes)
         vectors = read_vectors(model.vectors, counts) if model.vectors else {}
-        # A word seen once and given no vector teaches the model what an unknown word is.
+        # A word that occurs once and has no vector is left out, so the unknown token trains.
         words = [word for word, count in counts.most_common() if count > 1 or word in vectors]
         words = words[: model.max_vocab_size]
         tokenizer = TextEncoder.from_words(words, data.text_options())
         numbered = {number: word for word, number in tokenizer.vocabulary.items()}
-        blueprint = vector_blueprint(tokenizer, numbered, vectors)
+        setup = setup_with_vectors(tokenizer, numbered, vectors)
         if vectors:
-            blueprint.metrics = _coverage(words, counts, vectors)
-        return blueprint
+            setup.metrics = _coverage(words, counts, vectors)
+        return setup

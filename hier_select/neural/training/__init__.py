@@ -1,1 +1,1 @@
-"""Training a document model from a recipe."""
+"""Trains a document model by gradient descent, with `transformers.Trainer`."""

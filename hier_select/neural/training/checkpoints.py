@@ -12,24 +12,28 @@ import yaml
 from ...config.arguments import Arguments
 from ...errors import InputError
 from ...hub.checkpoints import SELECTOR_STAGE
+from ..configuration import HierSelectConfig
 from .factory import CHANGEABLE, FIXED
 
 logger = logging.getLogger(__name__)
 
-# Training keys that start like this say where and how loudly a run goes, not what it learns.
-_FREE_TO_CHANGE = (
+# Training keys with these prefixes affect paths, logging or speed, and not what is learnt.
+_MAY_CHANGE_ON_RESUME = (
     *("output_dir", "disable_tqdm", "log", "report_to", "run_name", "project", "save_total_limit"),
     *("dataloader_num", "dataloader_pin", "dataloader_p", "per_device_eval", "eval_accumulation"),
     *("use_cpu", "ddp_", "hub_", "push_to_hub", "gradient_checkpointing", "torch_", "folds"),
     *("repeats", "full_determinism", "early_stopping_patience"),
 )
 _LENGTHS = ("num_train_epochs", "max_steps")
-_DATA_KEYS = ("language", "backslash_escapes", "unit", "task")  # The fingerprint has the rest.
+_DATA_KEYS = ("language", "backslash_escapes", "unit", "task")  # The fingerprint checks the rest.
 _LOCATIONS = ("encoder", "vectors", "reader", "init_from")  # The checkpoint holds their weights.
 
 
 def _read_state(checkpoint: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The trainer's and the scheduler's state. `Trainer` would go on without the optimiser's."""
+    """Reads the trainer's and the scheduler's state.
+
+    It checks the optimiser's file too, since `Trainer` would silently resume without it.
+    """
     name = "trainer_state.json"
     try:
         trainer = json.loads((checkpoint / name).read_text("utf-8"))
@@ -45,17 +49,19 @@ def _read_state(checkpoint: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         ) from None
 
 
-def _recorded_settings(checkpoint: Path, config: Any, now: dict[str, Any]) -> dict[str, Any]:
+def _recorded_settings(
+    checkpoint: Path, config: HierSelectConfig, now: dict[str, Any]
+) -> dict[str, Any]:
     """The recipe that a checkpoint was trained with, as far as the checkpoint tells."""
     trainer, scheduler = _read_state(checkpoint)
     if (checkpoint / "recipe.yaml").is_file():
         recorded: dict[str, Any] = yaml.safe_load((checkpoint / "recipe.yaml").read_bytes())
         return recorded
-    # The first release saved no recipe in its checkpoints.
+    # Checkpoints of format 1 have no recipe.
     training = dict(now["training"])
     if checkpoint.parent.name != SELECTOR_STAGE:
         training["per_device_train_batch_size"] = trainer["train_batch_size"]
-        rates = scheduler.get("base_lrs")  # Pretrained layers' come first, and new layers' last.
+        rates = scheduler.get("base_lrs")  # Pretrained layers come first, and new layers last.
         if rates and not (config.backbone and config.freeze_encoder):
             training["learning_rate"] = rates[0]
         if rates and config.has_pretrained_layers:
@@ -63,7 +69,7 @@ def _recorded_settings(checkpoint: Path, config: Any, now: dict[str, Any]) -> di
     return {**now, "training": training}
 
 
-def _refuse_change(checkpoint: Path, key: str, before: Any, after: Any) -> None:
+def _refuse_change(checkpoint: Path, key: str, before: object, after: object) -> None:
     if isinstance(before, dict) and isinstance(after, dict):
         for option in {**before, **after}:
             _refuse_change(checkpoint, f"{key}.{option}", before.get(option), after.get(option))
@@ -74,7 +80,9 @@ def _refuse_change(checkpoint: Path, key: str, before: Any, after: Any) -> None:
         )
 
 
-def check_resumable(checkpoint: Path, saved: Any, wanted: Any, recipe: dict[str, Any]) -> None:
+def check_resumable(
+    checkpoint: Path, saved: HierSelectConfig, wanted: HierSelectConfig, recipe: dict[str, Any]
+) -> None:
     """`saved` is the checkpoint's config. `wanted` and `recipe` are this run's."""
     for key in ("encoder", "task", *CHANGEABLE, *FIXED):
         if key != "triton":
@@ -87,7 +95,7 @@ def check_resumable(checkpoint: Path, saved: Any, wanted: Any, recipe: dict[str,
             logger.warning(
                 "training.%s grows from %s to %s, and so does the schedule.", key, before, after
             )
-        elif not key.startswith(_FREE_TO_CHANGE):
+        elif not key.startswith(_MAY_CHANGE_ON_RESUME):
             _refuse_change(checkpoint, f"training.{key}", before, after)
     if saved.data_fingerprint != wanted.data_fingerprint:
         raise InputError(

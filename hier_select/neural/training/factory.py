@@ -25,7 +25,7 @@ from ..tokenizer import HierSelectTokenizer
 
 logger = logging.getLogger(__name__)
 
-# Model keys that the config holds under the same name. The first group may differ from init_from's.
+# Recipe keys that the config has too. With `init_from`, only the first group can change.
 CHANGEABLE = (
     *("word_pooling", "sentence_pooling", "faithful", "head", "per_label", "dropout", "triton"),
     *("word_dropout", "freeze_embeddings", "freeze_encoder", "soft_loss", "rationale_loss"),
@@ -53,7 +53,7 @@ def encoder_kind(name: str) -> str:
 
 
 def _merged_pooling(saved: dict[str, Any], given: str | dict[str, Any]) -> dict[str, Any]:
-    """The given options over the saved ones, as far as the new pooling has them."""
+    """Overrides the saved options with the given ones, and drops those the new pooling lacks."""
     options = {"name": given} if isinstance(given, str) else given
     name = options.get("name", saved["name"])
     known = resolve_pooling(name)
@@ -75,7 +75,7 @@ def _refuse_what_cannot_change(recipe: Recipe, old: Classifier) -> None:
 
 
 def _continued(recipe: Recipe, from_data: dict[str, Any]) -> Built:
-    """The saved model under the keys that this recipe gives. New labels get a new head."""
+    """The model of `init_from`, with this recipe's keys. New labels get a new head."""
     old, tokenizer = load(str(recipe.model.init_from))
     _refuse_what_cannot_change(recipe, old)
     encoder = tokenizer.text_encoder
@@ -127,18 +127,18 @@ def _fresh(recipe: Recipe, rows: Corpus, from_data: dict[str, Any]) -> Built:
     if settings.reader and not ENCODERS[kind].pretrained:
         # Refuse a bad cascade before its selector trains.
         HierSelectConfig(reader={"model_type": "any"}, **keys)
-        blueprint = Cascade.selector_blueprint(settings, recipe.data)
+        setup = Cascade.selector_setup(settings, recipe.data)
     else:
-        blueprint = ENCODERS[kind].blueprint(settings, recipe.data, rows.texts())
-    model = Classifier(HierSelectConfig(encoder=kind, **{**keys, **blueprint.config}))
-    blueprint.load_weights(model.encoder)
-    built = Built.of(model, blueprint.tokenizer)
-    built.metrics |= blueprint.metrics
+        setup = ENCODERS[kind].setup(settings, recipe.data, rows.texts())
+    model = Classifier(HierSelectConfig(encoder=kind, **{**keys, **setup.config}))
+    setup.load_weights(model.encoder)
+    built = Built.of(model, setup.tokenizer)
+    built.metrics |= setup.metrics
     return built
 
 
 def build_model(recipe: Recipe, task: Task, rows: Corpus) -> Built:
-    """For a cascade this is its selector, over the reader's tokens; `add_reader` completes it."""
+    """The untrained model. For a cascade this is the selector, which `add_reader` completes."""
     from_data = data_config(recipe, task, rows)
     if recipe.model.init_from:
         return _continued(recipe, from_data)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from transformers import set_seed
+from transformers import TrainerCallback, set_seed
 
 from ...atomic import STAGING
 from ...config.arguments import Arguments, build_arguments, training_values
@@ -46,12 +46,12 @@ _UNSAVED_KEYS = ("hub_token", "resume_from_checkpoint", "overwrite_output_dir")
 
 @dataclass
 class Prepared:
-    """What the main rank hands to all ranks."""
+    """The model and the data that the main rank prepares for all ranks."""
 
     built: Built
     sets: dict[str, TrainerRows]
-    values: dict[str, Any]  # the training keys, with their defaults
-    recipe: dict[str, Any]  # resolved
+    values: dict[str, Any]  # The training keys, with their defaults.
+    recipe: dict[str, Any]  # The recipe to save.
     start: Path | None
 
 
@@ -80,16 +80,16 @@ def _resolved(recipe: Recipe, config: HierSelectConfig, training: dict[str, Any]
 
 
 def _resumed(start: Path, built: Built, recipe: dict[str, Any]) -> Built:
-    """The checkpoint's own model and tokenizer, whatever this release would build."""
+    """The checkpoint's own model and tokenizer, which may be from an earlier release."""
     model, tokenizer = load(start)
     check_resumable(start, model.config, built.model.config, recipe)
     model.config.triton = built.model.config.triton
     return Built(Classifier(model.config), tokenizer, built.metrics)  # `Trainer` loads the weights.
 
 
-def _deciding_metric(task: Task, splits: Splits, start: Path | None) -> str:
-    """What chooses between checkpoints. With gold, an answer from nonsense must not win."""
-    # The first release's checkpoints have no recipe, and their best score is the main metric's.
+def _checkpoint_metric(task: Task, splits: Splits, start: Path | None) -> str:
+    """The metric that chooses the best checkpoint. With gold, it includes the evidence."""
+    # A checkpoint of format 1 has no recipe, and its best score is that of the main metric.
     is_released = start is not None and not (start / "recipe.yaml").is_file()
     marked = any(row.gold for row in splits.held_out["validation"])
     return WITH_EVIDENCE if marked and not is_released else task.main_metric
@@ -104,7 +104,9 @@ def _prepare(
     task = splits.task()
     splits.log_sizes()
     set_seed(arguments.seed)
-    if recipe.model.encoder == "ngrams":  # The solver fits those, and their reader trains here.
+    if (
+        recipe.model.encoder == "ngrams"
+    ):  # The solver fits the n-grams, and only the reader is left.
         built, folds = build_question_model(recipe, task, splits.train)
         scores = folds.sentence_scores
     else:
@@ -117,7 +119,7 @@ def _prepare(
             "This CPU has no bf16 instructions, so training.bf16 makes training slower. "
             "Pass --training.bf16 false."
         )
-    metric = _deciding_metric(task, splits, start)
+    metric = _checkpoint_metric(task, splits, start)
     values = training_values(recipe.training, pretrained, metric, len(splits.train))
     resolved = _resolved(recipe, built.model.config, values)
     sets = {}
@@ -130,7 +132,7 @@ def _prepare(
         # Ranks on other machines cannot read this machine's files, so they get the rows themselves.
         path = scratch / f"{name}.tokens"
         sets[name] = TrainerRows(list(tokens) if on_several_machines() else RowFile(tokens, path))
-    if not start:  # Only now is it sure that a new run will take their place.
+    if not start:  # Old checkpoints are removed only once the new run is sure to start.
         remove_checkpoints(Path(str(arguments.output_dir)))
     return Prepared(built, sets, values, resolved, start)
 
@@ -140,7 +142,7 @@ def _train_stage(
     prepared: Prepared,
     values: dict[str, Any],
     start: Path | None,
-    callbacks: Sequence[Any],
+    callbacks: Sequence[TrainerCallback],
 ) -> DocumentTrainer:
     arguments = build_arguments(values)
     staging = Path(str(arguments.output_dir), STAGING)
@@ -176,7 +178,11 @@ def _selector_values(recipe: Recipe, prepared: Prepared) -> dict[str, Any]:
 
 
 def fit(
-    recipe: Recipe, splits: Splits, scratch: Path, start: Path | None, callbacks: Sequence[Any]
+    recipe: Recipe,
+    splits: Splits,
+    scratch: Path,
+    start: Path | None,
+    callbacks: Sequence[TrainerCallback],
 ) -> TrainedModel:
     """Every rank calls it. Only the main rank has the `splits`."""
     arguments = build_arguments(training_values(recipe.training))
@@ -188,7 +194,7 @@ def fit(
         model, start = add_reader(model, recipe.model.reader), None
     trainer = _train_stage(model, prepared, prepared.values, start, callbacks)
     if model.config.strict and model.config.per_label:
-        # With every label given, each has its own best sentences, whatever the thresholds become.
+        # With thresholds of 0, each label is scored on its own sentences while they are chosen.
         model.config.thresholds = [0.0] * model.config.num_labels
     held_out = {}
     for name in [name for name in prepared.sets if name != "train"]:

@@ -1,4 +1,4 @@
-"""`transformers.Trainer`, with schedules, two learning rates and checkpoints that are whole."""
+"""`transformers.Trainer`, with pooling schedules, two learning rates and atomic checkpoints."""
 
 import shutil
 from collections import defaultdict
@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 from tqdm.auto import tqdm
-from transformers import EarlyStoppingCallback, Trainer, TrainerCallback
+from transformers import (
+    EarlyStoppingCallback,
+    Trainer,
+    TrainerCallback,
+    TrainerControl,
+    TrainerState,
+)
 from transformers.trainer_callback import PrinterCallback, ProgressCallback
 
 from ...atomic import STAGING, disk_errors, flush, remove_folder
@@ -21,6 +27,8 @@ from ...hub.folders import write_recipe
 from ...nn.selection import set_progress
 from ..encoders.backbone import Backbone
 from ..engine import engine_of
+from ..modeling import HierSelectForSequenceClassification as Classifier
+from ..tokenizer import HierSelectTokenizer
 from .inputs import TrainerRows, collate
 
 WITH_EVIDENCE = "answer_and_evidence"  # The mean of the main metric and the precision at 1.
@@ -29,7 +37,9 @@ WITH_EVIDENCE = "answer_and_evidence"  # The mean of the main metric and the pre
 class Schedule(TrainerCallback):
     """Derives the temperature and the noise from the step number, so a resumed run repeats them."""
 
-    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_step_begin(
+        self, args: Arguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
         set_progress(kwargs["model"], int(state.epoch + 1e-9), state.global_step, state.max_steps)
         entropy = np.random.SeedSequence([args.seed, args.process_index, state.global_step])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
@@ -38,7 +48,9 @@ class Schedule(TrainerCallback):
 class Progress(TrainerCallback):
     """One bar, on standard error, that shows the latest loss and validation metric."""
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_train_begin(
+        self, args: Arguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
         shown = state.is_world_process_zero and not args.disable_tqdm
         self.figures: dict[str, str] = {}
         self.bar = tqdm(
@@ -48,15 +60,26 @@ class Progress(TrainerCallback):
             disable=None if shown else True,  # None hides it where there is no terminal.
         )
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_step_end(
+        self, args: Arguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
         self.bar.update()
 
-    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
+    def on_log(
+        self,
+        args: Arguments,
+        state: TrainerState,
+        control: TrainerControl,
+        logs: Any = None,
+        **kwargs: Any,
+    ) -> None:
         for key in logs.keys() & {"loss", f"eval_{args.metric_for_best_model}"}:
             self.figures[key] = f"{logs[key]:.4g}"
         self.bar.set_postfix(self.figures, refresh=False)
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_train_end(
+        self, args: Arguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
         self.bar.close()
 
 
@@ -68,12 +91,12 @@ class DocumentTrainer(Trainer):
 
     def __init__(
         self,
-        model: Any,
+        model: Classifier,
         args: Arguments,
-        tokenizer: Any,
+        tokenizer: HierSelectTokenizer,
         sets: dict[str, TrainerRows],
         recipe: dict[str, Any],
-        callbacks: Sequence[Any] = (),
+        callbacks: Sequence[TrainerCallback] = (),
     ) -> None:
         super().__init__(
             model=model,
@@ -93,7 +116,7 @@ class DocumentTrainer(Trainer):
         self._staging: Path | None = None
 
     def evaluation_loop(self, *args: Any, **kwargs: Any) -> Any:
-        """Adds the evidence's quality, where that helps to choose the checkpoint."""
+        """Adds the evidence precision, if that helps to choose the checkpoint."""
         output = super().evaluation_loop(*args, **kwargs)
         config, metrics = self.model.config, output.metrics
         task = config.task_class
@@ -102,14 +125,14 @@ class DocumentTrainer(Trainer):
             precision = (
                 logits_and_precision(engine_of(self.model), self.eval_dataset.rows)[1] or 0.0
             )
-            if task.lower_is_better:  # the share of the variance that is explained
+            if task.lower_is_better:  # R² is on the same scale as the precision.
                 score = 1 - score / config.target_scale**2
             metrics["eval_evidence_precision_at_1"] = precision
             metrics[f"eval_{WITH_EVIDENCE}"] = (score + precision) / 2
         return output
 
-    def _parameter_groups(self, model: Any) -> list[dict[str, Any]]:
-        """Pretrained layers learn at `learning_rate`, and new ones beside them faster."""
+    def _parameter_groups(self, model: Classifier) -> list[dict[str, Any]]:
+        """Pretrained layers use `learning_rate`, and new layers use `head_learning_rate`."""
         backbones = [module for module in model.modules() if isinstance(module, Backbone)]
         pretrained = {parameter for module in backbones for parameter in module.parameters()}
         decaying = set(self.get_decay_parameter_names(model))
@@ -131,7 +154,7 @@ class DocumentTrainer(Trainer):
             self.optimizer = kind(self._parameter_groups(self.model), **options)
         return super().create_optimizer()
 
-    def floating_point_ops(self, inputs: Any) -> int:
+    def floating_point_ops(self, inputs: object) -> int:
         return 0  # The stock estimate is for transformers, and walks every parameter each step.
 
     def stop_if_diverged(self) -> None:
@@ -146,21 +169,21 @@ class DocumentTrainer(Trainer):
             self.stop_if_diverged()
         super().log(logs, start_time)
 
-    def _get_output_dir(self, trial: Any) -> str:
+    def _get_output_dir(self, trial: object) -> str:
         return str(self._staging or self.args.output_dir)
 
     def _publish(self, staged: Path, final: Path) -> None:
-        """Completes a staged checkpoint, and gives it its name."""
+        """Completes a staged checkpoint, and renames it to its final name."""
         self.state.save_to_json(str(staged / "trainer_state.json"))
         write_recipe(staged, self._recipe)
-        (staged / "training_args.bin").unlink(missing_ok=True)  # an unread pickle
+        (staged / "training_args.bin").unlink(missing_ok=True)  # Nothing reads this pickle.
         flush(staged)
         if final.exists():
             remove_folder(final)
         staged.rename(final)
 
-    def _save_checkpoint(self, model: Any, trial: Any) -> None:
-        """Writes aside and renames, and only then drops older checkpoints."""
+    def _save_checkpoint(self, model: Classifier, trial: object) -> None:
+        """Writes to a staging folder and renames it. Only then are older checkpoints removed."""
         self.stop_if_diverged()
         folder = Path(str(self.args.output_dir))
         name, best = (

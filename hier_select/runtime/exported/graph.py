@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from ..ragged import like_lengths
+from ..ragged import groups_by_length
 
 EACH = "each_"  # starts the name of an output that has a row for each row of the input
 _GROUPS = (256, 16)  # a group's most rows, and a call's cost in rows
@@ -29,7 +29,7 @@ class Graph:
         """Each output, for all the sequences in order. Those named `each_` lie end to end."""
         sizes = [len(sequence) for sequence in sequences]
         found: list[list[np.ndarray]] = [[] for _ in sequences]
-        for group in like_lengths(sizes, *_GROUPS):
+        for group in groups_by_length(sizes, *_GROUPS):
             rows = np.zeros((len(group), *sequences[group[0]].shape), self.dtype)
             for place, number in enumerate(group):
                 rows[place, : sizes[number]] = sequences[number]

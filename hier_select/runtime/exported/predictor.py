@@ -1,11 +1,10 @@
-"""What an exported package's `load` returns."""
+"""The predictors that an exported package's `load` returns."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,10 +114,17 @@ class DocumentPredictor(Predictor):
         return list(self.stream(rows, top_k, all_sentences, unselected, min_score))
 
 
+class BagInfo(NamedTuple):
+    features: int
+    faithful: bool
+    k: float | None
+    adaptive: tuple[float, int] | None  # The threshold, and the largest number of instances.
+
+
 class BagPredictor(Predictor):
     def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
         super().__init__(folder, settings, threads)
-        self._bags = SimpleNamespace(**settings["bags"])
+        self._bags = BagInfo(**settings["bags"])
 
     def _outputs(self, instances: np.ndarray, top_k: TopK) -> tuple[np.ndarray, ...]:
         """One bag's logits, and its instances' weights and scores."""
@@ -132,7 +138,7 @@ class BagPredictor(Predictor):
         if top_k is None and self._bags.adaptive:
             chosen = adaptive_top(raw, scores, lengths, *self._bags.adaptive)
         else:
-            chosen = top(scores, lengths, self._bags.k if top_k is None else top_k)
+            chosen = top(scores, lengths, (self._bags.k or 1) if top_k is None else top_k)
         weights = shares(chosen, lengths)
         return weights @ votes, weights, scores
 

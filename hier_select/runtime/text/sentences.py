@@ -20,7 +20,7 @@ _WINDOW = 5000  # characters at a time, since sentencex takes superlinear time o
 _CASED, _CASELESS = Layout(), CaselessLayout()
 
 _BREAK = re.compile(r"</?(?:br|p)\s{0,3}/?>", re.IGNORECASE)
-# Rare spaces make sentencex panic; control characters and lone surrogates upset tokenizers.
+# Rare spaces make sentencex panic, and control characters and surrogates break tokenizers.
 _BLANK = re.compile(r"[^\S\n ]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
 _ASCII_BLANKS = _BLANK.sub(" ", bytes(range(128)).decode())
 # sentencex keeps quoted and bracketed passages whole, however many sentences they hold.
@@ -135,7 +135,7 @@ def _unquoted(text: str) -> str:
 
 
 def _sentences(raw: MappedText, text: str, options: TextOptions) -> list[Span]:
-    """`text` is `raw` made visible."""
+    """`text` is the result of `visible` for `raw`."""
     layout, unquoted = _CASED, _unquoted(text)
     if options.text_rules > 1:
         # In several languages sentencex ends a sentence only before a capital.
