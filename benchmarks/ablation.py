@@ -35,7 +35,7 @@ CHOICES = {
     "Without `mixed`": {"linear.weightings.ONE_ANSWER": (WORDS, PHRASES)},
     "Without `words`": {"linear.weightings.ONE_ANSWER": (MIXED, PHRASES)},
     "Without `phrases`": {"linear.weightings.ONE_ANSWER": (MIXED, WORDS)},
-    "No boost for rare classes": {"linear.calibration.RARE_CLASS_POWER": 0},
+    "No boost for rare classes": {"linear.calibration.RARE_CLASS_POWER": 0.0},
     "No prior on the labels' shifts": {"linear.calibration._SHIFT_DEVIATION": 10},
 }
 FITS = {
