@@ -1,8 +1,9 @@
 """The `rationale-classification` pipeline of transformers."""
 
+from pathlib import Path
 from typing import Any
 
-from transformers import Pipeline
+from transformers import Pipeline, PreTrainedModel
 
 from ..errors import InputError
 from ..hub.loading import check_tokenizer
@@ -25,7 +26,7 @@ class RationalePipeline(Pipeline):
     _load_video_processor = False
     _load_tokenizer = True
 
-    def __init__(self, model: Any, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, model: PreTrainedModel, *args: Any, **kwargs: Any) -> None:
         if model.config.model_type != "hier_select":
             raise InputError(f"{TASK} needs a document model trained by hier_select.")
         if model.config.encoder == "ngrams" and not model.config.has_pretrained_layers:
@@ -45,6 +46,11 @@ class RationalePipeline(Pipeline):
 
     def _forward(self, input_tensors: Any, **options: Any) -> Any:
         return self.explainer(**options)(input_tensors)
+
+    def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
+        """The inherited method would copy this module into the folder, which holds no code."""
+        self.model.save_pretrained(save_directory, **kwargs)
+        self.tokenizer.save_pretrained(save_directory)
 
     # The explainer tokenises and builds the records, so these two steps have nothing to do.
 
