@@ -13,7 +13,7 @@ from ..linear.model import NgramModel
 from ..linear.preparation import Start, word_encoder
 from ..linear.search import CrossValidation
 from ..tasks import TASKS, Task
-from ..tasks.base import refuse_lookalikes
+from ..tasks.base import refuse_near_duplicates
 from ..tasks.column import as_classes
 from .starting_models import move_embedder, starting_model
 
@@ -78,10 +78,12 @@ def _extended_task(recipe: Recipe, splits: Splits, saved: NgramModel, values: li
             "With model.init_from, data.labels adds labels, and the model has all of these. To "
             "learn from more rows, remove model.init_from and train on all of them."
         )
-    refuse_lookalikes([*old.values, *new])
+    refuse_near_duplicates([*old.values, *new])
     task = named_task(type(old), [*old.values, *new], rows.labels, rows.ids)
     task.always_one_label = old.always_one_label and [] not in rows.labels
     logger.info("New labels: %s. The old labels' weights stay as they are.", listing(new, 10))
+    if not splits.unlabelled:
+        logger.warning("A new label is found far more often if unlabelled rows are given too.")
     return task
 
 

@@ -6,22 +6,20 @@ A saved model's own weights never change, which is why its old rows are not need
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, log_softmax, logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from ...runtime.ngram_engine import NgramWeights
 from ...runtime.ngrams import PADDING_KEY
 from ..features import top_k_averager
 from ..matrices import Matrices
-from .features import FeatureSpace, Linear, word_idf
+from .features import FeatureSpace, Linear
 from .inputs import Tokenised
 from .one_class import centred
 from .solver import fit_correction, logistic
 from .teacher import Teacher
 
-# The values were chosen on held-out training rows.
-DISTILLATION_C = 10.0
-NEW_LABEL_C = 10.0
-NEW_LABEL_BIAS_SCALE = 0.3
+DISTILLATION_C = 10.0  # The usual range for logistic regression on features of norm 1.
+NEW_LABEL_C = 30.0  # On held-out training rows of AG News, 10 found fewer rows, and 100 no more.
 # A new word barely counts in a sentence's norm, so that the old labels' votes stay as they were.
 _NEW_WORD_SCALE = 1e-3
 
@@ -34,6 +32,17 @@ def _widened(saved: NgramWeights, new_keys: np.ndarray) -> NgramWeights:
     weights = np.zeros((len(keys), len(saved.bias)), np.float32)
     scales[own], weights[own] = saved.scales, saved.weights
     return replace(saved, keys=keys, scales=scales, weights=weights)
+
+
+def _extension_space(saved: NgramWeights, corpus: Matrices, idf: np.ndarray) -> FeatureSpace:
+    """The saved model's normalisation, with features of about norm 1 for the words of `corpus`."""
+    # A few rows say little about how rare a word is. The saved scales know more, and a word that
+    # the saved model lacks is among the rarest.
+    rarity = np.where(saved.scales > _NEW_WORD_SCALE, saved.scales, saved.scales.max())
+    idf = idf * rarity * (corpus.document_counts > 0)
+    ngrams = FeatureSpace(saved, idf).documents(corpus).ngrams
+    size = np.sqrt(np.square(ngrams.data).sum() / ngrams.shape[0])
+    return FeatureSpace(saved, idf / np.float32(size or 1))
 
 
 def _with_new_labels(old: NgramWeights, new: NgramWeights) -> NgramWeights:
@@ -61,11 +70,7 @@ class Student:
         corpus = tokens.matrices(keys, embeddings)
         space = FeatureSpace.of(corpus, keys, teacher.per_label)
         if base:
-            # The saved model has its own norm, so the IDF is scaled to give rows of about 1.
-            idf = word_idf(corpus, keys, teacher.per_label) * (corpus.document_counts > 0)
-            ngrams = FeatureSpace(base, idf).documents(corpus).ngrams
-            size = np.sqrt(np.square(ngrams.data).sum() / ngrams.shape[0])
-            space = FeatureSpace(base, idf / np.float32(size or 1))
+            space = _extension_space(base, corpus, space.idf)
         # Tokenizers cut an overlong sentence at different places.
         places = teacher.tokens.places.searchsorted(tokens.places, side="right") - 1
         return cls(teacher, corpus, space, places)
@@ -79,7 +84,7 @@ class Student:
             old_logits = self.space.base.document_margins(corpus.for_runtime())
             # The saved model says which old label suits a row, and nothing about the new ones.
             guide = np.zeros((len(old_logits), targets.shape[1]), np.float32)
-            guide[:, :old] = log_softmax(old_logits, axis=1)
+            guide[:, :old] = old_logits - old_logits.max(axis=1, keepdims=True)
         taught = self.teacher.fit(kept, targets, guide)
         logits = taught.document_margins(self.teacher.corpus.take(kept).for_runtime())
         probabilities = softmax(logits if guide is None else logits + guide, axis=1)
@@ -90,8 +95,8 @@ class Student:
         # Under a softmax, a new label's log-odds are its logit less the old logits' logsumexp.
         usual = self.space.base.document_bias.mean()
         offsets = np.tile(usual - logsumexp(old_logits, axis=1)[:, None], logits.shape[1] - old)
-        new = fit_correction(rows, offsets, loss, NEW_LABEL_C, NEW_LABEL_BIAS_SCALE)
-        return new.scaled(1, usual)
+        # No bias is fitted, since it would take every doubtful row from the old labels.
+        return fit_correction(rows, offsets, loss, NEW_LABEL_C).scaled(1, usual)
 
     def _several_labels(self, kept: np.ndarray, targets: np.ndarray) -> Linear:
         teacher, old = self.teacher, self._old_labels()

@@ -61,6 +61,8 @@ def _calibrated(
 ) -> tuple[NgramWeights, CrossValidation]:
     margins = held_out.logits / UNCALIBRATED_GAIN
     found = calibrate(task, margins, targets[held_out.folds >= 0], np.ones(targets.shape[1]))
+    if not task.several_labels:  # The labelled rows need not show how common each class is.
+        found = found._replace(shift=np.zeros_like(found.shift))
     weights = rescale(weights, found.gain / UNCALIBRATED_GAIN, found.gain * found.shift)
     return weights, replace(held_out, logits=found.apply(margins))
 

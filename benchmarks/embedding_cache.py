@@ -1,0 +1,50 @@
+"""Keeps sentence embeddings on disk, so that a benchmark encodes each sentence only once."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from hier_select.config.training import Recipe
+from hier_select.linear.preparation import Start
+from hier_select.neural import ngram_conversion
+from hier_select.neural.encoders.sentence_pooler import SentenceEmbedder
+
+Embed = Callable[[SentenceEmbedder, list[np.ndarray]], list[np.ndarray]]
+
+
+def cache_embeddings(folder: Path) -> None:
+    """The key is a sentence's tokens, so each encoder needs a folder of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    known: dict[bytes, np.ndarray] = {}
+    for file in folder.glob("*.npz"):
+        with np.load(file) as saved:
+            sentences = np.split(saved["ids"], saved["lengths"].cumsum()[:-1])
+            known.update(zip((ids.tobytes() for ids in sentences), saved["vectors"], strict=True))
+    encode: Embed = SentenceEmbedder.embed
+
+    def embed(self: SentenceEmbedder, sentences: list[np.ndarray]) -> list[np.ndarray]:
+        keys = [ids.astype(np.int32).tobytes() for ids in sentences]
+        if new := [key for key in dict.fromkeys(keys) if key not in known]:
+            ids = [np.frombuffer(key, np.int32) for key in new]
+            (vectors,) = encode(self, ids)
+            known.update(zip(new, vectors, strict=True))
+            lengths = np.array([len(sentence) for sentence in ids])
+            unfinished = folder / "unfinished"
+            with unfinished.open("wb") as file:
+                np.savez(file, ids=np.concatenate(ids), lengths=lengths, vectors=vectors)
+            unfinished.replace(folder / f"{len(known)}.npz")
+        return [np.stack([known[key] for key in keys])]
+
+    SentenceEmbedder.embed = embed  # type: ignore[method-assign]
+
+
+def load_encoder_once() -> None:
+    """Every later run gets the first run's encoder and tokenizer, whatever its recipe says."""
+    load, loaded = ngram_conversion.start_with_embeddings, []
+
+    def start_with_embeddings(recipe: Recipe, name: str) -> Start:
+        loaded[:] = loaded or [load(recipe, name)]
+        return loaded[0]
+
+    ngram_conversion.start_with_embeddings = start_with_embeddings
