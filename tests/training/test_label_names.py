@@ -1,0 +1,201 @@
+"""`data.labels`: a model from the labels' names. These tests download all-MiniLM-L6-v2."""
+
+import json
+import re
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.svm import LinearSVC
+
+import hier_select
+from examples.generate_messages import REQUESTS, messages, write_messages
+from hier_select.data.named_labels import descriptions_of, usable_descriptions
+from hier_select.errors import InputError
+from hier_select.linear.few_shot.features import Linear, Rows
+from hier_select.linear.few_shot.solver import svm_correction
+from hier_select.linear.model import NOT_CALIBRATED, load_without_torch
+from hier_select.neural import ngram_conversion
+from hier_select.training.label_names import MULTILINGUAL_ENCODER
+
+from ..models import ROOT
+
+NAMES = list(REQUESTS)
+ROWS, TEST = messages(80, 0), messages(40, 1)
+TEXTS = [{"text": row["text"]} for row in ROWS]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def encoder_loads_once():
+    load, loaded = ngram_conversion.start_with_embeddings, {}
+
+    def cached(recipe, name):
+        if name not in loaded:
+            loaded[name] = load(recipe, name)
+        return loaded[name]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ngram_conversion, "start_with_embeddings", cached)
+        yield
+
+
+def train(folder, rows, model=None, **data):
+    sections = {"data": {"labels": NAMES, **data}, "model": model or {}}
+    return hier_select.train({**sections, "training": {"output_dir": str(folder)}}, rows)
+
+
+def test_the_how_to_page_runs_and_claims_nothing_unmeasured(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_messages(tmp_path)
+    page, scope = (ROOT / "docs/label-names.md").read_text("utf-8"), {}
+    for code in re.findall(r"^```python\n(.*?)^```", page, re.M | re.S):
+        exec(code, scope)
+    record, model = scope["record"], scope["model"]
+    rationale = [sentence["text"] for sentence in record["rationale"]]
+    assert f"`{record['label']} {rationale}`" in page
+    assert record["warning"] == NOT_CALIBRATED
+    (again,) = hier_select.predict(model, [{"text": rationale}], all_sentences=True)
+    assert again["probabilities"] == pytest.approx(record["probabilities"], abs=1e-5)
+    assert list(json.loads((tmp_path / "out/messages/metrics.json").read_bytes())) == [
+        "train_seconds"
+    ]
+    card = (tmp_path / "out/messages/README.md").read_text("utf-8")
+    assert "not calibrated" in card
+    assert "accuracy was not measured" in card
+    assert hier_select.evaluate(model, TEST)["accuracy"] == 1
+
+    small = tmp_path / "out/small"
+    assert load_without_torch(str(small), json.loads((small / "config.json").read_bytes()))
+    assert hier_select.evaluate(small, TEST)["accuracy"] == 1
+
+
+def test_labelled_rows_overrule_the_names_and_give_a_validation_figure(tmp_path):
+    swap = {"Billing": "Login", "Login": "Billing"}
+    rows, test = (
+        [{**row, "label": swap.get(row["label"], row["label"])} for row in part]
+        for part in (ROWS, TEST)
+    )
+    found = train(tmp_path, {"train": rows[:40] + TEXTS[40:], "test": test}, {"distill": True})
+    assert (found["validation_accuracy"], found["test_accuracy"]) == (1, 1)
+    by_label = json.loads((tmp_path / "metrics.json").read_bytes())["validation_per_label"]
+    assert sum(own["rows"] for own in by_label.values()) == 40
+    assert hier_select.predict(tmp_path, TEST[:1])[0]["warning"] is None
+
+
+def test_a_correction_labels_a_row_of_a_table_without_labels(tmp_path, caplog):
+    fixes = tmp_path / "fixes.jsonl"
+    fixes.write_text(json.dumps(ROWS[0]) + "\n")
+    caplog.set_level("INFO", "hier_select")
+    found = train(tmp_path / "m", {"train": TEXTS, "test": TEST}, corrections=str(fixes))
+    assert "1 train, 79 unlabelled" in caplog.text
+    assert found["test_accuracy"] == 1
+    assert "validation_accuracy" not in found
+
+
+@pytest.mark.parametrize(("labelled", "distill"), [(0, False), (0, True), (32, False)])
+def test_each_of_several_labels_finds_its_own_sentence(tmp_path, labelled, distill):
+    def paired(rows):
+        for pair in pairwise(rows):
+            text, spans = " ".join(row["text"] for row in pair), {}
+            for row in pair:
+                spans.setdefault(row["label"], []).extend(re.split(r"(?<=[.?]) ", row["text"])[1:3])
+            gold = [{"label": label, "spans": own} for label, own in spans.items()]
+            yield {"text": text, "label": ";".join(spans), "rationales": gold}
+
+    rows = list(paired(ROWS))
+    rows[labelled:] = [{"text": row["text"], "label": ""} for row in rows[labelled:]]
+    keys = {"task": "multi_label", "label_separator": ";", "rationale_column": "rationales"}
+    model = {"distill": distill, "sentence_pooling": {"k": 1}}
+    found = train(tmp_path, {"train": rows, "test": list(paired(TEST))}, model, **keys)
+    assert found["test_evidence_precision_at_1"] > 0.95
+    assert found["test_micro_f1"] > 0.8
+    assert ("validation_micro_f1" in found) == bool(labelled)
+
+
+@pytest.mark.parametrize("old_names", [None, NAMES[:3]])
+def test_a_label_is_added_by_its_name_and_the_old_votes_stay(tmp_path, old_names):
+    old, new = tmp_path / "old", tmp_path / "new"
+    train(old, [row for row in ROWS if row["label"] in NAMES[:3]], labels=old_names)
+    rows = {"train": [{"text": row["text"]} for row in messages(80, 2)], "test": TEST}
+    found = train(new, rows, {"init_from": str(old)}, labels=NAMES[3:])
+    assert found["test_accuracy"] > 0.95
+    before, after = (hier_select.predict(m, TEST[:1], top_k="all")[0] for m in (old, new))
+    assert list(after["probabilities"]) == NAMES
+    odds = [
+        [r["probabilities"][n] / r["probabilities"]["Login"] for n in NAMES[:3]]
+        for r in (before, after)
+    ]
+    assert odds[1] == pytest.approx(odds[0], rel=1e-3)
+    with pytest.raises(InputError, match="the model has all of these"):
+        train(tmp_path / "again", rows, {"init_from": str(old)}, labels=NAMES[:2])
+
+
+def test_one_row_is_enough_to_train(tmp_path):
+    train(tmp_path, TEXTS[:1], {"distill": True})
+    probabilities = hier_select.predict(tmp_path, TEST[:1])[0]["probabilities"]
+    assert sum(probabilities.values()) == pytest.approx(1)
+
+
+def test_another_language_says_which_encoder_to_download(tmp_path, monkeypatch):
+    def unreachable(recipe, name):
+        raise InputError("Could not load the encoder.")
+
+    monkeypatch.setattr(ngram_conversion, "start_with_embeddings", unreachable)
+    with pytest.raises(InputError, match=f"hf download {MULTILINGUAL_ENCODER} --local-dir"):
+        train(tmp_path, TEXTS, language="de")
+
+
+@pytest.mark.parametrize(
+    ("data", "model", "message"),
+    [
+        ({"labels": [0, 1]}, {}, "0, 1 say nothing"),
+        (
+            {"labels": ["L7", "LABEL_2", "class B", "Sports"]},
+            {},
+            "L7, LABEL_2, class B say nothing",
+        ),
+        ({"labels": {"a": "late parcel", "b": "Late  parcel"}}, {}, "a, b are the same"),
+        ({"labels": ["Sports", "sports"]}, {}, "differ in more than case"),
+        ({"labels": "Sports, Business"}, {}, "give a list"),
+        ({"labels": [True, False]}, {}, "put them in quotes"),
+        ({"labels": ["Sports"]}, {}, "two labels or more"),
+        ({"label_column": "topic"}, {}, "topic"),
+        ({"task": "regression"}, {}, "needs classes"),
+        ({"query_column": "question"}, {}, "cannot be used with data.query_column"),
+        ({}, {"encoder": "gru"}, "needs an n-gram model"),
+        ({}, {"class_weights": "balanced"}, "no row has a label"),
+        ({"labels": None}, {"distill": True}, "model.distill needs data.labels"),
+    ],
+)
+def test_a_bad_recipe_is_refused(tmp_path, data, model, message):
+    with pytest.raises(InputError, match=message):
+        train(tmp_path, TEXTS, model, **data)
+
+
+def test_a_label_that_is_not_named_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"data\.labels lacks.*Biling"):
+        train(tmp_path, [*TEXTS, {"text": "A fee.", "label": "Biling"}])
+
+
+def test_the_flag_is_read_as_yaml(refusal, tmp_path):
+    write_messages(tmp_path)
+    paths = ("--data.path", tmp_path / "messages.csv", "--training.output_dir", tmp_path / "m")
+    assert "L1, L2 say nothing" in refusal("train", *paths, "--data.labels", "[L1, L2]")
+
+
+def test_a_useless_name_only_warns_if_its_label_has_rows(caplog):
+    texts = descriptions_of({"L7": None, "card_arrival": None, 3: "体育"})
+    assert usable_descriptions(texts, known={"L7"}) == ["", "card arrival", "体育"]
+    assert "L7 say nothing" in caplog.text
+
+
+def test_without_a_prior_the_correction_is_liblinears_svm():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(60, 12)).astype(np.float32) / 3
+    signs = np.sign(features[:, :1] + features[:, -1:] + 0.2 * rng.normal(size=(60, 1)))
+    rows = Rows(features[:, :5], sparse.csr_array(features[:, 5:]))
+    zero = Linear(np.zeros((12, 1), np.float32), np.zeros(1, np.float32))
+    # Our loss is half of liblinear's.
+    expected = LinearSVC(C=0.5, fit_intercept=False, tol=1e-8).fit(features, signs[:, 0]).coef_.T
+    assert svm_correction(rows, zero, signs).weights == pytest.approx(expected, abs=1e-3)
