@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..runtime.errors import MAX_DOCUMENT_CHARACTERS, InputError, missing_file
+from ..runtime.errors import MAX_DOCUMENT_CHARACTERS, InputError
 
 MAX_FILE_BYTES = 100_000_000
 MAX_PAGES = 3000
@@ -39,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
         check_limit(status.st_size, MAX_FILE_BYTES, "bytes")
         yield
     except FileNotFoundError:
-        raise missing_file(path) from None
+        raise InputError(f"{path} was not found.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read. {error.strerror or error}.") from None
     except UnreadableError as error:
