@@ -35,6 +35,7 @@ class Document(NamedTuple):
 
     cells: Sequence[Cell]
     query: str | None = None  # The question about the document. It is not part of `text`.
+    may_have_escapes: bool = True  # If it is false, `backslash_escapes` does not apply.
 
     @classmethod
     def of(cls, given: "Cell | Document") -> "Document":
@@ -179,6 +180,7 @@ def split_sentences(
     lines or paragraphs. `vocabulary` is for `normalise`.
     """
     most = MAX_SENTENCE_CHARACTERS if options.unit == "sentence" else MAX_PASSAGE_CHARACTERS
+    escapes = options.backslash_escapes and document.may_have_escapes
     parts: list[MappedText] = []
     original_lengths: list[int] = []
     spans: list[Span] = []
@@ -186,12 +188,12 @@ def split_sentences(
     for cell in document.cells:
         for part in [cell] if isinstance(cell, str) else cell or [""]:
             raw = normalise(part, vocabulary) if options.text_rules > 1 else MappedText(part)
-            text = visible(raw.text, options.backslash_escapes)
+            text = visible(raw.text, escapes)
             if not isinstance(cell, str):
                 found = [trim(text, 0, len(text))]
             elif options.unit != "sentence":
                 found = _passages(text, options.unit)
-            elif options.backslash_escapes:
+            elif escapes:
                 # With a space before it, a closing quote would look like an opening one.
                 found = _sentences(raw, visible(raw.text.replace('\\"', '""'), True), options)
                 found = [trim(text, *span) for span in found]
