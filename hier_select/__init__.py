@@ -13,6 +13,7 @@ from .registration import register_with_transformers
 if TYPE_CHECKING:
     from .api import evaluate, predict
     from .estimator import DocumentClassifier
+    from .files import read_document
     from .loading import load
     from .neural.encoders import WordEncoder, register_encoder
     from .nn import register_pooling
@@ -30,6 +31,7 @@ __all__ = [
     "load",
     "new_model",
     "predict",
+    "read_document",
     "register_encoder",
     "register_format",
     "register_pooling",
@@ -39,6 +41,7 @@ __all__ = [
 _MODULES = {
     **dict.fromkeys(("evaluate", "predict"), ".api"),
     "load": ".loading",
+    "read_document": ".files",
     **dict.fromkeys(("new_model", "train"), ".training.run"),
     **dict.fromkeys(("WordEncoder", "register_encoder"), ".neural.encoders"),
     **dict.fromkeys(("Writer", "register_format"), ".output.writers"),

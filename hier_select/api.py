@@ -11,6 +11,7 @@ from .loading import is_bag_model, load
 from .output.predictions import Predictions
 from .output.writers import FilePath
 from .prediction.explainer import MEMORY_ADVICE, pandas_index
+from .prediction.highlights import Highlights
 from .runtime.selection import TopK
 
 
@@ -26,6 +27,7 @@ def predict(
     output: FilePath | None = None,
     format: str | None = None,
     html: FilePath | None = None,
+    highlight: FilePath | None = None,
     workers: int = 1,
     **reading: Any,
 ) -> Predictions:
@@ -34,7 +36,9 @@ def predict(
     Args:
         model: A folder, a Hub id, or what `load` returned.
         data: A path, a Hub id, a list, a Series, a DataFrame, a `Dataset` or a `DatasetDict`.
-            For a bag model: a path, a list of arrays, or what `load_bags` returned.
+            A PDF, Word, HTML or mail file is one document, and so is each file of a folder and
+            each `Path` in a list. For a bag model: a path, a list of arrays, or what
+            `load_bags` returned.
         split: Which split to read, if `data` has several.
         top_k: How many sentences to select: a count, a share such as 0.3, or "all".
         all_sentences: Every given sentence is selected, as when giving a rationale back.
@@ -43,22 +47,25 @@ def predict(
         output: A file to save the records in. Its ending, or `format`, decides how.
         format: The name of an output format.
         html: A file to save the review page in.
+        highlight: A folder for a copy of each PDF, with its evidence highlighted.
         workers: How many processes an n-gram model may use, on Linux.
-        **reading: `text_column`, `label_column`, `query_column` and `encoding`; a Hub data set's
-            `name`, `revision` and `data_dir`; or a bag table's `bag_column` and `features_dir`.
+        **reading: `text_column`, `file_column`, `label_column`, `query_column` and `encoding`; a
+            Hub data set's `name`, `revision` and `data_dir`; or a bag table's `bag_column` and
+            `features_dir`.
 
     Example:
         records = hier_select.predict("out/reviews", ["The soup was awful."])
         print(records[0]["label"], records[0]["rationale"][0]["text"])
     """
-    refuse_same_file(data, output, html)
+    refuse_same_file(data, output, html, highlight)
+    highlights = Highlights(highlight, data) if highlight else None
     loaded = load(model)
     records: Predictions
     if is_bag_model(loaded):
         from .bags.commands import predict_bags
 
-        if unselected or html or min_score is not None:
-            raise InputError("unselected, html and min_score are for document models.")
+        if unselected or html or highlight or min_score is not None:
+            raise InputError("unselected, html, highlight and min_score are for document models.")
         records = predict_bags(loaded, data, "all" if all_sentences else top_k, **reading)
     else:
         explainer = loaded.explainer(top_k=top_k, all_sentences=all_sentences, min_score=min_score)
@@ -68,6 +75,9 @@ def predict(
         records.save(output, format)
     if html:
         records.save(html, "html")
+    if highlights:
+        highlights.add(records)
+        highlights.save()
     return records
 
 
@@ -97,7 +107,7 @@ def evaluate(
         min_score: Also give the share of rows that reach this score, and their accuracy.
         text_column: By default, the one used in training.
         label_column: By default, the one used in training.
-        rationale_column: People's spans, if the data has them. By default, as in training.
+        rationale_column: The gold spans, if the data has them. By default, as in training.
         **reading: As for `predict`.
 
     Example:

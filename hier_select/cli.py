@@ -66,6 +66,7 @@ def _document_command(parent: _Commands, name: str, text: str) -> argparse.Argum
     parser = _command(parent, name, text, "a file, a folder, a Hub id, or - for standard input")
     parser.add_argument("--split", default="test", help="if DATA has several (default: test)")
     parser.add_argument("--text-column", action="append", help="repeat it to join several")
+    parser.add_argument("--file-column", help="paths of PDF, Word or other files, in place of text")
     parser.add_argument("--label-column", action="append", help="repeat it for 0/1 columns")
     parser.add_argument("--query-column", help="the questions (default: as in training)")
     for flag in ("--name", "--revision", "--data-dir"):
@@ -106,7 +107,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     evaluate = _document_command(commands, "evaluate", "Score a model on labelled documents.")
     evaluate.add_argument("--rationales", action="store_true", help="score the rationales too")
-    evaluate.add_argument("--rationale-column", help="people's spans (default: as in training)")
+    evaluate.add_argument("--rationale-column", help="gold spans (default: as in training)")
     evaluate.add_argument(
         "--independent",
         action="store_true",
@@ -114,8 +115,11 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     predict = _document_command(commands, "predict", "Write a label and a rationale for each row.")
-    _add_output(predict, "jsonl, csv, parquet, html, eraser or text")
+    _add_output(predict, "jsonl, csv, xlsx, parquet, html, eraser or text")
     predict.add_argument("--html", metavar="FILE", help="also write a page for reviewing")
+    predict.add_argument(
+        "--highlight", metavar="FOLDER", help="also copy each PDF, with its evidence highlighted"
+    )
     predict.add_argument(
         "--all-sentences",
         action="store_true",
@@ -141,7 +145,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _split_flags(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Takes out `--section.key VALUE` and `--section.key=VALUE`."""
+    """Extracts `--section.key VALUE` and `--section.key=VALUE`."""
     rest, flags, pending = [], {}, list(words)
     while pending:
         word = pending.pop(0)
@@ -156,7 +160,7 @@ def _split_flags(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 
 
 def _import(name: str) -> None:
-    """A module in the working folder counts, as it does under `python -m`."""
+    """A module in the working folder is found too, as it is under `python -m`."""
     folder, module = Path.cwd(), name
     if name.endswith(".py"):
         folder, module = Path(name).absolute().parent, Path(name).stem
@@ -203,11 +207,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        with redirect_stdout(sys.stderr):  # Whatever a library prints is no part of the result.
+        with redirect_stdout(sys.stderr):  # Libraries must not print into the result.
             result = _run(options, flags, out)
         if result is not None and os.environ.get("RANK", "0") == "0":
             print(json.dumps(result), file=out)
-    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+    except BrokenPipeError:  # The next command, such as `head`, closed the pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())
         return 141
     except (InputError, OSError) as error:

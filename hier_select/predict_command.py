@@ -13,6 +13,7 @@ from .errors import InputError, memory_errors
 from .loading import load_document_model
 from .output.writers import choose_format, open_writer
 from .prediction.explainer import MEMORY_ADVICE, Explainer
+from .prediction.highlights import Highlights
 from .ranks import world_size
 from .review.page import Page
 from .runtime.examples import Example, example_batches
@@ -20,7 +21,7 @@ from .runtime.selection import TopK
 
 
 def _join_ranks(data: str) -> Any:
-    """accelerate's `PartialState`."""
+    """Joins the process group, and returns accelerate's `PartialState`."""
     import torch
     from accelerate import PartialState
 
@@ -37,9 +38,7 @@ def _over_ranks(
 
     pending = example_batches(examples)
     while turn := list(islice(pending, world_size())):
-        own = [
-            explainer.records(explainer.run(batch), unselected) for batch in turn[rank : rank + 1]
-        ]
+        own = [explainer.batch_records(batch, unselected) for batch in turn[rank : rank + 1]]
         yield from gather_object(own)
 
 
@@ -51,6 +50,7 @@ def predict_command(
     output: str | None,
     format: str | None,
     html: str | None,
+    highlight: str | None,
     top_k: TopK,
     all_sentences: bool,
     unselected: bool,
@@ -59,7 +59,8 @@ def predict_command(
     **reading: Any,
 ) -> dict[str, Any] | None:
     """The arguments are the command's flags. `reading` has those that say how to read `data`."""
-    refuse_same_file(data, output, html)
+    refuse_same_file(data, output, html, highlight)
+    highlights = Highlights(highlight, data) if highlight else None
     on_terminal = output is None and stdout.isatty()
     kind = choose_format(output, format or ("text" if on_terminal else None))
     ranks = _join_ranks(data) if world_size() > 1 else None
@@ -85,9 +86,13 @@ def predict_command(
         for records in results:
             if page:
                 page.write(records)
+            if highlights:
+                highlights.add(records)
             if not unselected:
                 for record in records:
                     record.pop("unselected", None)
             writer.write(records)
             count += len(records)
+    if highlights:
+        highlights.save()
     return {"rows": count, "output": output, "html": html} if output else None

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..errors import InputError
-from ..runtime.examples import Columns, Example, read_id
+from ..runtime.examples import Columns, DocumentFile, Example, read_id
 from ..runtime.tables.rows import column_key
 from .cells import read_label, read_mark
 from .gold import read_gold, refuse_other_labels
@@ -20,6 +20,8 @@ class LabelledColumns(Columns):
     label_separator: str | None = None
     rationale: str | None = None
     group: str | None = None
+    file: str | None = None  # The column of document files, which replaces the text columns.
+    file_is_optional: bool = False  # It is the model's column, and the data may have texts instead.
 
     @property
     def labels(self) -> list[str]:
@@ -48,14 +50,23 @@ class LabelledColumns(Columns):
         where: str,
         ambiguous: list[str],
         needs_label: bool,
+        file: DocumentFile | None = None,
     ) -> Example:
         """Gold quotations that occur more than once in the text are appended to `ambiguous`."""
         example = self.example(row, number, where)
+        if file:
+            is_plain_text = file.path.lower().endswith(".txt")
+            document = example.document._replace(may_have_escapes=is_plain_text)
+            example = example._replace(document=document, file=file)
+            if not example.has_id and file.name:
+                example = example._replace(id=file.name, has_id=True)
+            if file.error:
+                return example
         label = (self._label if needs_label else self._label_if_readable)(row, where)
         gold = label_gold = None
         if self.rationale:
             cell, named = row.get(column_key(self.rationale)), f"Row {example.id} ({where})"
-            gold, label_gold = read_gold(cell, example.document.text, named, ambiguous)
+            gold, label_gold = read_gold(cell, example, named, ambiguous)
             if label_gold and label is not None:
                 refuse_other_labels(label_gold, label, named)
         doc_id = read_id(row.get("doc_id"))

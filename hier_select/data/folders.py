@@ -1,12 +1,13 @@
-"""Which files of a folder make which split. Whatever is not read is named."""
+"""Assigns the files of a folder to splits, and logs the files that are not used."""
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import InputError, listing
-from .layouts import text_files, visible_entries
+from ..files import READERS
+from .document_files import all_files, is_document, visible_entries
 from .tables import SUFFIXES
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,16 @@ _VERSION_WORD = re.compile(r"(ver|version|rev|copy|fold|final|old|new|seed|run)$
 _NOT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|docs", re.IGNORECASE)
 
 
+def _is_text(path: Path) -> bool:
+    return path.suffix.lower() == ".txt"
+
+
+def _documents(folder: Path) -> Iterator[Path]:
+    for path in all_files(folder):
+        if _is_text(path) or (is_document(path) and not _NOT_DATA.fullmatch(path.name)):
+            yield path
+
+
 def _splits_named(path: Path) -> set[str]:
     words = re.split(r"[^a-z]+", path.name.lower())
     return {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
@@ -37,7 +48,7 @@ def _is_split_file(path: Path) -> bool:
 
 
 def _in_shard_order(folder: Path, split: str, paths: list[Path]) -> list[Path]:
-    """Numbered shards belong together. Any other pair may hold the same rows twice."""
+    """Numbered shards belong together. Any other pair of files may have duplicate rows."""
     shards = [match for path in paths if (match := _SHARD.fullmatch(path.name.lower()))]
     for shard in shards:
         if shard["count"] and int(shard["count"]) != len(paths):
@@ -65,8 +76,8 @@ def _split_folders(folder: Path, subfolders: list[Path]) -> list[Path]:
     named = [path for path in subfolders if _splits_named(path)]
     found = set().union(*map(_splits_named, named))
     splits = named if "train" in found and len(found) > 1 else exact  # `unit_test` is a class.
-    others = [path for path in subfolders if path not in splits and _holds_texts(path)]
-    if others and (flat := [path for path in splits if _holds_texts(path)]):
+    others = [path for path in subfolders if path not in splits and _is_class_folder(path)]
+    if others and (flat := [path for path in splits if _is_class_folder(path)]):
         raise InputError(
             f"{flat[0]} may be a split, or a class beside {listing(p.name for p in others)}. "
             f"If it is a class, move the class folders into {folder / 'train'}, under a new "
@@ -75,19 +86,23 @@ def _split_folders(folder: Path, subfolders: list[Path]) -> list[Path]:
     return splits
 
 
-def _holds_texts(folder: Path) -> bool:
-    """Whether its own entries are documents, as a class folder's are."""
+def _is_class_folder(folder: Path) -> bool:
+    """Whether it has documents and no subfolders."""
     entries = visible_entries(folder)
-    return bool(entries) and all(path.is_file() for path in entries) and any(text_files(folder))
+    return bool(entries) and all(path.is_file() for path in entries) and any(_documents(folder))
 
 
-def _files_of_split(path: Path, split: str) -> list[Path]:
-    """A split's folder holds documents, or else tables."""
-    if path.is_file() or any(text_files(path)):
+def _files_of_split(path: Path, split: str, has_file_column: bool) -> list[Path]:
+    """A split's folder contains either documents or tables."""
+    if path.is_file():
         return [path]
     tables = [entry for entry in visible_entries(path) if entry.suffix.lower() in SUFFIXES]
+    if not (tables and has_file_column):
+        documents = list(_documents(path))
+        if any(map(_is_text, documents)) or len(documents) > len(tables):
+            return [path]
     if not tables:
-        raise InputError(f"{path} holds neither .txt files nor a table.")
+        raise InputError(f"{path} contains neither documents nor a table.")
     numbered = all(table.stem.isdigit() for table in tables)  # as the Hub converts them
     if numbered:
         return sorted(tables, key=lambda table: int(table.stem))
@@ -103,9 +118,12 @@ def warn_of_unused(source: object, names: Iterable[object]) -> None:
         )
 
 
-def folder_splits(folder: Path) -> dict[str, list[Path]]:
-    """Each split's files. A folder of texts without splits is the one split `all`."""
+def folder_splits(folder: Path, has_file_column: bool = False) -> dict[str, list[Path]]:
+    """Each split's files. A folder of documents without splits is the one split `all`."""
     entries = visible_entries(folder)
+    tables = [path for path in entries if path.suffix.lower() in SUFFIXES]
+    if has_file_column and any(map(_splits_named, tables)):
+        entries = tables  # The other entries are the documents that the tables name.
     candidates = [path for path in entries if path.is_file() and _is_split_file(path)]
     candidates += _split_folders(folder, [path for path in entries if path.is_dir()])
     found: dict[str, list[Path]] = {}
@@ -116,17 +134,16 @@ def folder_splits(folder: Path) -> dict[str, list[Path]]:
         if names:
             found.setdefault(names.pop(), []).append(path)
     if not found:
-        if not any(text_files(folder)):
+        if not any(_documents(folder)):
             raise InputError(
-                f"{folder} needs files named train, validation or test, or a folder of .txt "
-                f"files for each class. It holds: {listing(p.name for p in entries) or 'nothing'}."
+                f"{folder} needs files named train, validation or test, or documents "
+                f"({listing(sorted(READERS))}). It contains: "
+                f"{listing(p.name for p in entries) or 'nothing'}."
             )
         return {"all": [folder]}
     used = [path for paths in found.values() for path in paths]
     unused = [path for path in entries if path not in used and not _NOT_DATA.fullmatch(path.name)]
-    if all(path.suffix.lower() == ".txt" for path in used) and any(
-        path.suffix.lower() == ".txt" for path in unused
-    ):
+    if all(map(_is_text, used)) and any(_is_text(path) or is_document(path) for path in unused):
         raise InputError(
             f"{used[0]} may be a split, or one document beside {listing(p.name for p in unused)}. "
             "Rename it, or give its own path."
@@ -136,7 +153,7 @@ def folder_splits(folder: Path) -> dict[str, list[Path]]:
         split: [
             file
             for path in _in_shard_order(folder, split, paths)
-            for file in _files_of_split(path, split)
+            for file in _files_of_split(path, split, has_file_column)
         ]
         for split, paths in found.items()
     }

@@ -1,34 +1,32 @@
-"""People's rationales, as spans of a document's text."""
+"""Parses gold rationales into spans of a document's text."""
 
-import re
+from collections.abc import Iterable
 from typing import Any
 
 from ..errors import InputError, listing
 from ..runtime.decisions import as_list
-from ..runtime.examples import LabelSpans
-from ..runtime.tables.rows import plain
+from ..runtime.examples import Example, LabelSpans
+from ..runtime.tables.rows import MISSING, is_blank, plain
 from ..runtime.text.normalise import Span
 from ..tasks.numbers import as_number
 from .cells import parse_collection
+from .quotations import find_copied_quotation, find_quotation
 
 
-def _places(quotation: str, text: str) -> list[Span]:
-    """Where a quotation stands, whatever kind of white space parts its words."""
-    pattern = r"\s+".join(map(re.escape, quotation.split()))
-    found = [match.span() for match in re.finditer(pattern, text)] if pattern else [(0, 0)]
-    whole_words = [
-        (start, end)
-        for start, end in found
-        if not text[start - 1 : start].isalnum() and not text[end : end + 1].isalnum()
-    ]
-    return whole_words or found
+def _occurrences(quotation: str, example: Example) -> list[Span]:
+    text = example.document.text
+    found = find_quotation(quotation, text)
+    if found or not example.file:
+        return found
+    return find_copied_quotation(quotation, text, example.file.page_starts)
 
 
-def _spans(items: Any, text: str, where: str, ambiguous: list[str]) -> list[Span]:
+def _spans(items: Iterable[Any], example: Example, where: str, ambiguous: list[str]) -> list[Span]:
+    text = example.document.text
     spans: list[Span] = []
     for item in items:
         if isinstance(item, str):
-            places = _places(item, text)
+            places = _occurrences(item, example)
             if not places:
                 raise InputError(f"{where}: the gold quotation {item!r:.80} is not in the text.")
             start, end = next((place for place in places if place not in spans), places[0])
@@ -45,34 +43,40 @@ def _spans(items: Any, text: str, where: str, ambiguous: list[str]) -> list[Span
     return spans
 
 
-def _is_by_label(item: Any) -> bool:
+def _is_by_label(item: object) -> bool:
     return isinstance(item, dict) and "spans" in item
 
 
-def _label_name(label: Any) -> str:
+def _label_name(label: object) -> str:
     """`1`, `1.0` and `"1"` name one label."""
     number = as_number(label)
     return str(label if number is None else number)
 
 
 def read_gold(
-    cell: Any, text: str, where: str, ambiguous: list[str]
+    cell: object, example: Example, where: str, ambiguous: list[str]
 ) -> tuple[list[Span] | None, LabelSpans | None]:
     """All of a row's gold spans, and each label's own if they are given by label.
 
     A span is a [start, end] pair, a {start, end} mapping, or a quotation of the text. A quotation
-    that stands in several places takes the first one not yet taken, and is added to `ambiguous`.
-    An empty cell gives None, and an empty list gives an empty list.
+    that occurs several times gets its first unused occurrence, and is added to `ambiguous`. A cell
+    of plain text is one quotation. An empty cell gives None, and an empty list an empty list.
     """
     items = plain(cell)
-    if not items and items != []:
+    if isinstance(items, str):
+        if is_blank(items) or items in MISSING:
+            return None, None
+        parsed = parse_collection(items)
+        items = [items] if parsed is None else parsed
+    elif not items and items != []:
         return None, None
     by_label: LabelSpans = {}
     try:
-        items = parse_collection(items) if isinstance(items, str) else items
-        spans = _spans([item for item in items if not _is_by_label(item)], text, where, ambiguous)
+        spans = _spans(
+            [item for item in items if not _is_by_label(item)], example, where, ambiguous
+        )
         for item in filter(_is_by_label, items):
-            own = _spans(plain(item["spans"]) or [], text, where, ambiguous)
+            own = _spans(plain(item["spans"]) or [], example, where, ambiguous)
             by_label.setdefault(_label_name(plain(item["label"])), []).extend(own)
             spans += own
     except InputError:
@@ -85,19 +89,19 @@ def read_gold(
     return spans, by_label or None
 
 
-def _names_of(label: Any) -> set[str]:
-    """The names under which a row may give evidence. One-hot marks name their places."""
+def _names_of(label: object) -> set[str]:
+    """The names under which a row may give evidence. One-hot labels are named by index."""
     names = [_label_name(value) for value in as_list(label)]
     if isinstance(label, list) and len(label) > 1 and set(names) <= {"0", "1"}:
         return {*names, *(str(place) for place, mark in enumerate(names) if mark == "1")}
     return set(names)
 
 
-def spans_of(by_label: LabelSpans, label: Any) -> list[Span]:
+def spans_of(by_label: LabelSpans, label: object) -> list[Span]:
     return by_label.get(_label_name(label), [])
 
 
-def for_labels(by_label: LabelSpans, label: Any) -> LabelSpans:
+def for_labels(by_label: LabelSpans, label: object) -> LabelSpans:
     """The evidence for the labels that a row has."""
     names = _names_of(label)
     return {name: spans for name, spans in by_label.items() if name in names}
@@ -108,7 +112,7 @@ def with_spans(by_label: LabelSpans | None) -> LabelSpans:
     return {name: spans for name, spans in (by_label or {}).items() if spans}
 
 
-def refuse_other_labels(by_label: LabelSpans, label: Any, where: str) -> None:
+def refuse_other_labels(by_label: LabelSpans, label: object, where: str) -> None:
     if others := with_spans(by_label).keys() - for_labels(by_label, label).keys():
         raise InputError(
             f"{where} has evidence for the label {min(others)!r}, which the row lacks. Its labels "

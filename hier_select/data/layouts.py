@@ -1,63 +1,22 @@
 """Corpora that are not tables. Their rows have `text`, and perhaps `id`, `label` and `gold`."""
 
 import csv
-import logging
 import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from ..errors import InputError, listing
+from ..errors import InputError
 from ..runtime.tables.delimited import SEPARATORS
 from ..runtime.tables.rows import HEADER_SEARCH, Request, Row, column_key, lines, open_text
 from .tables import read_table
 
-logger = logging.getLogger(__name__)
-
-_UNLABELLED_FOLDERS = {"unsup", "unsupervised", "unlabeled", "unlabelled"}
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+) ?")
-
-
-def visible_entries(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if not p.name.startswith((".", "~$", "__MACOSX")))
-
-
-def _all_files(folder: Path) -> Iterator[Path]:
-    for path in visible_entries(folder):
-        yield from _all_files(path) if path.is_dir() else [path]
-
-
-def text_files(folder: Path) -> Iterator[Path]:
-    return (path for path in _all_files(folder) if path.suffix.lower() == ".txt")
 
 
 def _read(path: Path, encoding: str) -> str:
     with open_text(path, encoding) as file:
         return file.read()
-
-
-def text_folder(folder: Path, request: Request) -> Iterator[Row]:
-    """One .txt file a document. The folder directly below `folder` is its label."""
-    others, deeper = [], set()
-    for path in _all_files(folder):
-        name = path.relative_to(folder)
-        if path.suffix.lower() != ".txt":
-            others.append(name)
-            continue
-        has_class = len(name.parts) > 1 and name.parts[0].lower() not in _UNLABELLED_FOLDERS
-        if len(name.parts) > 2:
-            deeper.add(name.parent)
-        row = {"id": name.as_posix(), "text": _read(path, request.encoding)}
-        yield str(path), {**row, "label": name.parts[0] if has_class else None}
-    if others:
-        request.skipped["not .txt"] += len(others)
-        logger.warning("Files that are not .txt are left out: %s.", listing(others, 3))
-    if deeper:
-        logger.warning(
-            "Only the folders directly in %s are classes. Files in %s take that folder's label.",
-            folder,
-            listing(sorted(deeper), 3),
-        )
 
 
 def _head(path: Path, encoding: str) -> list[str]:
@@ -71,8 +30,8 @@ def has_header(path: Path, request: Request) -> bool:
         for separator in SEPARATORS:
             names = [column_key(name) for name in next(csv.reader([line], delimiter=separator))]
             # Prose can begin "Text, " too, so commas alone prove nothing.
-            telling = (separator == "\t" and number == 0) or {"id", "label"} & set(names)
-            if len(names) > 1 and request.is_header(names) and telling:
+            is_conclusive = (separator == "\t" and number == 0) or {"id", "label"} & set(names)
+            if len(names) > 1 and request.is_header(names) and is_conclusive:
                 return True
     return False
 
@@ -98,7 +57,9 @@ def tang_file(path: Path, request: Request) -> Iterator[Row]:
             continue
         where, fields = f"{path}, {line}", row["text"].split("\t\t", 3)
         if len(fields) != 4:
-            raise InputError(f"{where} needs user, product, rating and text, parted by two tabs.")
+            raise InputError(
+                f"{where} needs user, product, rating and text, separated by two tabs."
+            )
         sentences = [sentence.strip() for sentence in fields[3].split("<sssss>")]
         yield where, {"text": sentences, "label": fields[2]}
 
@@ -109,7 +70,7 @@ def is_eraser(path: Path) -> bool:
 
 
 def eraser_file(path: Path, request: Request) -> Iterator[Row]:
-    """Evidence is placed by its token offsets, since the test file has no sentence numbers."""
+    """Evidence is located by its token offsets, since the test file has no sentence numbers."""
     docs = path.parent / "docs"
     fields = ["annotation_id", "classification", "evidences"]
     for where, row in read_table(path, Request(fields, request.encoding, request.skipped)):
@@ -130,8 +91,8 @@ def eraser_file(path: Path, request: Request) -> Iterator[Row]:
                     f"{where} has evidence outside the {len(tokens)} tokens of {name}."
                 )
             gold.append((starts[first], tokens[last - 1][1] if first < last else starts[first]))
-        names_of_row = {"id": row["annotation_id"], "doc_id": name, "query": row.get("query")}
+        identifiers = {"id": row["annotation_id"], "doc_id": name, "query": row.get("query")}
         yield (
             where,
-            {**names_of_row, "text": sentences, "label": row["classification"], "gold": gold},
+            {**identifiers, "text": sentences, "label": row["classification"], "gold": gold},
         )

@@ -1,4 +1,4 @@
-"""Data sets on the Hub, and all that is particular to the ones that our recipes name."""
+"""Loads data sets from the Hub, and prepares those that the recipes name."""
 
 import re
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, missing_file
+from ..files import READERS
 from .tables import SUFFIXES
 
 
@@ -37,9 +38,9 @@ def is_hub_id(name: object) -> bool:
 
 def load_from_hub(name: str, options: Mapping[str, Any]) -> Any:
     """The splits of a Hub data set. `options` go to `datasets.load_dataset`."""
-    if Path(name).suffix.lower() in (*SUFFIXES, ".txt", ".ss") or not is_hub_id(name):
+    if Path(name).suffix.lower() in (*SUFFIXES, *READERS, ".ss") or not is_hub_id(name):
         raise missing_file(Path(name))
-    import datasets  # slow to import, and predicting on local files does without it
+    import datasets  # It is slow to import, and local files do not need it.
 
     try:
         splits = datasets.load_dataset(name, **options)

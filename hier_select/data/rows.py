@@ -6,11 +6,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from ..errors import InputError
 from ..runtime.tables.objects import named_row, object_rows
 from ..runtime.tables.rows import Request, Row, column_key, filled, lines
 from . import layouts
+from .annotation_tools import JSON_SUFFIXES, json_rows
 from .cells import parse_collection
 from .columns import LabelledColumns
+from .document_files import file_row, folder_rows, is_document
 from .tables import (
     UNTYPED_SUFFIXES,
     class_names,
@@ -32,7 +35,7 @@ def _as_sentences(cell: Any) -> list[str] | None:
 def _with_sentence_lists(
     rows: Iterator[Row], columns: LabelledColumns, path: Path
 ) -> Iterator[Row]:
-    """A CSV holds a list of sentences as text. One such cell alone may be just a text."""
+    """Parses a column of lists of sentences. One such cell among others stays a text."""
     sample = list(islice(rows, _LIST_SAMPLE))
     listed = []
     for key in map(column_key, columns.text):
@@ -47,28 +50,41 @@ def _with_sentence_lists(
         yield where, row
 
 
+def _text_lines(path: Path, request: Request) -> Iterator[Row]:
+    for number, row in enumerate(lines(path, request)):
+        if number == 1:
+            logger.warning(
+                "Each line of %s is read as a document. To read the file as one document, put it "
+                "in a folder and give that folder.",
+                path,
+            )
+        yield row
+
+
 def _layout_rows(path: Path, columns: LabelledColumns, request: Request) -> Iterator[Row] | None:
-    """The rows of a file or folder that is no table, or else None."""
+    """The rows of a file or folder that is not a table. None for a table."""
     suffix = path.suffix.lower()
     if str(path) == "-":
         return lines(None, request)
     if path.is_dir():
-        return layouts.text_folder(path, request)
+        return folder_rows(path)
+    if is_document(path):
+        return iter([file_row(path, path.name)])
     if suffix == ".ss":
         return layouts.tang_file(path, request)
     if suffix == ".jsonl" and layouts.is_eraser(path):
         return layouts.eraser_file(path, request)
     if suffix in (".txt", ".train", ".valid", ".test") and layouts.is_fasttext(path, request):
         return layouts.fasttext_file(path, request)
-    needs_labels = len(request.required) > len(columns.text)
+    needs_labels = bool(columns.file) or len(request.required) > len(columns.text)
     if needs_labels or suffix not in (".txt", "") or (suffix and layouts.has_header(path, request)):
         return None
-    return lines(path, request)
+    return _text_lines(path, request)
 
 
 def file_rows(path: Path, columns: LabelledColumns, request: Request) -> Iterator[Row]:
     if (rows := _layout_rows(path, columns, request)) is not None:
-        # These layouts have no column names of their own, so they answer to any.
+        # These layouts have no column names of their own, so they use the requested ones.
         names = {"text": columns.text[0], "label": columns.labels[0], "gold": columns.rationale}
         questions = set()
         for where, row in rows:
@@ -77,12 +93,23 @@ def file_rows(path: Path, columns: LabelledColumns, request: Request) -> Iterato
         if len(questions) > 1 and not columns.query:
             logger.warning("The questions in %s are not used without data.query_column.", path)
     elif path.suffix.lower() in UNTYPED_SUFFIXES:
-        yield from _with_sentence_lists(read_table(path, request), columns, path)
+        rows = read_table(path, request)
+        yield from rows if columns.file else _with_sentence_lists(rows, columns, path)
+    elif path.suffix.lower() in JSON_SUFFIXES:
+        yield from json_rows(path, columns, request)
     elif path.suffix.lower() == ".parquet":  # It may be a public set, under that set's names.
         for where, row in read_table(path, Request([])):
             yield where, named_row(row, str(path), request)
     else:
         yield from read_table(path, request)
+
+
+def has_column(path: Path, name: str, encoding: str) -> bool:
+    """Whether `path` is a table that has this column."""
+    try:
+        return path.is_file() and any(read_table(path, Request([name], encoding)))
+    except InputError:
+        return False
 
 
 def data_rows(data: Any, columns: LabelledColumns, request: Request) -> Iterator[Row]:

@@ -1,20 +1,23 @@
-"""Streams examples from a file, a folder, a Hub data set or Python objects. Nothing is cached."""
+"""Streams examples from a file, a folder, a Hub data set or Python objects."""
 
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, listing, unknown
-from ..runtime.examples import Example
-from ..runtime.tables.rows import Request, Row, column_key
+from ..runtime.examples import DocumentFile, Example
+from ..runtime.tables.rows import Request, Row, column_key, missing_column
+from .annotation_tools import has_marked_spans
 from .columns import LabelledColumns, as_names
+from .document_files import FileCell, FileReader
 from .folders import SPLIT_NAMES, folder_splits
 from .public_sets import load_from_hub
-from .rows import class_names_of, data_rows, file_rows
+from .rows import class_names_of, data_rows, file_rows, has_column
+from .tables import SUFFIXES
 
 if TYPE_CHECKING:
     from ..config.documents import DataSettings
@@ -23,10 +26,16 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 HUB_KEYS = ("name", "revision", "data_dir")  # arguments of `datasets.load_dataset`
+_UNREADABLE = "whose file cannot be read"
 
 
 class Files(list[Path]):
     """The files of one split, as opposed to a user's list of texts."""
+
+
+def _refuse_text_and_file(has_text_column: object, file_column: str | None) -> None:
+    if has_text_column and file_column:
+        raise InputError("A column of files replaces the text. Name only one of the two columns.")
 
 
 @dataclass
@@ -36,10 +45,13 @@ class Source:
     data: Any
     columns: LabelledColumns = field(default_factory=LabelledColumns)
     encoding: str = "utf-8"
-    hub: Mapping[str, Any] = field(default_factory=dict)
+    hub: Mapping[str, str] = field(default_factory=dict)
+    # They are asked of each file whose row has no question.
+    questions: Sequence[str] = field(default=(), kw_only=True)
 
     @classmethod
     def for_training(cls, settings: "DataSettings", dataset: Any, with_gold: bool) -> "Source":
+        _refuse_text_and_file(as_names(settings.text_column) != ["text"], settings.file_column)
         columns = LabelledColumns(
             as_names(settings.text_column),
             settings.query_column,
@@ -47,6 +59,7 @@ class Source:
             label_separator=settings.label_separator,
             rationale=settings.rationale_column if with_gold else None,
             group=settings.group_column,
+            file=settings.file_column,
         )
         hub = {key: getattr(settings, key) for key in HUB_KEYS if getattr(settings, key)}
         return cls(settings.path if dataset is None else dataset, columns, settings.encoding, hub)
@@ -60,26 +73,32 @@ class Source:
         label_column: str | Sequence[str] | None = None,
         encoding: str = "utf-8",
         query_column: str | None = None,
+        file_column: str | None = None,
         **hub: str | None,
     ) -> "Source":
         """Columns that are not named, and a Hub data set's version, are those of training."""
         for key in hub:
             if key not in HUB_KEYS:
-                names = ("text_column", "label_column", "query_column", "encoding")
+                names = ("text_column", "file_column", "label_column", "query_column", "encoding")
                 raise unknown("option", key, (*names, *HUB_KEYS))
         if query_column and not config.query_column:
             raise InputError("This model takes no questions. Train one with data.query_column.")
+        _refuse_text_and_file(text_column, file_column)
         columns = LabelledColumns(
             as_names(text_column or config.text_column),
             query_column or config.query_column,
             refuses_query=not text_column,  # Naming the text's column says to ignore the others.
             label=label_column or config.label_column,
             label_separator=config.label_separator,
+            file=None if text_column else file_column or config.file_column,
+            file_is_optional=not file_column,
         )
         remembered = dict(config.hub_data or {})
         same_set = isinstance(data, str) and remembered.pop("path", None) == data
         named = {key: value for key, value in hub.items() if value}
-        return cls(data, columns, encoding, {**remembered, **named} if same_set else named)
+        options = {**remembered, **named} if same_set else named
+        questions = [] if query_column else config.questions or []
+        return cls(data, columns, encoding, options, questions=questions)
 
     @property
     def name(self) -> str:
@@ -97,15 +116,19 @@ class Source:
             if not os.path.isdir(data):
                 data = load_from_hub(self.name, self.hub)
             elif any(Path(data, name).is_file() for name in ("dataset_dict.json", "state.json")):
-                import datasets  # slow to import, and other files do without it
+                import datasets  # It is slow to import, and other files do not need it.
 
                 data = datasets.load_from_disk(self.name)
             else:
-                return {name: Files(paths) for name, paths in folder_splits(Path(data)).items()}
+                found = folder_splits(Path(data), bool(self.columns.file))
+                return {name: Files(paths) for name, paths in found.items()}
         if not isinstance(data, Mapping):
             return {"all": data}
-        if column_key(self.columns.text[0]) in map(column_key, data):
-            raise InputError("A dict of columns is no table. Give a list of dicts, or a DataFrame.")
+        names = filter(None, [self.columns.text[0], self.columns.file])
+        if {*map(column_key, names)} & {*map(column_key, data)}:
+            raise InputError(
+                "A dict of columns is not a table. Give a list of dicts, or a DataFrame."
+            )
         splits = {SPLIT_NAMES.get(str(name).lower(), str(name)): data[name] for name in data}
         if len(splits) < len(data):
             raise InputError(f"{self.name} has two names for one split: {listing(data)}. Keep one.")
@@ -124,10 +147,59 @@ class Source:
         names = class_names_of(part[0] if isinstance(part, Files) else part)
         return names.get(column_key(self.columns.labels[0]), [])
 
-    def _rows(self, part: Any, request: Request) -> Iterable[Row]:
+    def has_marked_spans(self) -> bool:
+        """Whether the training rows are an annotation tool's export with spans."""
+        part = self.part("train")
+        return isinstance(part, Files) and has_marked_spans(part[0], self.columns, self.encoding)
+
+    def _table_rows(self, path: Path, request: Request) -> Iterator[Row]:
+        columns = self.columns
+        if columns.file and columns.file_is_optional:
+            if not has_column(path, columns.file, self.encoding):
+                columns = replace(columns, file=None)
+        elif columns.file and not (path.is_file() and path.suffix.lower() in (*SUFFIXES, ".txt")):
+            raise InputError(f"{path} is not a table, so it has no column {columns.file!r}.")
+        own = [columns.file] if columns.file else columns.text
+        rows = file_rows(path, columns, replace(request, required=[*own, *request.required]))
+        for where, row in rows:
+            yield where, self._with_file(row, path.parent, where) if columns.file else row
+
+    def _object_rows(self, data: object, request: Request) -> Iterator[Row]:
+        columns, text_key = self.columns, column_key(self.columns.text[0])
+        if not columns.file:
+            request = replace(request, required=[*columns.text, *request.required])
+        for where, row in data_rows(data, columns, request):
+            if columns.file and column_key(columns.file) in row:
+                row = self._with_file(row, Path(), where)
+            elif columns.file and not (columns.file_is_optional and text_key in row):
+                raise missing_column(where, columns.file, row)
+            elif isinstance(row[text_key], os.PathLike):
+                row[text_key] = FileCell.parse(row[text_key], Path(), where)
+            yield where, row
+
+    def _with_file(self, row: dict[str, Any], folder: Path, where: str) -> dict[str, Any]:
+        cell = FileCell.parse(row[column_key(self.columns.file)], folder, where)
+        text_keys = list(map(column_key, self.columns.text))
+        return {key: row[key] for key in row if key not in text_keys} | {text_keys[0]: cell}
+
+    def _rows(
+        self, split: str, request: Request, quiet: bool, questions: Sequence[str]
+    ) -> Iterator[tuple[str, dict[str, Any], DocumentFile | None]]:
+        """Each row's location, its cells and, if its text was read from a file, that file."""
+        part, reader = self.part(split), FileReader(self.encoding, quiet)
+        text_key, query_key = column_key(self.columns.text[0]), column_key(self.columns.query)
+        rows: Iterable[Row] = self._object_rows(part, request)
         if isinstance(part, Files):
-            return (row for path in part for row in file_rows(path, self.columns, request))
-        return data_rows(part, self.columns, request)
+            rows = (row for path in part for row in self._table_rows(path, request))
+        for where, row in rows:
+            if not isinstance(cell := row.get(text_key), FileCell):
+                yield where, row, None
+                continue
+            row[text_key], file = reader.read(cell, where)
+            if questions and not {query_key, "query"} & row.keys():
+                yield from ((where, {**row, query_key: query}, file) for query in questions)
+            else:
+                yield where, row, file
 
     def examples(
         self,
@@ -139,17 +211,24 @@ class Source:
     ) -> Iterator[Example]:
         """With `labelled`, the label column must exist, and rows without a label are left out.
 
+        A file that cannot be read is logged, and its example has an `error` and no label.
         `amend` may change each row first. If it can supply all the labels, pass
         `label_column_optional`. Unless `quiet`, the rows read and skipped are logged at the end.
         """
         needs_labels = labelled and not label_column_optional
-        required = [*self.columns.text, *(self.columns.labels if needs_labels else [])]
+        required = self.columns.labels if needs_labels else []
         request = Request([*required, *filter(None, [self.columns.group])], self.encoding)
         unlabelled: list[str] = []
         ambiguous: list[str] = []
         kept = without_text = with_gold = 0
-        for number, (where, row) in enumerate(self._rows(self.part(split), request)):
-            example = self.columns.labelled_example(row, number, where, ambiguous, labelled)
+        rows = self._rows(split, request, quiet, () if labelled else self.questions)
+        for number, (where, row, file) in enumerate(rows):
+            example = self.columns.labelled_example(row, number, where, ambiguous, labelled, file)
+            if example.error:
+                request.skipped[_UNREADABLE] += 1
+                if not labelled:
+                    yield example
+                continue
             if amend:
                 example = amend(example)
             if labelled and example.label is None:
@@ -160,7 +239,8 @@ class Source:
             with_gold += bool(example.gold)
             yield example
         if needs_labels and not kept:
-            raise InputError(f"{self.name} has no labelled rows in {split}.")
+            readable = " whose file can be read" * (_UNREADABLE in request.skipped)
+            raise InputError(f"{self.name} has no labelled rows in {split}{readable}.")
         if quiet:
             return
         if unlabelled:
@@ -178,8 +258,9 @@ class Source:
     def _warn_about_gold(self, ambiguous: list[str], with_gold: int) -> None:
         if ambiguous:
             logger.warning(
-                "Ambiguous gold quotations, which stand more than once in their text: %d. The "
-                "first place is taken; give [start, end] offsets to choose another. They are: %s.",
+                "Ambiguous gold quotations, which occur more than once in their text: %d. The "
+                "first occurrence is used; give [start, end] offsets to choose another. They "
+                "are: %s.",
                 len(ambiguous),
                 listing(ambiguous, 3),
             )

@@ -1,4 +1,4 @@
-"""Tables as people save them, streamed as rows. Text cells stay exactly as typed."""
+"""Streams the rows of a table file. Text cells stay exactly as typed."""
 
 import json
 import zipfile
@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, listing
+from ..files import READERS
 from ..runtime.tables.delimited import read_delimited
 from ..runtime.tables.json_rows import read_json
 from ..runtime.tables.rows import Request, Row, column_key, keyed
 from .excel import read_excel
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
-UNTYPED_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")  # They can hold a list only as text.
+UNTYPED_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")  # They can store a list only as text.
 
 
 def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -82,7 +83,10 @@ def read_table(path: Path, request: Request) -> Iterator[Row]:
     """The file's ending decides its format."""
     suffix = path.suffix.lower()
     if suffix not in _READERS:
-        raise InputError(f"Cannot read {path}. Save it as one of: {listing(SUFFIXES)}.")
+        raise InputError(
+            f"Cannot read {path}. Save it as a table ({listing(SUFFIXES)}) or as a document "
+            f"({listing(sorted(READERS))})."
+        )
     try:
         yield from _READERS[suffix](path, request)
     except zipfile.BadZipFile as error:

@@ -15,11 +15,13 @@ class Document:
         page_starts: The offset in `text` of each page of a PDF. Empty for other kinds of file.
             A page without text has the offset of the text that follows it.
         warnings: One message for each kind of content that was not read.
+        scanned_pages: The pages, from 1, that are scans and whose content is not in `text`.
     """
 
     text: str
     page_starts: tuple[int, ...] = ()
     warnings: tuple[str, ...] = ()
+    scanned_pages: tuple[int, ...] = ()
 
     def page_of(self, offset: int) -> int | None:
         """The page, from 1, of the character at `offset`. None if the file is not a PDF."""

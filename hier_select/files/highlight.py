@@ -23,6 +23,9 @@ from .pdf.text import Placement, read_pdf
 
 # Light colours, under which black text stays legible.
 _COLOURS = [(255, 235, 90), (150, 230, 150), (150, 210, 255), (255, 180, 200), (255, 200, 120)]
+# A PDF comment before the last `startxref`. It is no longer there once a viewer saves the copy.
+_COPY_MARK = b"% hier-select highlighted copy\n"
+_TAIL_BYTES = 80
 
 Corners = list[tuple[float, float]]
 
@@ -99,6 +102,12 @@ def _mark_page(page: pypdfium2.PdfPage, number: int, marks: list[tuple[list[_Par
         page.set_rotation(rotation)
 
 
+def _is_unchanged_copy(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        return _COPY_MARK in file.read()
+
+
 def highlight_pdf(
     path: str | os.PathLike[str],
     destination: str | os.PathLike[str],
@@ -114,13 +123,18 @@ def highlight_pdf(
 
     Raises:
         InputError: If the PDF cannot be read, a span is outside its text, or `destination` is
-            the original or a link to it.
+            the original or any other file that is not an unchanged earlier copy.
     """
     path, destination = Path(path), Path(destination)
     with reading(path):
         target = destination.resolve()
         if target.exists() and target.samefile(path):
             raise InputError(f"{destination} is the original PDF. Choose another destination.")
+        if target.is_file() and not _is_unchanged_copy(target):
+            raise InputError(
+                f"{destination} exists, and is not a highlighted copy or was changed since. "
+                "Remove it, or choose another destination."
+            )
         document, placements = read_pdf(path)
     marks = defaultdict(list)
     for start, end, label in spans:
@@ -137,5 +151,6 @@ def highlight_pdf(
             with closing(pdf[number]) as page:
                 _mark_page(page, number, page_marks)
         pdf.save(copy)
+    body, keyword, tail = copy.getvalue().rpartition(b"startxref")
     with atomic_write(destination) as partial:
-        partial.write_bytes(copy.getbuffer())
+        partial.write_bytes(body + _COPY_MARK + keyword + tail)

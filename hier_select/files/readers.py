@@ -94,5 +94,5 @@ def read_document(path: str | os.PathLike[str], encoding: str = "utf-8") -> Docu
         document = READERS[path.suffix.lower()]().read(path, encoding)
         check_characters(len(document.text))
         if not document.text.strip():
-            raise UnreadableError(" ".join(["It holds no text.", *document.warnings]))
+            raise UnreadableError(" ".join(["It has no text.", *document.warnings]))
     return document

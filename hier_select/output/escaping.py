@@ -1,4 +1,4 @@
-"""Keeps users' text from acting as anything but text."""
+"""Escapes users' text, so that terminals and spreadsheets do not interpret it."""
 
 import re
 
@@ -9,12 +9,12 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def printable(text: object) -> str:
-    """Active characters become their escapes, such as `\\x1b`. Newlines and tabs stay."""
+    """Escapes control characters, as in `\\x1b`, except for newlines and tabs."""
     return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], str(text).replace("\r\n", "\n"))
 
 
 def encodable(text: str) -> str:
-    """At the same length, so offsets hold."""
+    """Replaces lone surrogates. The length is unchanged, so offsets stay valid."""
     return _SURROGATE.sub("\ufffd", text)
 
 

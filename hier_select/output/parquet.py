@@ -1,15 +1,16 @@
-"""Records as Parquet, with their nesting and their types."""
+"""Writes records as Parquet, keeping their nesting and their types."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from ..errors import InputError
 from .escaping import encodable
+from .evidence import file_of
 from .writers import Record, Writer, register_format
 
 
 def _without_surrogates(value: Any) -> Any:
-    """Arrow takes no lone surrogates."""
+    """Arrow rejects lone surrogates."""
     if isinstance(value, dict):
         return {key: _without_surrogates(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -45,7 +46,9 @@ class Parquet(Writer):
         vote = [("score", number), ("logits", by_label), ("polarity", number)]
         has_word_votes = getattr(self.model.config, "num_ngrams", 0) > 0
         words = ("words", pa.list_(pa.struct(span + [("vote", number)] * has_word_votes)))
-        sentences = pa.list_(pa.struct([("index", whole), *span, *vote, words]))
+        has_files = any(file_of(record) for record in records)
+        location = [("page", whole)] * has_files + [("fragment", text)]
+        sentences = pa.list_(pa.struct([("index", whole), *span, *vote, words, *location]))
         label = self._label_type()
         types = {
             "id": whole if all(isinstance(record["id"], int) for record in records) else text,
@@ -84,6 +87,8 @@ class Parquet(Writer):
                     f"The id {row['id']!r} follows numbered rows, and a Parquet column has "
                     "one type. Fill in every id, or write .jsonl."
                 )
+            if row["label"] is None:  # The row's file could not be read.
+                continue
             if text_labels and self.task.several_labels:
                 row["label"] = [str(label) for label in row["label"]]
             elif text_labels:

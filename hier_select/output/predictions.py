@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any, Self
 
 from ..errors import InputError
+from ..runtime.examples import Example
 from .writers import FilePath, choose_format, flat_record, open_writer
 
 
@@ -13,6 +14,13 @@ class Row(dict[str, Any]):
 
     # The input's index, and this row's position in it.
     source_index: tuple[Any, int] | None = None
+
+
+class DocumentRow(Row):
+    """A document's record, with what the writers need beside its keys."""
+
+    text = ""  # The user's text, with markup and control characters as white space.
+    example: Example
 
 
 class Predictions(list[Any]):
@@ -36,18 +44,18 @@ class Predictions(list[Any]):
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (list(self),)  # The model is too large to pickle with its records.
 
-    def _like(self, records: Iterable[Any]) -> Self:
+    def _with_same_model(self, records: Iterable[Any]) -> Self:
         return type(self)(records, self._model)
 
     def __getitem__(self, place: Any) -> Any:
         found = super().__getitem__(place)
-        return self._like(found) if isinstance(place, slice) else found
+        return self._with_same_model(found) if isinstance(place, slice) else found
 
     def __add__(self, other: list[Any]) -> Self:
-        return self._like([*self, *other])
+        return self._with_same_model([*self, *other])
 
     def copy(self) -> Self:
-        return self._like(self)
+        return self._with_same_model(self)
 
     def to_pandas(self) -> Any:
         """A DataFrame with the CSV output's columns. Each row keeps its pandas input's index."""
@@ -61,7 +69,7 @@ class Predictions(list[Any]):
         if len(known) < len(self):
             raise InputError(
                 "Only some of these records come from a pandas input, so the table would have no "
-                "sound index. Call to_pandas on each input's records."
+                "valid index. Call to_pandas on each input's records."
             )
         # Each run of records from one input takes its labels from that input's index.
         parts = []
@@ -74,7 +82,8 @@ class Predictions(list[Any]):
         """Writes the records to a file.
 
         Args:
-            path: Its ending decides the format: `.jsonl`, `.csv`, `.parquet`, `.txt` or `.html`.
+            path: Its ending decides the format: `.jsonl`, `.csv`, `.xlsx`, `.parquet`, `.txt`
+                or `.html`.
             format: A format's name, in place of the ending.
         """
         if self._model is None:

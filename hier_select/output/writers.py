@@ -13,6 +13,7 @@ from ..errors import InputError, listing
 from ..registry import Class, Registry
 from ..tasks import Task
 from .escaping import spreadsheet_cell
+from .evidence import evidence_columns
 
 Record = Mapping[str, Any]
 FilePath = str | os.PathLike[str]
@@ -35,7 +36,7 @@ class Writer:
 
     def __init__(self, file: IO[Any], model: Any) -> None:
         self.file = file
-        self.model = model  # what made the records
+        self.model = model  # The model that made the records.
         self.task: Task = model.config.labels
 
     def write(self, records: Sequence[Any]) -> None:
@@ -69,7 +70,7 @@ def register_format(name: str) -> Callable[[Class], Class]:
 def choose_format(
     output: FilePath | None, wanted: str | None = None, for_bags: bool = False
 ) -> type[Writer]:
-    """The format named `wanted`, or else the one that the file's ending says."""
+    """The format named `wanted`, or else the one that the file's suffix selects."""
     if wanted:
         if output is None and FORMATS[wanted].encoding is None:
             raise InputError(f"The format {wanted} needs a file. Add --output FILE.")
@@ -87,7 +88,7 @@ def choose_format(
 
 @contextmanager
 def open_writer(kind: type[Writer], output: FilePath | IO[str], model: Any) -> Iterator[Writer]:
-    """`output` is a path or a stream. A file takes its name only when it is complete."""
+    """`output` is a path or a stream. A file is written atomically."""
     with ExitStack() as stack:
         file: IO[Any]
         if not isinstance(output, str | os.PathLike):
@@ -115,7 +116,7 @@ class JsonLines(Writer):
 
 
 def flat_record(record: Record) -> dict[str, Any]:
-    """A record as one row of a table. The rationale is its sentences, one a line."""
+    """A record as one row of a table. A rationale has one sentence on each line."""
     row = {
         key: record[key] for key in ("id", "query", "label", "score", "faithful") if key in record
     }
@@ -127,7 +128,8 @@ def flat_record(record: Record) -> dict[str, Any]:
         if "coords" in record:
             row["coords"] = record["coords"]
     row |= {f"p({name})": value for name, value in record["probabilities"].items()}
-    return row | {key: record[key] for key in ("abstained", "warning") if key in record}
+    row |= {key: record[key] for key in ("abstained", "warning") if key in record}
+    return row | evidence_columns(record) if "rationale" in record else row
 
 
 @register_format("csv")

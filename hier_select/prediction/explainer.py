@@ -1,4 +1,4 @@
-"""Makes the records that the library returns, which remember their rows and their model."""
+"""Builds the records that the library returns, with references to their rows and their model."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.source import Source
-from ..errors import memory_errors, unknown
+from ..errors import InputError, memory_errors, unknown
 from ..hub.config import DocumentConfig
 from ..runtime.engine import Engine
 from ..runtime.examples import Example, batches, example_batches
@@ -16,7 +16,7 @@ from ..runtime.selection import TopK
 from ..runtime.text.encoder import TextEncoder
 from ..runtime.text.sentences import Document, visible
 from ..tasks import Task
-from . import formats  # noqa: F401  (It registers the output formats for documents.)
+from . import formats, workbook  # noqa: F401  (They register the output formats for documents.)
 from .records import Record, Records
 from .workers import forked_map
 
@@ -57,15 +57,49 @@ class Explainer(Recorder):
     def __call__(self, inputs: Any) -> Any:
         """One text or dict gives one record, and anything else gives a list of records."""
         single = inputs is None or isinstance(inputs, str | float | Mapping)
-        examples = Source.for_model(self.config, [inputs] if single else inputs).examples("all")
-        records = self.explain(examples, self.unselected, pandas_index(inputs))
-        return records[0] if single else records
+        source = Source.for_model(self.config, [inputs] if single else inputs)
+        source.columns.file = None  # The inputs may be untrusted, so no string is read as a path.
+        records = self.explain(source.examples("all"), self.unselected, pandas_index(inputs))
+        return records[0] if single and len(records) == 1 else records
 
-    def _new_record(self, result: Result) -> Record:
-        record = Record(id=result.example.id)
-        record.text = visible(result.encoded.text, self.encoder.options.backslash_escapes)
-        record.example = result.example
+    def run(self, examples: Sequence[Example]) -> list[Result]:
+        for example in examples:
+            if example.error:  # The model would give a confident answer for the empty text.
+                raise InputError(example.error)
+        return super().run(examples)
+
+    def _new_record(self, example: Example) -> Record:
+        record, document = Record(id=example.id), example.document
+        escapes = self.encoder.options.backslash_escapes and document.may_have_escapes
+        record.text = visible(document.text, escapes)
+        record.example = example
         return record
+
+    def _unreadable_record(self, example: Example, unselected: bool) -> Record:
+        """It has the keys of any other record, so that tables keep their columns."""
+        record = self._new_record(example)
+        if self.info.query_column:
+            record["query"] = example.document.query
+        probabilities = dict.fromkeys(self.task.names if self.task.has_classes else [])
+        record.update(label=None, score=None, probabilities=probabilities, **self._guarantees())
+        record["rationale"] = []
+        if self.info.per_label:
+            record["label_rationales"] = {}
+        if self.min_score is not None:
+            record["abstained"] = True
+        record["warning"] = example.error
+        if unselected:
+            record["unselected"] = []
+        return record
+
+    def batch_records(self, examples: Sequence[Example], unselected: bool) -> list[Any]:
+        """One record for each example, including those whose file could not be read."""
+        readable = [example for example in examples if not example.error]
+        records = iter(self.records(self.run(readable), unselected) if readable else [])
+        return [
+            self._unreadable_record(example, unselected) if example.error else next(records)
+            for example in examples
+        ]
 
     def record_batches(
         self, examples: Iterable[Example], unselected: bool, workers: int | None = 1
@@ -75,7 +109,7 @@ class Explainer(Recorder):
         if self.config.encoder != "ngrams" or self.config.has_pretrained_layers:
             workers = 1
         return forked_map(
-            lambda batch: self.records(self.run(batch), unselected),
+            lambda batch: self.batch_records(batch, unselected),
             example_batches(examples),
             workers,
         )
@@ -85,7 +119,10 @@ class Explainer(Recorder):
     ) -> Records:
         with memory_errors(MEMORY_ADVICE):
             parts = self.record_batches(examples, unselected, workers)
-            return Records([record for part in parts for record in part], self, index)
+            records = [record for part in parts for record in part]
+        if index is not None and len(index) != len(records):
+            index = None  # Each file was asked several questions.
+        return Records(records, self, index)
 
     @property
     def give_back_k(self) -> TopK:

@@ -7,7 +7,9 @@ from typing import Any
 
 from ..evaluation.agreement import Tokens, without_overlaps
 from ..output.escaping import printable
+from ..output.evidence import Entry, cited
 from ..output.writers import Writer, register_format, shown_label
+from ..runtime.selection import TopK
 from ..runtime.top_words import highlighted_words
 from .records import Record
 
@@ -19,25 +21,29 @@ def terminal_text(record: Record, colour: bool) -> str:
         line = printable(text).replace("\n", " ")
         return f"\x1b[{code}m{line}\x1b[0m" if colour else line
 
-    score = "" if record["score"] is None else f" ({record['score']:.0%})"
-    lines = [f"{styled(record['id'], _DIM)}  {styled(shown_label(record['label']), _BOLD)}{score}"]
-    if record.get("abstained"):
-        lines[0] += "  abstained"
-    if "query" in record:
-        lines.append(f"  {styled(record['query'], _DIM)}")
-    if record.get("warning"):
-        lines.append(f"  {record['warning']}")
-    for entry in record["rationale"]:
-        line, code, at = "  ", _CYAN, entry["start"]
+    def sentence(entry: Entry) -> str:
+        line, code, at = "", _CYAN, entry["start"]
+        polarity = ""
         if entry["polarity"] is not None:
-            line += f"{entry['polarity']:+.2f}  "
+            polarity = f"{entry['polarity']:+.2f}  "
             code = _GREEN if entry["polarity"] > 0 else _RED
         for word in highlighted_words(entry["words"]):
             line += styled(record.text[at : word["start"]], code)
             line += styled(word["text"], f"{_STRESSED};{code}")
             at = word["end"]
-        lines.append(line + styled(record.text[at : entry["end"]], code))
-    return "\n".join(lines) + "\n\n"
+        line += styled(record.text[at : entry["end"]], code)
+        return f"  {polarity}{cited(record, entry, line)}"
+
+    score = "" if record["score"] is None else f" ({record['score']:.0%})"
+    label = "not read" if record["label"] is None else shown_label(record["label"])
+    lines = [f"{styled(record['id'], _DIM)}  {styled(label, _BOLD)}{score}"]
+    if record.get("abstained"):
+        lines[0] += "  abstained"
+    if "query" in record:
+        lines.append(f"  {styled(record['query'], _DIM)}")
+    if record.get("warning"):
+        lines.append(f"  {printable(record['warning'])}")
+    return "\n".join([*lines, *map(sentence, record["rationale"])]) + "\n\n"
 
 
 @register_format("text")
@@ -57,7 +63,7 @@ class Eraser(Writer):
     takes_bags = False
     needs_unselected = True
 
-    def _probabilities(self, records: Sequence[Record], part: str, top_k: Any) -> list[Any]:
+    def _probabilities(self, records: Sequence[Record], part: str, top_k: TopK) -> list[Any]:
         """Each record's probabilities when the model is given only one part of its sentences."""
         documents = [[entry["text"] for entry in record[part]] for record in records]
         examples = [record.example for record in records]
@@ -90,4 +96,8 @@ class Eraser(Writer):
                 "comprehensiveness_classification_scores": comprehensiveness,
                 "rationales": [self._rationale(record)],
             }
+            if record["label"] is None:
+                row = dict.fromkeys(row) | {"annotation_id": row["annotation_id"], "rationales": []}
+            if record["warning"]:
+                row["warning"] = record["warning"]
             self.file.write(json.dumps(row) + "\n")

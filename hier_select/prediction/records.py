@@ -2,16 +2,12 @@
 
 from typing import Any
 
-from ..output.predictions import Predictions, Row
+from ..output.predictions import DocumentRow, Predictions
 from ..review.page import inline_html
-from ..runtime.examples import Example
 
 
-class Record(Row):
+class Record(DocumentRow):
     """One document's answer. docs/reference.md lists its keys."""
-
-    text = ""  # The user's text, with markup and control characters as white space.
-    example: Example
 
     def _repr_html_(self) -> str:
         return inline_html([self])

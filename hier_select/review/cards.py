@@ -1,26 +1,27 @@
-"""What one record's card says. Labels are numbers here, and offsets are in code points."""
+"""The content of one record's card. Labels are indices here, and offsets are in code points."""
 
 import json
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..output.escaping import printable
+from ..output.evidence import file_of
+from ..output.predictions import DocumentRow
 from ..runtime.top_words import highlighted_words
 from ..tasks.base import as_list
 from .labels import Labels, Vote, rounded
 
-Record = Any  # records.py shows its records through this package, so it cannot be imported here.
 Entry = dict[str, Any]  # one sentence of a record
 
-MOST_IN_HEADLINE = 3  # labels
-RUNNERS_UP = 3  # sentences
+MAX_HEADLINE_LABELS = 3
+RUNNERS_UP = 3  # With a question, the unselected sentences that can count against the answer.
 
 
 @dataclass
 class Sentence:
     index: int
     vote: Vote | None
-    words: list[list[Any]]  # the bold ones: start, end, and perhaps the word's part of the vote
+    words: list[list[float]]  # Each bold word's start, end and, if it has one, its vote.
 
 
 @dataclass
@@ -39,31 +40,32 @@ class Group:
 class Card:
     id: str
     id_json: str  # A browser would round a long integer, so the download copies this.
+    file: str | None  # The name of the document's file.
     query: str | None
-    answer: list[Any]  # label numbers, or a regression's one value
+    answer: list[Any]  # Label indices or, in regression, the one value.
     truth: list[Any] | None
     unknown: list[str]  # true labels that the model does not have
     score: float | None
     wrong: bool | None  # None if there is no true label, and in regression
     abstained: bool
     warning: str | None
-    # The card's words. They are made here so that the page and the notebook cannot differ.
+    # The card's wording is made here so that the page and the notebook cannot differ.
     headline: str = ""
     confidence: str = ""
     verdict: str = ""
     notes: list[str] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
-    votes: list[Vote | None] = field(default_factory=list)  # of every sentence, or of none
+    votes: list[Vote | None] = field(default_factory=list)  # Every sentence's, or empty.
 
 
-def entries_of(record: Record) -> list[Entry]:
+def entries_of(record: DocumentRow) -> list[Entry]:
     """Every sentence that the record lists, in the text's order."""
     entries = record["rationale"] + record.get("unselected", [])
     return sorted(entries, key=lambda entry: entry["index"])
 
 
 def percent(probability: float) -> str:
-    """Never 100% or 0%, which no model can promise."""
+    """A probability as a percentage, which is never rounded to 100% or 0%."""
     if probability > 0.999:
         return ">99.9%"
     return "<0.1%" if probability < 0.001 else f"{probability:.1%}"
@@ -77,10 +79,10 @@ def _listed(numbers: list[int], labels: Labels) -> str:
     return ", ".join(labels.names[number] for number in numbers) or "no label"
 
 
-def _headline(record: Record, card: Card, labels: Labels) -> str:
+def _headline(record: DocumentRow, card: Card, labels: Labels) -> str:
     if labels.numeric:
         return _number(card.answer[0])
-    if "label_rationales" in record and len(card.answer) > MOST_IN_HEADLINE:
+    if "label_rationales" in record and len(card.answer) > MAX_HEADLINE_LABELS:
         return f"{len(card.answer)} labels"  # Each is named below, over its evidence.
     return _listed(card.answer, labels)
 
@@ -102,7 +104,7 @@ def _verdict(card: Card, labels: Labels) -> str:
     return f"✗ Wrong: {'; '.join(parts)}"
 
 
-def _notes(record: Record, card: Card) -> list[str]:
+def _notes(record: DocumentRow, card: Card) -> list[str]:
     notes = []
     if not record["rationale"]:
         reason = "No sentence was selected" if record.text.strip() else "This text is empty"
@@ -128,7 +130,7 @@ def _strongest_against(
     others: list[Entry], labels: Labels, asked: list[int], card: Card
 ) -> list[tuple[str, Sentence]]:
     voting = [entry for entry in others if entry["logits"]]
-    if card.query:  # A sentence that is beside the question says nothing against its answer.
+    if card.query:  # A sentence that is irrelevant to the question is not counter-evidence.
         voting = sorted(voting, key=lambda entry: -entry["score"])[:RUNNERS_UP]
     if not voting:
         return []
@@ -143,12 +145,12 @@ def _strongest_against(
     weakest = min(voting, key=support)
     if support(weakest) >= 0:
         return []
-    # Any words that it has were weighed for another label.
+    # Its word weights are for another label, so they are dropped.
     return [("Strongest against, not selected", _sentence({**weakest, "words": []}, labels, asked))]
 
 
 def _strongest_for(entries: list[Entry], labels: Labels, label: int) -> list[tuple[str, Sentence]]:
-    """Where to look first for a label that the model missed."""
+    """The sentence with the highest vote for a label that the model missed."""
     name = labels.names[label]
     voting = [entry for entry in entries if entry["logits"]]
     if not voting:
@@ -164,7 +166,7 @@ def _missed(card: Card, labels: Labels) -> list[int]:
     return [label for label in card.truth if label not in card.answer]
 
 
-def _caption(record: Record, card: Card, labels: Labels, label: int) -> str:
+def _caption(record: DocumentRow, card: Card, labels: Labels, label: int) -> str:
     parts = [f"{percent(record['probabilities'][labels.names[label]])} likely"]
     if labels.task and labels.task.thresholds:
         parts.append(f"needs {labels.task.thresholds[label]:.0%}")
@@ -177,7 +179,7 @@ def _caption(record: Record, card: Card, labels: Labels, label: int) -> str:
     return " · ".join(parts)
 
 
-def _groups_by_label(record: Record, card: Card, labels: Labels) -> list[Group]:
+def _groups_by_label(record: DocumentRow, card: Card, labels: Labels) -> list[Group]:
     entries = entries_of(record)
     groups = []
     chosen = {labels.numbers[name]: own for name, own in record["label_rationales"].items()}
@@ -196,13 +198,13 @@ def _groups_by_label(record: Record, card: Card, labels: Labels) -> list[Group]:
     return groups
 
 
-def _add_evidence(record: Record, card: Card, labels: Labels) -> None:
+def _add_evidence(record: DocumentRow, card: Card, labels: Labels) -> None:
     if "label_rationales" in record:
         card.groups = _groups_by_label(record, card, labels)
         return
     probabilities, entries = record["probabilities"], entries_of(record)
-    # An answer of no label is explained by the label that came nearest.
-    asked = card.answer or [labels.numbers[max(probabilities, key=probabilities.get)]]
+    # An answer of no label is explained by the most probable label.
+    asked = card.answer or [labels.numbers[max(probabilities, key=probabilities.__getitem__)]]
     selected = [_sentence(entry, labels, asked) for entry in record["rationale"]]
     asides = _strongest_against(record.get("unselected", []), labels, asked, card)
     for label in _missed(card, labels):
@@ -211,14 +213,16 @@ def _add_evidence(record: Record, card: Card, labels: Labels) -> None:
     card.votes = [labels.vote(entry["logits"], asked) for entry in entries]
 
 
-def make_card(record: Record, labels: Labels) -> Card:
+def make_card(record: DocumentRow, labels: Labels) -> Card:
     answer = as_list(record["label"])
     if not labels.numeric:
         answer = sorted(labels.numbers[str(value)] for value in answer)
     truth, unknown = labels.read(record.example.label if record.example else None)
+    file = file_of(record)
     card = Card(
         id=printable(record["id"]),
         id_json=json.dumps(record["id"]),
+        file=printable(file.name) if file else None,
         query=record.get("query"),
         answer=answer,
         truth=truth,
@@ -230,6 +234,8 @@ def make_card(record: Record, labels: Labels) -> Card:
     )
     card.headline = printable(_headline(record, card, labels))
     card.confidence = "" if card.score is None else f"{percent(card.score)} confident"
+    if card.confidence and file and file.has_scans:
+        card.confidence += " for the pages that were read"
     card.verdict = printable(_verdict(card, labels))
     card.notes = [printable(note) for note in _notes(record, card)]
     _add_evidence(record, card, labels)

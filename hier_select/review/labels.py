@@ -1,4 +1,4 @@
-"""A model's labels as the page needs them: by number, and with what a vote means for each."""
+"""A model's labels by index, and the interpretation of a sentence's vote for each."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ Logits = Mapping[str, float]
 
 
 def rounded(value: float) -> float:
-    """A regression's value to four digits, or to all that stand before the point."""
+    """Rounds to four significant digits, or to an integer if that has more."""
     return round(value, 0) if abs(value) >= 1000 else float(f"{value:.4g}")
 
 
 class Vote(NamedTuple):
-    """What one sentence says. `value` is always its logit for `label`, and for no other."""
+    """One sentence's vote. `value` is its logit for `label`."""
 
     stance: Literal["for", "other", "against", "none"]  # "other": for a label that lost
     label: int
@@ -46,17 +46,17 @@ class Labels:
         return {name: number for number, name in enumerate(self.names)}
 
     @cached_property
-    def bars(self) -> list[float] | None:
-        """With several labels, the logit that each must reach. None where that is not known."""
+    def thresholds(self) -> list[float] | None:
+        """With several labels, the logit that each must reach. None if the task is not known."""
         if self.task is None or not self.several:
             return None
         return self.task.logit_thresholds.tolist()
 
-    def read(self, cell: Any) -> tuple[list[Any] | None, list[str]]:
+    def read(self, cell: object) -> tuple[list[Any] | None, list[str]]:
         """A row's true labels that the model knows, and the names of those that it does not.
 
-        Known labels come as their numbers, and a regression's as its value. None means that there
-        is nothing to judge the answer by.
+        Known labels are indices, and in regression the value itself. None means that the row has
+        no usable label.
         """
         if cell is None or self.task is None:
             return None, []
@@ -72,14 +72,14 @@ class Labels:
         return (None if unknown and not known else known), unknown
 
     def margin(self, logits: Logits, label: int) -> float:
-        """How far a sentence is for a label: above its bar, or else above its best rival."""
+        """The label's logit minus its threshold or, with one class, minus the best other logit."""
         name = self.names[label]
         if self.several:
-            return logits[name] - (self.bars[label] if self.bars else 0)
+            return logits[name] - (self.thresholds[label] if self.thresholds else 0)
         return logits[name] - max(value for rival, value in logits.items() if rival != name)
 
     def vote(self, logits: Logits | None, asked: Sequence[int]) -> Vote | None:
-        """A sentence's vote on the label that it does most for, among those `asked` about."""
+        """A sentence's vote on the label with the largest margin, among those in `asked`."""
         if not logits:
             return None
         if self.numeric:
@@ -87,7 +87,7 @@ class Labels:
         label = max(asked, key=lambda number: self.margin(logits, number))
         margin = self.margin(logits, label)
         value = round(logits[self.names[label]], 1)
-        if margin == 0 or (self.several and self.bars is None):
+        if margin == 0 or (self.several and self.thresholds is None):
             return Vote("none", label, value)
         if margin > 0:
             return Vote("for", label, value)

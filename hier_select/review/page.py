@@ -1,6 +1,6 @@
 """The HTML review page, and the inline view for notebooks.
 
-Python decides what each card says. The page holds that as JSON, and its scripts (in templates/)
+Python builds each card's content. The page embeds that as JSON, and its scripts (in templates/)
 draw only the cards in view. A notebook runs no scripts, so there a template draws the same cards.
 """
 
@@ -11,33 +11,39 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..output.escaping import printable
+from ..output.evidence import page_reference
+from ..output.predictions import DocumentRow
 from ..output.writers import Writer, register_format
-from .cards import Card, Record, make_card
+from .cards import Card, entries_of, make_card
 from .labels import Labels
 from .phrases import Phrases
 from .rendering import embedded_json, render
-from .texts import Texts, sentence_spans
+from .texts import Texts
 
 MAX_DOCUMENTS = 5000
 MAX_CHARACTERS = 20_000_000
 MAX_INLINE = 50
 
 
-def inline_html(records: Sequence[Record]) -> str:
+def inline_html(records: Sequence[DocumentRow]) -> str:
     """The first records as cards that need no script."""
     # A list from `predict` knows its model. A record by itself has no thresholds to show.
     model = getattr(records, "_model", None)
     views = []
     for record in records[:MAX_INLINE]:
         labels = Labels.of_task(model.config.labels) if model else Labels.of_record(record)
-        card = make_card(record, labels)
-        views.append((record, card, labels, sentence_spans(record)))
+        card = None if record["label"] is None else make_card(record, labels)
+        entries = {
+            entry["index"]: {"fragment": None, **entry, "pages": page_reference(record, entry)}
+            for entry in entries_of(record)
+        }
+        views.append((record, card, labels, entries))
     return render("inline.html.j2", views=views, total=len(records))
 
 
 @register_format("html")
 class Page(Writer):
-    """Holds the first documents, and says so if there were more."""
+    """The review page. Past its limits it omits the later documents, with a notice."""
 
     suffixes = (".html", ".htm")
     takes_bags = False
@@ -52,13 +58,17 @@ class Page(Writer):
         self.phrases = Phrases(self.labels)
         self.strict = False
         self.total = 0
+        self.unreadable: dict[tuple[str, str], None] = {}  # An ordered set of ids and causes.
 
     @property
     def full(self) -> bool:
         return len(self.cards) >= MAX_DOCUMENTS or self.texts.characters >= MAX_CHARACTERS
 
-    def write(self, records: Sequence[Record]) -> None:
+    def write(self, records: Sequence[DocumentRow]) -> None:
         for record in records:
+            if record["label"] is None:  # It has no answer, so it counts in no figure.
+                self.unreadable[str(record["id"]), record["warning"]] = None
+                continue
             self.total += 1
             if self.full:
                 continue
@@ -83,7 +93,7 @@ class Page(Writer):
                 "phrases": self.phrases.strongest(),
             }
         )
-        # Browsers give all local files one store. This keeps one page's corrections from another.
+        # Browsers give all local files one store. This key separates each page's corrections.
         fingerprint = hashlib.sha256(f"{title!a}{data}".encode()).hexdigest()[:32]
         unknown = [name for card in self.cards for name in card.unknown]
         html = render(

@@ -1,4 +1,4 @@
-"""Each label's strongest phrases: the bold words of the evidence that was for that label."""
+"""Each label's strongest phrases: runs of bold words in the evidence for that label."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -6,14 +6,15 @@ from statistics import median
 from typing import Any
 
 from ..output.escaping import printable
+from ..output.predictions import DocumentRow
 from ..runtime.top_words import highlighted_words
-from .cards import Card, Entry, Record
+from .cards import Card, Entry
 from .labels import Labels
 
 TOP_PHRASES = 12
-LONGEST_PHRASE = 3  # words
-# A phrase gives way to a longer one that holds it in this share of its rows.
-NEARLY_ALWAYS = 0.8
+MAX_PHRASE_WORDS = 3
+# A phrase is replaced by a longer one that contains it in this share of its rows.
+MIN_OVERLAP = 0.8
 
 Strengths = dict[int, float]  # a phrase's strength in each row that has it
 
@@ -23,7 +24,7 @@ def _phrases(text: str, entry: Entry) -> Iterator[tuple[str, float]]:
     words = highlighted_words(entry["words"])
     for first, opening in enumerate(words):
         strength, end = 0.0, opening["start"]
-        for word in words[first : first + LONGEST_PHRASE]:
+        for word in words[first : first + MAX_PHRASE_WORDS]:
             if text[end : word["start"]].strip():
                 break
             strength += abs(word.get("vote", word["weight"]))  # In regression a word may lower it.
@@ -31,7 +32,7 @@ def _phrases(text: str, entry: Entry) -> Iterator[tuple[str, float]]:
             yield " ".join(text[opening["start"] : end].lower().split()), strength
 
 
-def _holds(longer: str, part: str) -> bool:
+def _contains(longer: str, part: str) -> bool:
     return longer != part and f" {part} " in f" {longer} "
 
 
@@ -39,9 +40,9 @@ def _without_repeats(ranked: list[str], found: dict[str, Strengths]) -> list[str
     """Drops a "jane" that is seldom seen outside "jane doe", and a "was bad" below "bad"."""
     kept: list[str] = []
     for phrase in ranked:
-        enough = NEARLY_ALWAYS * len(found[phrase])
-        is_part = any(_holds(other, phrase) and len(found[other]) >= enough for other in ranked)
-        if not is_part and not any(_holds(phrase, stronger) for stronger in kept):
+        enough = MIN_OVERLAP * len(found[phrase])
+        is_part = any(_contains(other, phrase) and len(found[other]) >= enough for other in ranked)
+        if not is_part and not any(_contains(phrase, stronger) for stronger in kept):
             kept.append(phrase)
     return kept
 
@@ -52,7 +53,7 @@ class Phrases:
         self.by_label: dict[int, dict[str, Strengths]] = defaultdict(lambda: defaultdict(dict))
         self.answers: list[list[Any]] = []  # for each row
 
-    def add(self, record: Record, card: Card) -> None:
+    def add(self, record: DocumentRow, card: Card) -> None:
         row = len(self.answers)
         self.answers.append(card.answer)
         entries = {entry["index"]: entry for entry in record["rationale"]}
@@ -74,7 +75,7 @@ class Phrases:
                         rows[row] = max(strength, rows.get(row, 0.0))
 
     def _sections(self) -> dict[str, dict[str, Strengths]]:
-        """The phrases under each heading. Numbers have no labels, so they are cut in two."""
+        """The phrases under each heading. In regression, the rows are split at the median."""
         if not self.labels.numeric:
             return {
                 self.labels.names[label]: self.by_label[label] for label in sorted(self.by_label)
@@ -97,12 +98,12 @@ class Phrases:
             everywhere.update({phrase: len(rows) for phrase, rows in found.items()})
         listed = []
         for heading, found in sections.items():
-            # A phrase that serves every label alike, such as "the", says little about this one.
-            worth = {
+            # A phrase that is common under every label, such as "the", says little about this one.
+            scores = {
                 phrase: sum(rows.values()) * (len(rows) / everywhere[phrase]) ** 2
                 for phrase, rows in found.items()
             }
-            ranked = sorted(worth, key=worth.__getitem__, reverse=True)
+            ranked = sorted(scores, key=scores.__getitem__, reverse=True)
             kept = _without_repeats(ranked[: 6 * TOP_PHRASES], found)[:TOP_PHRASES]
             phrases = [{"text": phrase, "rows": list(found[phrase])} for phrase in kept]
             if phrases:

@@ -1,23 +1,23 @@
 """The page's texts. Each is stored once, however many questions are asked of it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from .cards import Record, entries_of
+from ..output.predictions import DocumentRow
+from .cards import entries_of
 
-VOTE_CHARACTERS = 15  # about what one sentence's vote takes in the page
+VOTE_CHARACTERS = 15  # The approximate size of one sentence's vote in the page's JSON.
 
 
 @dataclass
 class Text:
-    text: str  # as the model read it
-    spans: list[tuple[int, int]]  # its sentences
-    patches: list[tuple[int, str]]  # what to write at which offset, to get the user's text back
-
-
-def sentence_spans(record: Record) -> dict[int, tuple[int, int]]:
-    return {entry["index"]: (entry["start"], entry["end"]) for entry in entries_of(record)}
+    text: str  # As the model read it.
+    spans: list[tuple[int, int]]  # Its sentences.
+    patches: list[tuple[int, str]]  # The replacements, by offset, that restore the user's text.
+    page_starts: tuple[int, ...]
+    fragments: dict[int, str]  # By sentence number.
 
 
 def _code_points(text: str) -> np.ndarray:
@@ -37,17 +37,21 @@ class Texts:
     def __init__(self) -> None:
         self.stored: list[Text] = []
         self.characters = 0
-        self._numbers: dict[tuple[str, tuple[tuple[int, int], ...]], int] = {}
+        self._numbers: dict[Hashable, int] = {}
 
-    def add(self, record: Record) -> int:
-        """The place of the record's text in `stored`."""
+    def add(self, record: DocumentRow) -> int:
+        """The index of the record's text in `stored`."""
         original = record.example.document.text
-        spans = list(sentence_spans(record).values())
-        key = (original, tuple(spans))  # A list of sentences may be cut unlike the same string.
+        spans = [(entry["start"], entry["end"]) for entry in entries_of(record)]
+        page_starts = record.example.file.page_starts if record.example.file else ()
+        # A list of sentences can have other spans than the same text as one string.
+        key = (original, tuple(spans), page_starts)
         if key in self._numbers:
             self.characters += VOTE_CHARACTERS * len(spans)  # Each question has votes of its own.
         else:
             self._numbers[key] = len(self.stored)
-            self.stored.append(Text(record.text, spans, _patches(record.text, original)))
+            fragments = {e["index"]: e["fragment"] for e in entries_of(record) if e.get("fragment")}
+            patches = _patches(record.text, original)
+            self.stored.append(Text(record.text, spans, patches, page_starts, fragments))
             self.characters += len(original)
         return self._numbers[key]

@@ -1,5 +1,6 @@
 """An example is one row's document with its id and label. Examples are processed in batches."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -16,6 +17,20 @@ Item = TypeVar("Item")
 LabelSpans = dict[str, list[Span]]
 
 
+class DocumentFile(NamedTuple):
+    """The file that a row's text was read from."""
+
+    path: str
+    name: str  # Relative to the data's folder, or as the row gives it.
+    page_starts: tuple[int, ...] = ()  # The offset of each page of a PDF.
+    warnings: tuple[str, ...] = ()
+    has_scans: bool = False  # Some pages are scans, so the text is incomplete.
+    error: str | None = None  # Why the file could not be read.
+
+    def page_of(self, offset: int) -> int | None:
+        return bisect_right(self.page_starts, offset) or None
+
+
 class Example(NamedTuple):
     id: int | str
     document: Document
@@ -24,7 +39,13 @@ class Example(NamedTuple):
     doc_id: str | None = None  # The document's name, if several rows share the document.
     group: str | None = None
     has_id: bool = True  # If it is false, `id` is the row's number.
-    label_gold: LabelSpans | None = None  # The evidence for each label, if it was given so.
+    label_gold: LabelSpans | None = None  # The evidence for each label, if given by label.
+    file: DocumentFile | None = None
+
+    @property
+    def error(self) -> str | None:
+        """Why the row's file could not be read, if it could not."""
+        return self.file.error if self.file else None
 
 
 def _text(cell: object, where: str) -> Cell:
@@ -47,7 +68,7 @@ def read_id(cell: object) -> int | str | None:
 
 @dataclass
 class Columns:
-    """The names of the columns that hold a row's text and its question."""
+    """The names of the columns that contain a row's text and its question."""
 
     text: Sequence[str] = ("text",)
     query: str | None = None

@@ -10,6 +10,7 @@ import numpy as np
 from .engine import Engine
 from .errors import InputError
 from .examples import Example
+from .fragments import fragment_of
 from .ragged import places_of, softmax, starts_of
 from .results import SOFT_LISTED, Result, run_batch
 from .selection import TopK, count_or_share, is_all
@@ -19,6 +20,7 @@ from .top_words import heaviest, shares_of_votes, whole_words
 Entry = dict[str, Any]  # One sentence of a record.
 MOSTLY_UNKNOWN = 0.5  # A larger share of unknown words gets a warning.
 NO_WORDS = "This text has no words, so the answer is a guess. If it is a scan, it needs OCR."
+PARTLY_SCANNED = "The answer is from the other pages, so a clause that was not found may exist."
 NEW_QUESTION = (
     "The model learnt a fixed list of questions, and never saw this one, so its answer is a guess."
 )
@@ -31,6 +33,18 @@ class _WordRequest(NamedTuple):
     result: Result
     entry: Entry
     label: int
+
+
+def _sentence(result: Result, index: int) -> Entry:
+    """The keys of an entry that locate the sentence in its document."""
+    text, spans, example = result.encoded.text, result.encoded.spans, result.example
+    start, end = spans[index]
+    entry: Entry = {"index": index, "start": start, "end": end, "text": text[start:end]}
+    if example.file and example.file.page_starts:
+        entry["page"] = example.file.page_of(start)
+    is_list = not any(isinstance(cell, str) for cell in example.document.cells)
+    entry["fragment"] = fragment_of(text, spans, index, is_list)
+    return entry
 
 
 class Recorder:
@@ -59,8 +73,8 @@ class Recorder:
                 logger.warning("Row %s asks %.200r. %s", example.id, query, NEW_QUESTION)
         return list(run_batch(self.engine, examples, encoded, self.top_k))
 
-    def _new_record(self, result: Result) -> dict[str, Any]:
-        return {"id": result.example.id}
+    def _new_record(self, example: Example) -> dict[str, Any]:
+        return {"id": example.id}
 
     def _polarity(self, votes: np.ndarray) -> list[float | None]:
         """Each vote's class distribution, times weights spaced evenly over [-1, 1]."""
@@ -70,7 +84,7 @@ class Recorder:
         return list((softmax(votes) @ scale).tolist())
 
     def _entries(self, results: Sequence[Result], selected: bool) -> list[list[Entry]]:
-        """Each result's selected sentences, or else its other ones."""
+        """Each result's selected sentences or, if `selected` is false, its unselected ones."""
         places = [
             (number, index)
             for number, result in enumerate(results)
@@ -84,13 +98,8 @@ class Recorder:
         grouped: list[list[Entry]] = [[] for _ in results]
         columns = (places, weights.tolist(), scores.tolist(), votes.tolist(), self._polarity(votes))
         for (number, index), weight, score, vote, polarity in zip(*columns, strict=True):
-            document = results[number].encoded
-            start, end = document.spans[index]
             entry = {
-                "index": index,
-                "start": start,
-                "end": end,
-                "text": document.text[start:end],
+                **_sentence(results[number], index),
                 "weight": weight,
                 "score": score,
                 "logits": dict(zip(names, vote, strict=True)) if has_votes else None,
@@ -101,7 +110,7 @@ class Recorder:
         return grouped
 
     def _token_values(self, requests: Sequence[_WordRequest]) -> np.ndarray:
-        """The sentences' tokens' pooling weights, or their parts of the n-gram vote."""
+        """Each token's pooling weight or, in an n-gram model, its contribution to the vote."""
         sentences = []
         for result, entry, _ in requests:
             sizes, index = result.encoded.lengths, entry["index"]
@@ -191,6 +200,8 @@ class Recorder:
         counts = self.encoder.count_words([result.encoded for result in results])
         for result, words, unknown in zip(results, *counts, strict=True):
             found = [self.info.warning] if self.info.warning else []
+            if file := result.example.file:
+                found += [*file.warnings, *[PARTLY_SCANNED] * file.has_scans]
             if self._is_new_question(result.encoded):
                 found.append(NEW_QUESTION)
             if not words:
@@ -202,9 +213,10 @@ class Recorder:
             warnings.append(" ".join(found) or None)
         return warnings
 
-    def records(self, results: Sequence[Result], unselected: bool = False) -> list[dict[str, Any]]:
+    def _guarantees(self) -> dict[str, bool]:
+        """The keys of a record that describe the model."""
         info = self.info
-        about_the_model = {
+        return {
             "faithful": info.faithful,
             # A share of the sentences would change if one were deleted.
             "strict": info.strict and (not isinstance(self.top_k, float) or is_all(self.top_k)),
@@ -212,16 +224,21 @@ class Recorder:
             # An overlong sentence is split and an overlong document refused, so none is cut.
             "truncated": False,
         }
+
+    def records(self, results: Sequence[Result], unselected: bool = False) -> list[dict[str, Any]]:
+        guarantees = self._guarantees()
         answers = self.task.answers(np.stack([result.logits for result in results]))
         records = []
         columns = (results, answers, self._rationales(results), self._warnings(results))
         for result, answer, rationales, warning in zip(*columns, strict=True):
-            record = self._new_record(result)
-            if info.query_column:
+            record = self._new_record(result.example)
+            if self.info.query_column:
                 record["query"] = result.example.document.query
-            record.update(answer, **about_the_model, **rationales)
+            record.update(answer, **guarantees, **rationales)
             if self.min_score is not None:
-                record["abstained"] = record["score"] < self.min_score
+                file = result.example.file
+                has_scans = file is not None and file.has_scans
+                record["abstained"] = record["score"] < self.min_score or has_scans
             record["warning"] = warning
             records.append(record)
         if unselected:

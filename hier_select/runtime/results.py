@@ -1,4 +1,4 @@
-"""Cuts a model's outputs for a batch into one result for each document."""
+"""Splits a model's outputs for a batch into one result for each document."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -247,7 +247,7 @@ ONE = "text,label\n{},x\n"
         (["train-00000-of-00003.csv", "train-00002-of-00003.csv"], "is one of 3"),
         (["train/1.txt", "bus/1.txt"], "may be a split, or a class beside bus"),
         (["train.txt", "bus.txt"], "may be a split, or one document"),
-        (["train/a.pdf"], "neither .txt files nor a table"),
+        (["train/a.rtf"], "neither documents nor a table"),
     ],
 )
 def test_folders_with_two_readings(tmp_path, names, cause):

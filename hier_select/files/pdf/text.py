@@ -125,4 +125,4 @@ def read_pdf(path: Path) -> tuple[Document, list[Placement]]:
     columns = [[column for rows in body for column in reading_order(rows)] for body in bodies]
     text, placements = _join(paragraphs_of(columns, turned_lines(pages)))
     starts = _page_starts(placements, len(pages), len(text))
-    return Document(text, starts, tuple(warnings)), placements
+    return Document(text, starts, tuple(warnings), tuple(n + 1 for n in scans)), placements

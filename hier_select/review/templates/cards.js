@@ -1,7 +1,8 @@
 // One card. inline.html.j2 draws the same elements for notebooks.
 
-const MOST_OPEN_GROUPS = 3;
-const MOST_MATCHES = 3;
+const MAX_OPEN_GROUPS = 3;
+const MAX_MATCHES = 3;
+const PREVIEW_LENGTH = 200;
 
 function cardHeader(row) {
   const outcome = { true: "wrong", false: "right" }[row.wrong] ?? "";
@@ -14,11 +15,14 @@ function cardHeader(row) {
       ? element("span", { class: "confidence", title: meaning }, row.confidence)
       : null,
     row.verdict ? element("span", { class: `verdict ${outcome}` }, row.verdict) : null,
-    element("span", { class: "id" }, "id ", isolated(row.id)),
+    element("span", { class: "id" }, row.file === row.id ? "file " : "id ", isolated(row.id)),
+    row.file && row.file !== row.id
+      ? element("span", { class: "file" }, "file ", isolated(row.file))
+      : null,
   );
 }
 
-/** The labels that the view singles out. */
+/** The labels that the current filters name. */
 function labelsInView() {
   const named = [view.truth, view.answer].filter((choice) => isPlaceIn(LABELS, choice)).map(Number);
   if (view.phrase) named.push(LABELS.indexOf(DATA.phrases[parseInt(view.phrase)].heading));
@@ -37,7 +41,7 @@ function matchingSentences(row) {
   const found = [];
   for (let index = 0; pattern && index < row.text.spans.length; index++) {
     if (pattern.test(row.text.sentence(index))) found.push(index);
-    if (found.length === MOST_MATCHES) break;
+    if (found.length === MAX_MATCHES) break;
   }
   return found;
 }
@@ -63,17 +67,25 @@ function evidenceLines(row, { label, selected, asides }) {
   ];
 }
 
-/** One label's evidence. While it is folded, its best sentence stands for it. */
+function previewOf(text, index) {
+  const [sentence, fragment] = [text.sentence(index), text.fragments[index]];
+  const before = ["middle", "end"].includes(fragment) ? "… " : "";
+  const isCut = sentence.length > PREVIEW_LENGTH || ["start", "middle"].includes(fragment);
+  return before + printable(sentence.slice(0, PREVIEW_LENGTH)) + (isCut ? " …" : "");
+}
+
+/** One label's evidence. While it is collapsed, its best sentence is shown as a preview. */
 function groupElement(row, group, open) {
   const strength = (sentence) => sentence.vote?.[2] ?? 0;
   const [best] = [...group.selected].sort((a, b) => strength(b) - strength(a));
-  const preview = best && printable(row.text.sentence(best.index).slice(0, 200));
+  const preview = best && previewOf(row.text, best.index);
   const summary = element(
     "summary",
     {},
     isolated(LABELS[group.label]),
     " ",
     element("span", { class: group.wrong ? "caption wrong" : "caption" }, group.caption),
+    best && !open && [" ", pagesElement(row.text, best.index)],
     best && !open && element("span", { class: "preview", dir: "auto" }, preview),
   );
   const details = element("details", { class: "group", open }, summary);
@@ -91,7 +103,7 @@ function groupElements(row) {
     .filter((label) => !row.groups.some((group) => group.label === label))
     .map((label) => ({ label, caption: "added by you", selected: [], asides: [] }));
   return [
-    wanted.map((group) => groupElement(row, group, wanted.length <= MOST_OPEN_GROUPS)),
+    wanted.map((group) => groupElement(row, group, wanted.length <= MAX_OPEN_GROUPS)),
     added.map((group) => groupElement(row, group, true)),
     rest.map((group) => groupElement(row, group, false)),
   ];

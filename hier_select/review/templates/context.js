@@ -1,4 +1,4 @@
-// A card's context: the document in order, with long stretches folded, and the map of a long one.
+// A card's context: the document in order, with long runs collapsed, and the evidence map.
 //
 // While it is open, `row.context` is { label, unfolded }: whose evidence the ticks change, and the
 // numbers of the sentences that are shown.
@@ -49,7 +49,7 @@ function focusSentence(row, index) {
   line.querySelector("input").focus();
 }
 
-/** The buttons that stand for the folded sentences from `first` to `last`. */
+/** The buttons that expand the hidden sentences from `first` to `last`. */
 function foldLine(row, first, last) {
   const show = (text, from, to, target) => {
     const onclick = () => {
@@ -71,7 +71,7 @@ function foldLine(row, first, last) {
   );
 }
 
-/** What stands before a sentence and belongs to none, such as a rule of dashes. */
+/** The text before a sentence that is in no sentence, such as a line of dashes. */
 function textBefore(text, index) {
   const between = text.slice(text.spans[index - 1]?.[1] ?? 0, text.spans[index]?.[0]).trim();
   return between ? element("p", { class: "between", dir: "auto" }, printable(between)) : null;
@@ -117,7 +117,7 @@ function mapMark(row, label, index, kind) {
   const what = kind === "selected" ? "Evidence" : "Not selected";
   const whose = label === null ? "" : `${LABELS[label]}. `;
   const title = `${whose}${what}: sentence ${index + 1}, ${Math.round(100 * share)}% of the way in`;
-  // Tab passes these by, since the context reaches the same sentences.
+  // These are not tab stops, since the context reaches the same sentences.
   const attributes = { class: kind, title, "aria-label": title, tabindex: -1 };
   const mark = button({ ...attributes, onclick: () => openContext(row, label, index) });
   mark.style.left = `${100 * share}%`;

@@ -1,15 +1,15 @@
-// The filters. Every change goes through the address, so the controls and the list always agree.
+// The filters. Every change goes through the URL, so the controls and the list always agree.
 
 const form = byId("filters");
 const CONTROL_NAMES = ["search", "show", "truth", "answer", "question", "low", "high", "sort"];
 
 const SHORTCUTS = [
-  { name: "Confident mistakes", offered: JUDGES_LABELS, wanted: { show: "wrong", sort: "sure" } },
+  { name: "Confident mistakes", offered: HAS_TRUE_LABELS, wanted: { show: "wrong", sort: "sure" } },
   { name: "Least sure", offered: !DATA.numeric, wanted: { sort: "unsure" } },
   { name: "Largest errors", offered: SORTS.error.offered, wanted: { sort: "error" } },
 ];
 
-// The control that made the last change. A word typed into it is one step of Back, not many.
+// The control that made the last change. A word typed into it makes one history entry.
 let lastChanged = null;
 
 function changeView(wanted, control = null) {
@@ -22,11 +22,11 @@ function changeView(wanted, control = null) {
   } catch {
     // Some viewers forbid changing the address. The filters work without it.
   }
-  showView({ ...WHOLE_VIEW, ...wanted }, control);
+  showView({ ...DEFAULT_VIEW, ...wanted }, control);
   scrollToList();
 }
 
-/** Changes the whole view from a button away from the filters, and takes the focus along. */
+/** Replaces the view from a button outside the filters, and moves the focus to the list. */
 function jumpTo(wanted) {
   changeView(wanted);
   byId("count").focus();
@@ -60,7 +60,7 @@ function chips() {
     });
 }
 
-/** `typedIn` keeps its value, which may be half a number. */
+/** `typedIn` keeps its value, which may be an incomplete number. */
 function showView(wanted, typedIn = null) {
   view = wanted;
   for (const name of CONTROL_NAMES) {
@@ -71,7 +71,7 @@ function showView(wanted, typedIn = null) {
     each.setAttribute("aria-current", String(each.dataset.address === address));
   }
   fill(byId("chips"), chips());
-  byId("clear").hidden = address === addressOf(WHOLE_VIEW);
+  byId("clear").hidden = address === addressOf(DEFAULT_VIEW);
   drawList();
 }
 
@@ -100,7 +100,7 @@ function setUpControls() {
   fill(truth, labelFilterOptions());
   fill(answer, labelFilterOptions());
   fill(question, option("", "Any"), questions);
-  truth.parentElement.hidden = !JUDGES_LABELS;
+  truth.parentElement.hidden = !HAS_TRUE_LABELS;
   answer.parentElement.hidden = DATA.numeric;
   question.parentElement.hidden = QUESTIONS.length === 0;
   byId("confidence").hidden = DATA.numeric;
@@ -115,7 +115,7 @@ function setUpControls() {
     changeView({ ...view, [target.name]: target.value }, target);
   });
   form.addEventListener("focusout", () => (lastChanged = null));
-  byId("clear").addEventListener("click", () => jumpTo(WHOLE_VIEW));
+  byId("clear").addEventListener("click", () => jumpTo(DEFAULT_VIEW));
   byId("toggle-filters").addEventListener("click", ({ target }) => {
     target.setAttribute("aria-expanded", String(form.classList.toggle("unfolded")));
   });

@@ -1,7 +1,7 @@
 // The reviewer's corrections: changing them, keeping them in the browser, and the download.
 //
 // A row's correction is { label, evidence }. `label` has the form of `row.answer`. `evidence`
-// holds sentence numbers under each key whose evidence was changed: a label's number, or "all".
+// has sentence numbers under each key whose evidence was changed: a label's number, or "all".
 
 const STORE_KEY = `hier-select-corrections-${byId("data").dataset.fingerprint}`;
 
@@ -66,7 +66,7 @@ function setEvidence(row, label, index, isEvidence) {
   // `label` stays null while only evidence is changed, so that changing it back leaves nothing.
   let chosen = corrections[row.number]?.label ?? null;
   if (isEvidence && label !== null && label in evidence && !labelOf(row).includes(label)) {
-    chosen = ascending([...labelOf(row), label]); // Evidence for a label says that it applies.
+    chosen = ascending([...labelOf(row), label]); // Evidence for a label implies the label.
   }
   const isEmpty = chosen === null && Object.keys(evidence).length === 0;
   saveCorrection(row, isEmpty ? null : { label: chosen, evidence });
@@ -79,7 +79,7 @@ function labelJson(row) {
   return DATA.several ? `[${values.join(", ")}]` : values[0];
 }
 
-/** The changed evidence as spans of the text, or null if the model's was left alone. */
+/** The changed evidence as spans of the text, or null if the model's is unchanged. */
 function rationalesOf(row) {
   const { evidence } = corrections[row.number];
   const spansOf = (key) => evidence[key].map((index) => row.text.spans[index]);
@@ -92,7 +92,7 @@ function rationalesOf(row) {
   }));
 }
 
-/** JSON that any reader of lines takes as one line, and that does nothing to a terminal. */
+/** JSON with Unicode line separators and terminal control characters escaped. */
 function inertJson(value) {
   const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return JSON.stringify(value).replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, escape);

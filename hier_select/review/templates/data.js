@@ -5,12 +5,12 @@ const LABELS = DATA.labels;
 
 /** One document's text. Offsets count code points as Python does, not UTF-16 units. */
 class DocumentText {
-  constructor({ text, spans, patches }) {
-    Object.assign(this, { text, spans, patches });
+  constructor({ text, spans, patches, page_starts: pageStarts, fragments }) {
+    Object.assign(this, { text, spans, patches, pageStarts, fragments });
     this.rowCount = 0;
   }
 
-  /** The text as something that `slice` cuts by code point. */
+  /** The text as a string or an array, whichever `slice` indexes by code point. */
   get points() {
     this.cachedPoints ??= /[\ud800-\udfff]/.test(this.text) ? Array.from(this.text) : this.text;
     return this.cachedPoints;
@@ -25,7 +25,16 @@ class DocumentText {
     return this.slice(...this.spans[index]);
   }
 
-  /** The user's own text, with what the model read as white space put back. */
+  /** A sentence's pages, such as "p. 3" or "pp. 3–4". Null unless the document is a PDF. */
+  pages(index) {
+    if (this.pageStarts.length === 0) return null;
+    const pageOf = (offset) => this.pageStarts.findLastIndex((start) => start <= offset) + 1;
+    const [start, end] = this.spans[index];
+    const [first, last] = [pageOf(start), pageOf(end - 1)];
+    return first === last ? `p. ${first}` : `pp. ${first}–${last}`;
+  }
+
+  /** The user's text, including the markup that the model read as white space. */
   original() {
     const points = Array.from(this.text);
     for (const [start, patch] of this.patches) {
@@ -54,8 +63,8 @@ function linkRows() {
 }
 linkRows();
 
-/** The rows that have a true label to judge their answer by. */
-const JUDGED = ROWS.filter((row) => row.truth !== null);
+/** The rows that have a true label to compare with their answer. */
+const LABELLED = ROWS.filter((row) => row.truth !== null);
 
 /** Whether each label has evidence of its own. */
 const PER_LABEL = ROWS.some((row) => row.groups.some((group) => group.label !== null));

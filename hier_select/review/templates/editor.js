@@ -1,8 +1,8 @@
 // The controls by which a card's label is corrected. Each kind of task has its own.
 
-const MOST_LABEL_BUTTONS = 6;
-const MOST_EAGER_OPTIONS = 50;
-const MOST_NAMED_LABELS = 3;
+const MAX_LABEL_BUTTONS = 6;
+const MAX_EAGER_OPTIONS = 50;
+const MAX_NAMED_LABELS = 3;
 
 function labelOptions() {
   return LABELS.map((name, number) => element("option", { value: number }, name));
@@ -19,7 +19,7 @@ function onFirstUse(control, events, prepare) {
   }
 }
 
-// Each editor returns its `controls`, and `show`, which makes them agree with the correction.
+// Each editor returns its `controls`, and `show`, which updates them from the correction.
 
 function buttonsEditor(row) {
   const buttons = LABELS.map((name, number) =>
@@ -36,7 +36,7 @@ function selectEditor(row) {
   const prompt = element("option", { value: "" }, "Choose…");
   const select = element("select", { "aria-label": "Correct label" }, prompt);
   const addOptions = () => select.length === 1 && fill(select, prompt, labelOptions());
-  if (LABELS.length <= MOST_EAGER_OPTIONS) addOptions();
+  if (LABELS.length <= MAX_EAGER_OPTIONS) addOptions();
   else onFirstUse(select, ["focus", "pointerdown"], addOptions);
   select.addEventListener("change", () => {
     if (select.value === "") clearLabel(row);
@@ -67,7 +67,7 @@ function checkboxesEditor(row) {
     show();
   };
   const confirm = button({ onclick: save }, "Confirm these labels");
-  if (LABELS.length <= MOST_LABEL_BUTTONS) {
+  if (LABELS.length <= MAX_LABEL_BUTTONS) {
     addBoxes();
     return { controls: [list, confirm], show };
   }
@@ -97,14 +97,14 @@ function numberEditor(row) {
 function editorFor(row) {
   if (DATA.numeric) return numberEditor(row);
   if (DATA.several) return checkboxesEditor(row);
-  return LABELS.length <= MOST_LABEL_BUTTONS ? buttonsEditor(row) : selectEditor(row);
+  return LABELS.length <= MAX_LABEL_BUTTONS ? buttonsEditor(row) : selectEditor(row);
 }
 
-/** Says what the download will hold for this row. */
+/** Describes this row's line in the download. */
 function correctionInWords(row) {
   const label = labelOf(row);
   let names = DATA.numeric ? String(label[0]) : label.map((number) => LABELS[number]).join(", ");
-  if (label.length > MOST_NAMED_LABELS) names = counted(label.length, "label");
+  if (label.length > MAX_NAMED_LABELS) names = counted(label.length, "label");
   const changed = Object.keys(corrections[row.number].evidence);
   const leftOut = PER_LABEL ? changed.filter((key) => !label.includes(Number(key))) : [];
   const leftOutNames = leftOut.map((key) => LABELS[key]).join(", ");

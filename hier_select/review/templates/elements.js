@@ -1,8 +1,8 @@
-// Making elements and wording numbers. No script here parses HTML, so text can only be text.
+// Helpers that create elements and format numbers. No script parses HTML, so text is never markup.
 
 const byId = (id) => document.getElementById(id);
 
-/** A new element. `onclick` and the like are listeners. What is null or false is left out. */
+/** A new element. `onclick` and the like are listeners. Null and false are omitted. */
 function element(tag, attributes = {}, ...children) {
   const made = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -28,10 +28,10 @@ function button(attributes, ...children) {
   return element("button", { type: "button", ...attributes }, children);
 }
 
-/** A user's words amid ours. It keeps right-to-left text from reordering its neighbours. */
+/** Wraps a user's text, so that right-to-left text cannot reorder its neighbours. */
 const isolated = (text) => element("bdi", {}, text);
 
-// The same characters as `printable` in io/escaping.py.
+// The same characters as `printable` in output/escaping.py.
 const ACTIVE_CHARACTERS = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
 
 /** Control characters and bidi overrides become their escapes. */

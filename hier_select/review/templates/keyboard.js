@@ -1,4 +1,4 @@
-// Keys and focus. The single keys act only within the list, so they never catch typing.
+// Keys and focus. The single keys act only within the list, so they never intercept typing.
 
 function focusCard(place) {
   if (place === drawnRows.length) drawMoreCards();
@@ -57,7 +57,7 @@ function setUpKeyboard() {
   byId("skip").addEventListener("click", () => focusCard(0));
   byId("more").addEventListener("click", () => focusCard(drawnRows.length));
 
-  // The styles keep whatever has the focus from sliding under the filters.
+  // The styles use this height to keep the focused element clear of the filters.
   const noteHeight = () => document.body.style.setProperty("--filters", `${form.offsetHeight}px`);
   new ResizeObserver(noteHeight).observe(form);
 }

@@ -27,7 +27,7 @@ function drawBatch() {
   if (isBusy) afterPainting(drawBatch);
 }
 
-/** Lets the browser show what is drawn, and take a click or a key, before more work. */
+/** Lets the browser show what is drawn, and handle input, before more work. */
 function afterPainting(work) {
   requestAnimationFrame(() => {
     clearTimeout(nextBatch);

@@ -1,8 +1,8 @@
 // Starts the page.
 
-history.scrollRestoration = "manual"; // A restored offset would land amid some other list.
+history.scrollRestoration = "manual"; // A restored offset could point into a different list.
 
-// In one column the summary comes before the list, and would push it screens down.
+// In one column the summary comes before the list, and would push it far down.
 if (matchMedia("(max-width: 62rem)").matches) {
   byId("performance").open = false;
   byId("learned").open = false;

@@ -1,11 +1,11 @@
 // "How the model does": headline figures and tables. Each count is a button that lists its rows.
 
-const MOST_CONFUSION_LABELS = 7;
-const MOST_TABLE_QUESTIONS = 50;
+const MAX_CONFUSION_LABELS = 7;
+const MAX_TABLE_QUESTIONS = 50;
 const LINES_IN_VIEW = 12;
 
 const countRight = (rows) => rows.filter((row) => row.wrong === false).length;
-const judgedAmong = (rows) => rows.filter((row) => row.truth !== null);
+const labelledAmong = (rows) => rows.filter((row) => row.truth !== null);
 const meanError = (rows) => (rows.length ? formatAmount(mean(rows.map((row) => row.error))) : "–");
 const explanation = (text) => element("p", { class: "explanation" }, text);
 const cell = (...children) => element("td", {}, children);
@@ -37,7 +37,7 @@ function table(title, about, headings, lines, kind = "") {
   ];
 }
 
-/** For each label, how many rows were given it, and how the judged ones came out. */
+/** For each label, how many rows were given it, and its true and false positives and its misses. */
 function tallyLabels() {
   const tallies = LABELS.map(() => ({ given: 0, found: 0, missed: 0, extra: 0 }));
   for (const { answer, truth } of ROWS) {
@@ -63,41 +63,41 @@ function figure(value, name) {
 
 function headline() {
   let figures, about;
-  const right = countRight(JUDGED);
-  if (JUDGED.length === 0) {
+  const right = countRight(LABELLED);
+  if (LABELLED.length === 0) {
     figures = [figure(formatCount(ROWS.length), "answers")];
     about = "No row has a label to check its answer against, so there is no accuracy.";
   } else if (DATA.numeric) {
-    const squared = mean(JUDGED.map((row) => row.error ** 2));
+    const squared = mean(LABELLED.map((row) => row.error ** 2));
     figures = [
-      figure(meanError(JUDGED), "mean error"),
+      figure(meanError(LABELLED), "mean error"),
       figure(formatAmount(Math.sqrt(squared)), "root mean square"),
     ];
     about = "An error is the distance between an answer and its label.";
   } else {
     figures = [
       DATA.several && figure(f1(tallyLabels()), "F1"),
-      figure(formatShare(right, JUDGED.length), DATA.several ? "wholly right" : "accuracy"),
-      figure(formatCount(JUDGED.length - right), "wrong"),
+      figure(formatShare(right, LABELLED.length), DATA.several ? "wholly right" : "accuracy"),
+      figure(formatCount(LABELLED.length - right), "wrong"),
     ];
     about = DATA.several
       ? "F1 is 100% when no label is missed or extra."
       : "Accuracy is the share of answers that match your label.";
   }
-  if (JUDGED.length > 0) figures.push(figure(formatCount(JUDGED.length), "labelled"));
+  if (LABELLED.length > 0) figures.push(figure(formatCount(LABELLED.length), "labelled"));
   return [element("div", { class: "figures" }, figures), explanation(about)];
 }
 
 function confusionTable() {
   const counts = LABELS.map(() => LABELS.map(() => 0));
-  for (const row of JUDGED) counts[row.truth[0]][row.answer[0]] += 1;
+  for (const row of LABELLED) counts[row.truth[0]][row.answer[0]] += 1;
   const lines = counts.map((line, truth) => {
     const total = line.reduce((sum, count) => sum + count);
     const cells = line.map((count, answer) => {
       const name = `True ${LABELS[truth]}, predicted ${LABELS[answer]}`;
       const made = cell(countButton(count, name, { truth: String(truth), answer: String(answer) }));
       made.className = truth === answer ? "right" : "wrong";
-      made.style.width = `${75 / LABELS.length}%`; // or the columns would follow their digits
+      made.style.width = `${75 / LABELS.length}%`; // Otherwise the widths would vary with the counts.
       made.style.setProperty("--share", total ? count / total : 0);
       return made;
     });
@@ -141,21 +141,21 @@ function shareCell(part, whole) {
 /** A table of how well some sets of rows did. A set is { name, title, rows, wanted }. */
 function breakdownTable(title, about, heading, sets) {
   const lines = sets.map(({ name, title: fullName, rows, wanted }) => {
-    const judged = judgedAmong(rows);
+    const labelled = labelledAmong(rows);
     const cells = [rowHeading(name), cell(countButton(rows.length, fullName, wanted))];
-    if (JUDGED.length === 0) return [cells, shareCell(rows.length, ROWS.length)];
-    if (DATA.numeric) return [cells, cell(meanError(judged))];
-    const right = countRight(judged);
-    const wrong = countButton(judged.length - right, `${fullName}, wrong`, {
+    if (LABELLED.length === 0) return [cells, shareCell(rows.length, ROWS.length)];
+    if (DATA.numeric) return [cells, cell(meanError(labelled))];
+    const right = countRight(labelled);
+    const wrong = countButton(labelled.length - right, `${fullName}, wrong`, {
       ...wanted,
       show: "wrong",
     });
-    return [cells, cell(wrong), shareCell(right, judged.length)];
+    return [cells, cell(wrong), shareCell(right, labelled.length)];
   });
   let outcome = DATA.numeric
     ? ["Mean error"]
     : ["Wrong", DATA.several ? "Wholly right" : "Accuracy"];
-  if (JUDGED.length === 0) outcome = ["Share"];
+  if (LABELLED.length === 0) outcome = ["Share"];
   return table(title, about, [heading, "Rows", ...outcome], lines);
 }
 
@@ -169,13 +169,13 @@ function bandsTable() {
   }));
   if (DATA.numeric)
     return breakdownTable("By answer", "Five ranges of equal width.", heading, sets);
-  if (JUDGED.length === 0) return breakdownTable("Confidence", "How sure it is.", heading, sets);
+  if (LABELLED.length === 0) return breakdownTable("Confidence", "How sure it is.", heading, sets);
   const about = "Trust a confidence if its accuracy is about as high.";
   return breakdownTable("Accuracy against confidence", about, heading, sets);
 }
 
 function questionsTable() {
-  if (QUESTIONS.length < 2 || QUESTIONS.length > MOST_TABLE_QUESTIONS) return null;
+  if (QUESTIONS.length < 2 || QUESTIONS.length > MAX_TABLE_QUESTIONS) return null;
   const sets = QUESTIONS.map((question, number) => ({
     name: printable(question),
     title: printable(question),
@@ -187,8 +187,8 @@ function questionsTable() {
 
 function labelsTable() {
   if (DATA.numeric) return null;
-  if (JUDGED.length === 0) return answersTable();
-  return DATA.several || LABELS.length > MOST_CONFUSION_LABELS ? perLabelTable() : confusionTable();
+  if (LABELLED.length === 0) return answersTable();
+  return DATA.several || LABELS.length > MAX_CONFUSION_LABELS ? perLabelTable() : confusionTable();
 }
 
 function drawPerformance() {

@@ -1,6 +1,6 @@
 // "What it has learned": each label's strongest phrases, as buttons that list their examples.
 
-const MOST_OPEN_SECTIONS = 7;
+const MAX_OPEN_SECTIONS = 7;
 
 function phraseButton(heading, { text, rows }, place) {
   const wrong = rows.filter((number) => ROWS[number].wrong).length;
@@ -16,7 +16,7 @@ function phraseButton(heading, { text, rows }, place) {
 }
 
 function phraseSection({ heading, phrases }, section) {
-  const open = DATA.phrases.length <= MOST_OPEN_SECTIONS;
+  const open = DATA.phrases.length <= MAX_OPEN_SECTIONS;
   const preview = phrases.slice(0, 3).map((phrase) => printable(phrase.text));
   const summary = element(
     "summary",

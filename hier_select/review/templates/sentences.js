@@ -15,7 +15,7 @@ function withMatches(text) {
   const matches = pattern ? [...text.matchAll(pattern)] : [];
   const ranges = matches.map((match) => [match.index, match.index + match[0].length]);
 
-  // It gives any part of the text, since a match may begin or end within a bold word.
+  // The result renders any range of the text, since a match may begin or end within a bold word.
   return (start, end) => {
     const parts = [];
     let at = start;
@@ -30,6 +30,14 @@ function withMatches(text) {
   };
 }
 
+const ellipsis = (text) =>
+  element("span", { class: "continues", title: "The sentence continues" }, text);
+
+function pagesElement(text, index) {
+  const pages = text.pages(index);
+  return pages && element("span", { class: "pages" }, pages);
+}
+
 function sentenceText(text, { index, words }) {
   const whole = text.sentence(index);
   const part = withMatches(whole);
@@ -42,7 +50,15 @@ function sentenceText(text, { index, words }) {
     at = unitsBefore(end);
     parts.push(element("strong", { title }, part(unitsBefore(start), at)));
   }
-  return element("p", { dir: "auto" }, parts, part(at, whole.length));
+  const fragment = text.fragments[index];
+  return element(
+    "p",
+    { dir: "auto" },
+    ["middle", "end"].includes(fragment) && ellipsis("… "),
+    parts,
+    part(at, whole.length),
+    ["start", "middle"].includes(fragment) && ellipsis(" …"),
+  );
 }
 
 function voteElement([stance, label, value]) {
@@ -76,6 +92,7 @@ function sentenceLine(row, label, sentence, kind) {
     { class: `sentence ${kind} ${vote?.[0] ?? ""}`, "data-index": index, "data-label": label },
     element("label", { class: "tick", title: `Sentence ${index + 1}: tick it as evidence` }, tick),
     sentenceText(row.text, sentence),
+    pagesElement(row.text, index),
     vote && voteElement(vote),
   );
   showTick(row, line);

@@ -1,6 +1,6 @@
-// The view: which rows are listed, and in what order. The address holds it, as short strings.
+// The view: which rows are listed, and in what order. It is stored in the URL's fragment.
 
-const WHOLE_VIEW = Object.freeze({
+const DEFAULT_VIEW = Object.freeze({
   search: "",
   show: "", // a key of SHOWS
   truth: "", // a label's number; "!3" for rows without label 3; "none" for an empty list
@@ -14,13 +14,13 @@ const WHOLE_VIEW = Object.freeze({
   sort: "", // a key of SORTS
 });
 
-const JUDGES_LABELS = !DATA.numeric && JUDGED.length > 0;
+const HAS_TRUE_LABELS = !DATA.numeric && LABELLED.length > 0;
 
-// A choice is offered only if this page's data can answer it.
+// A choice is offered only if it applies to this page's data.
 const SHOWS = {
   "": { name: "Everything", offered: true, keeps: () => true },
-  wrong: { name: "Wrong answers", offered: JUDGES_LABELS, keeps: (row) => row.wrong === true },
-  right: { name: "Right answers", offered: JUDGES_LABELS, keeps: (row) => row.wrong === false },
+  wrong: { name: "Wrong answers", offered: HAS_TRUE_LABELS, keeps: (row) => row.wrong === true },
+  right: { name: "Right answers", offered: HAS_TRUE_LABELS, keeps: (row) => row.wrong === false },
   unknown: ifAny("Unknown labels", (row) => row.unknown.length > 0),
   abstained: ifAny("Abstained", (row) => row.abstained),
   warned: ifAny("With a warning", (row) => Boolean(row.warning)),
@@ -32,14 +32,14 @@ function ifAny(name, keeps) {
   return { name, offered: ROWS.some(keeps), keeps };
 }
 
-// Rows are listed by rising `key`.
+// Rows are listed by ascending `key`.
 const SORTS = {
   "": { name: "As in the data", offered: true, key: (row) => row.number },
   unsure: { name: "Least sure first", offered: !DATA.numeric, key: (row) => row.score },
   sure: { name: "Most sure first", offered: !DATA.numeric, key: (row) => -row.score },
   error: {
     name: "Largest error first",
-    offered: DATA.numeric && JUDGED.length > 0,
+    offered: DATA.numeric && LABELLED.length > 0,
     key: (row) => -(row.error ?? -1),
   },
   highest: { name: "Highest first", offered: DATA.numeric, key: (row) => -row.answer[0] },
@@ -47,7 +47,7 @@ const SORTS = {
   longest: { name: "Longest first", offered: true, key: (row) => -row.text.text.length },
 };
 
-let view = WHOLE_VIEW;
+let view = DEFAULT_VIEW;
 
 const isPlaceIn = (list, value) => /^(0|[1-9]\d*)$/.test(value) && Number(value) < list.length;
 
@@ -63,11 +63,11 @@ function isLabelChoice(value) {
 
 const isPercent = (value) => !DATA.numeric && /^-?\d*\.?\d+(e[-+]?\d+)?$/i.test(value);
 
-// An address may have been typed, or made by another page. What no control could show is dropped.
+// A URL may have been typed, or made by another page, so invalid values are dropped.
 const IS_VALID = {
   search: () => true,
   show: (value) => SHOWS[value]?.offered,
-  truth: (value) => JUDGES_LABELS && isLabelChoice(value),
+  truth: (value) => HAS_TRUE_LABELS && isLabelChoice(value),
   answer: isLabelChoice,
   question: (value) => isPlaceIn(QUESTIONS, value),
   low: isPercent,
@@ -79,7 +79,7 @@ const IS_VALID = {
 };
 
 function viewInAddress() {
-  const found = { ...WHOLE_VIEW };
+  const found = { ...DEFAULT_VIEW };
   for (const [key, value] of new URLSearchParams(location.hash.slice(1))) {
     if (Object.hasOwn(IS_VALID, key) && IS_VALID[key](value)) found[key] = value;
   }
@@ -87,7 +87,7 @@ function viewInAddress() {
 }
 
 function addressOf(wanted) {
-  const chosen = Object.entries({ ...WHOLE_VIEW, ...wanted }).filter(([, value]) => value !== "");
+  const chosen = Object.entries({ ...DEFAULT_VIEW, ...wanted }).filter(([, value]) => value !== "");
   return `#${new URLSearchParams(chosen)}`;
 }
 
@@ -109,7 +109,8 @@ function searchTest(pattern) {
   const inText = new Map(); // Many questions may share one long text.
   return (row) => {
     if (!inText.has(row.text)) inText.set(row.text, pattern.test(row.text.text));
-    return inText.get(row.text) || pattern.test(row.id) || pattern.test(row.query ?? "");
+    const names = [row.id, row.file, row.query];
+    return inText.get(row.text) || names.some((name) => pattern.test(name ?? ""));
   };
 }
 

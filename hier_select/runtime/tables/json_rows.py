@@ -50,7 +50,8 @@ def _is_one_value(path: Path, file: IO[str]) -> bool:
     return path.suffix.lower() == ".json" and bool(first) and second is None
 
 
-def read_json(path: Path, request: Request) -> Iterator[Row]:
+def json_objects(path: Path, request: Request) -> Iterator[Row]:
+    """Each row as it is in the file, with no check of its columns."""
     with open_text(path, request.encoding) as file:
         items: Iterator[tuple[str, Any]]
         if _is_one_value(path, file):
@@ -63,6 +64,11 @@ def read_json(path: Path, request: Request) -> Iterator[Row]:
             if not isinstance(item, dict):
                 raise InputError(f"{where} is not a JSON object with named fields.")
             if filled(item.values()) or request.is_header(item):
-                yield where, keyed(item, where, request.required)
+                yield where, item
             else:
                 request.skipped["empty"] += 1
+
+
+def read_json(path: Path, request: Request) -> Iterator[Row]:
+    for where, item in json_objects(path, request):
+        yield where, keyed(item, where, request.required)
