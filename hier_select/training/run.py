@@ -37,6 +37,10 @@ def splits_of(recipe: Recipe, dataset: Any, seed: int, scratch: Path) -> Splits:
     source = dataset
     if not isinstance(dataset, Source):
         source = Source.for_training(recipe.data, dataset, with_gold=recipe.uses_gold)
+        if not recipe.uses_gold and source.has_marked_spans():
+            # An annotation tool's spans have no column that the recipe could name.
+            recipe.data.model_fields_set.add("rationale_column")
+            source.columns.rationale = recipe.data.rationale_column if recipe.uses_gold else None
     splits = read_splits(source, recipe.data, seed, scratch)
     named = recipe.model.rationale_loss or "rationale_column" in recipe.data.model_fields_set
     if recipe.uses_gold and named and not any(row.gold for row in splits.train):
