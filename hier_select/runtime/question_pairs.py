@@ -27,16 +27,16 @@ def question_key(ids: np.ndarray) -> int:
 class Pairs:
     """A pair is one row's question with one of its sentences. Shared documents are stored once."""
 
-    ids: np.ndarray  # the distinct documents' tokens, end to end
-    sentence_lengths: np.ndarray  # tokens in each of their sentences
-    questions: list[np.ndarray]  # the distinct questions' tokens
+    ids: np.ndarray  # The distinct documents' tokens, concatenated.
+    sentence_lengths: np.ndarray  # The token count of each of their sentences.
+    questions: list[np.ndarray]  # The distinct questions' tokens.
     sentences: np.ndarray  # [pairs]: each one's sentence number
     lengths: np.ndarray  # [rows]: how many pairs each has
     asked: np.ndarray  # [rows]: each one's question number
 
     @classmethod
     def of(cls, rows: Iterable[Tokens], subwords: Subwords | None) -> "Pairs":
-        documents: dict[tuple[bytes, ...], np.ndarray] = {}  # with their sentences' numbers
+        documents: dict[tuple[bytes, ...], np.ndarray] = {}  # Each document's sentence numbers.
         numbers: dict[bytes, int] = {}
         questions: list[np.ndarray] = []
         all_ids, all_lengths, sentences, asked = [], [], [], []
@@ -107,6 +107,11 @@ class Pairs:
         return np.hstack([shares, np.sqrt(shares)])
 
 
+def _position_weights(place: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Weights that favour a question's start, its middle and its end. `place` is from 0 to 1."""
+    return (1 - place) ** 4, place * (1 - place), place**3
+
+
 def _terms(question: np.ndarray, word_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A question's words and word pairs, and their values [terms, channels], which sum to 1.
 
@@ -117,7 +122,7 @@ def _terms(question: np.ndarray, word_weights: np.ndarray) -> tuple[np.ndarray, 
     weights = np.where(words == NO_KEY, 0, word_weights[question.clip(max=len(word_weights) - 1)])
     phrase_weights = np.sqrt(weights * np.append(weights[1:], 0))
     place = np.clip((weights.cumsum() - weights / 2) / (weights.sum() or 1), 0, 1)
-    start, middle, end = (1 - place) ** 4, place * (1 - place), place**3
+    start, middle, end = _position_weights(place)
     values = np.zeros((2, len(question), _CHANNELS), np.float32)
     values[0, :, :4] = np.stack([weights, weights * start, weights * middle, weights * end], 1)
     values[1, :, 4:] = np.stack([phrase_weights, phrase_weights * start], 1)
