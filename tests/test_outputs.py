@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import openpyxl
 import pyarrow.parquet
 import pytest
 
@@ -178,6 +179,9 @@ def test_users_text_stays_text(hostile, tmp_path, capsys):
         )
         written[kind] = capsys.readouterr().out
     assert main(["predict", str(folder), str(data), "--output", str(tmp_path / "a.parquet")]) == 0
+    assert main(["predict", str(folder), str(data), "--output", str(tmp_path / "a.xlsx")]) == 0
+    cells = [c for sheet in openpyxl.load_workbook(tmp_path / "a.xlsx") for r in sheet for c in r]
+    assert {cell.data_type for cell in cells} == {"s", "n"}
     record = explainer(folder)({"id": bad, "text": bad})
     page, inline = (tmp_path / "a.html").read_text(), record._repr_html_()
     coloured = re.sub(r"\x1b\[[\d;]*m", "", terminal_text(record, colour=True))

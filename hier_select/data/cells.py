@@ -1,4 +1,4 @@
-"""Single cells, as pandas, numpy, `datasets` and Excel write lists, gaps and whole numbers."""
+"""Parses label and list cells, as pandas, numpy, `datasets` and Excel write them."""
 
 import ast
 import json
@@ -20,12 +20,12 @@ _ARRAY = re.compile(r"array\((\[.*\])(?:,\s*dtype=[^()]*)?\)", re.DOTALL)
 
 
 def _literal(text: str) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # about escapes that Python does not know
+    with warnings.catch_warnings(action="ignore"):  # Python warns of unknown escapes.
         return ast.literal_eval(text)
 
 
 def _items(inside: str) -> list[Any] | None:
-    """numpy parts the items of an array by spaces, where Python would join its strings."""
+    """numpy separates an array's items by spaces, and Python would concatenate such strings."""
     items, at = [], 0
     inside = inside.rstrip()
     while at < len(inside):
@@ -38,14 +38,14 @@ def _items(inside: str) -> list[Any] | None:
 
 
 def parse_collection(text: str) -> Any:
-    """The list or dict that `text` spells in JSON, Python's or numpy's way, or else None."""
+    """The list or dict that `text` represents in JSON, Python or numpy syntax, or else None."""
     text = text.strip()
     if text == "set()":
         return []
     if array := _ARRAY.fullmatch(text):
         text = array[1]
     brackets = text[:1] + text[-1:]
-    # `(1)` is no tuple, but it is a common way to number a class.
+    # `(1)` is not a tuple, but it is a common way to number a class.
     if brackets not in ("[]", "{}") and not (brackets == "()" and "," in text):
         return None
     try:
@@ -59,7 +59,7 @@ def parse_collection(text: str) -> Any:
         return None
 
 
-def read_mark(cell: Any, where: str) -> bool | None:
+def read_mark(cell: object, where: str) -> bool | None:
     """Whether a 0/1 cell is set. None is an empty cell."""
     cell = _one_label(cell, where)
     if cell is None:
@@ -70,7 +70,7 @@ def read_mark(cell: Any, where: str) -> bool | None:
     return bool(mark)
 
 
-def _one_label(cell: Any, where: str) -> Any:
+def _one_label(cell: object, where: str) -> object:
     cell = plain(cell)
     if isinstance(cell, list | Mapping):
         raise InputError(f"{where} has lists or dicts inside its label. Give one flat list.")
@@ -84,12 +84,12 @@ def _one_label(cell: Any, where: str) -> Any:
     return cell if isinstance(cell, int | float | None) else str(cell)
 
 
-def read_label(cell: Any, where: str, separator: str | None = None) -> Any:
-    """A label, a list of labels, or None. Text that spells a number is still text here."""
+def read_label(cell: object, where: str, separator: str | None = None) -> object:
+    """A label, a list of labels, or None. A numeric string is not converted here."""
     cell = plain(cell)
     if isinstance(cell, str):
         if cell.startswith("[[["):
-            _one_label([], where)  # Refuses it, however deep it goes.
+            _one_label([], where)  # It raises, before deep nesting is parsed.
         collection = parse_collection(cell)
         if collection is not None:
             cell = collection

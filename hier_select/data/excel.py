@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Reads the rows of an Excel workbook."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,11 +20,11 @@ from ..runtime.tables.rows import (
     under_header,
 )
 
-_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # as Excel writes a carriage return
+_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # Excel writes "\r" as _x000D_.
 
 
 def _open(path: Path, values: bool) -> Any:
-    from openpyxl import load_workbook  # slow to import, and rarely needed
+    from openpyxl import load_workbook  # It is slow to import, and rarely needed.
 
     book = load_workbook(path, read_only=True, data_only=values)
     for sheet in book.worksheets:
@@ -32,7 +32,7 @@ def _open(path: Path, values: bool) -> Any:
     return book
 
 
-def _shown(cell: Any) -> Any:
+def _displayed_value(cell: Any) -> Any:
     """A cell's value as Excel shows it. A number formatted as 007 keeps its zeros."""
     value = cell.value
     if value is None:
@@ -58,7 +58,7 @@ def _rows(
     checked = [i for i, name in enumerate(header) if column_key(name) in needed]
     formulas = cache(lambda: _formulas(path, sheet.title))  # It costs a second pass.
     for number, cells in enumerate(sheet.iter_rows(min_row=header_row + 1), header_row + 1):
-        values = [_shown(cell) for cell in cells] + [None] * (len(header) - len(cells))
+        values = [_displayed_value(cell) for cell in cells] + [None] * (len(header) - len(cells))
         for i in checked:
             stored = i < len(cells) and hasattr(cells[i], "coordinate")
             if values[i] is None and stored and cells[i].coordinate in formulas():

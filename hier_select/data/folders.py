@@ -103,7 +103,9 @@ def _files_of_split(path: Path, split: str, has_file_column: bool) -> list[Path]
             return [path]
     if not tables:
         raise InputError(f"{path} contains neither documents nor a table.")
-    numbered = all(table.stem.isdigit() for table in tables)  # as the Hub converts them
+    numbered = all(
+        table.stem.isdigit() for table in tables
+    )  # The Hub's conversions have such names.
     if numbered:
         return sorted(tables, key=lambda table: int(table.stem))
     return _in_shard_order(path, split, tables)

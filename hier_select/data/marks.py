@@ -1,4 +1,4 @@
-"""Turns the spans that people marked into a mark for each sentence, and scores rankings by them."""
+"""Converts gold spans to sentence-level targets, and scores sentence rankings against them."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from ..runtime.text.encoder import Encoded
 from ..runtime.text.normalise import Span
 from .gold import spans_of
 
-# A sentence's mark, for one label or one question.
+# A sentence's target, for one label or one question.
 GOLD, NOT_GOLD, UNKNOWN = 1, 0, -1
 
 
@@ -41,14 +41,14 @@ def label_marks(
             marks[:, label] = sentence_marks(document, spans_of(example.label_gold, values[label]))
         return marks
     pooled = sentence_marks(document, example.gold)
-    if len(own) > 1:  # A marked sentence may be any of the labels'.
+    if len(own) > 1:  # A gold sentence could be evidence for any of the row's labels.
         pooled[pooled != NOT_GOLD] = UNKNOWN
     marks[:, own] = pooled[:, None]
     return marks
 
 
 def best_of_each(scores: np.ndarray, lengths: np.ndarray, count: int = 1) -> np.ndarray:
-    """The numbers of each document's best sentences."""
+    """The indices of each document's highest-scoring sentences."""
     return best_rows(scores, lengths, np.minimum(lengths, count))
 
 

@@ -11,7 +11,7 @@ Row = TypeVar("Row")
 class RowFile(Generic[Row]):
     """The file is open only during a read. Other processes can share it, and Windows can delete it.
 
-    It holds pickles, so it must be a scratch file that this run wrote.
+    It contains pickles, so it must be a scratch file that this run wrote.
     """
 
     def __init__(self, rows: Iterable[Row], path: Path) -> None:

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 _LIST_SAMPLE = 200  # rows
 
 
-def _as_sentences(cell: Any) -> list[str] | None:
+def _as_sentences(cell: object) -> list[str] | None:
     parsed = parse_collection(cell) if isinstance(cell, str) and cell.startswith("[") else None
     return parsed if isinstance(parsed, list) and all(isinstance(p, str) for p in parsed) else None
 

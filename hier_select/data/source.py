@@ -87,7 +87,7 @@ class Source:
         columns = LabelledColumns(
             as_names(text_column or config.text_column),
             query_column or config.query_column,
-            refuses_query=not text_column,  # Naming the text's column says to ignore the others.
+            refuses_query=not text_column,  # With a named text column, the others are ignored.
             label=label_column or config.label_column,
             label_separator=config.label_separator,
             file=None if text_column else file_column or config.file_column,

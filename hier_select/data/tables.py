@@ -51,7 +51,7 @@ def parquet_class_names(path: Path) -> dict[str, list[str]]:
 
 
 def with_class_names(row: dict[str, Any], names: Mapping[str, list[str]]) -> dict[str, Any]:
-    """Turns the numbers in `ClassLabel` columns into names. -1 is no label."""
+    """Replaces the indices in `ClassLabel` columns by names. The index -1 means no label."""
     for column, known in names.items():
         cell = row.get(column)
         if isinstance(cell, list):

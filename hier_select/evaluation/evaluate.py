@@ -17,7 +17,7 @@ def score(
     rationale_column: str | None = None,
     independent: bool = False,
 ) -> dict[str, Any]:
-    """With `rationale_column`, which the data need not have, the rationales are scored too."""
+    """With `rationale_column`, the rationales are scored too, even if the data lacks it."""
     task, board = explainer.task, None
     if rationale_column:
         from .rationales import RationaleScores, independent_classifier  # They need scikit-learn.

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 NOT_READ = "not read"
 UNKNOWN = "unknown"  # A label that was not found in a file that has scanned pages.
 # The width of each column that is not named after a label or a question.
-_WIDTHS = {"id": 32, "file": 32, "question": 40, "label": 24, "evidence": 100, "warning": 50}
+_WIDTHS = {"id": 40, "file": 40, "question": 40, "label": 24, "evidence": 100, "warning": 36}
 _MAX_LISTED_LABELS = 3  # More would make the row tall, and each has its own column anyway.
-_NARROW, _QUESTION_WIDTH = 13, 26
+_NARROW, _LABEL_WIDTH, _QUESTION_WIDTH = 12, 16, 26
 
 
 def _has_scans(record: Record) -> bool:
@@ -64,18 +64,14 @@ class Workbook(Writer):
         self._question_rows: dict[Hashable, _QuestionRow] = {}
         self._asked: Counter[Hashable] = Counter()
 
-    def _sheet(
-        self, title: str, before: list[str], own: Sequence[str] = (), after: Sequence[str] = ()
-    ) -> "Sheet":
-        """`own` are the titles of the columns of labels or questions."""
+    def _sheet(self, title: str, fixed: list[str], named: Sequence[str] = ()) -> "Sheet":
+        """The columns are the ids, the `fixed` ones, and those `named` by a label or a question."""
         from ..output.sheet import Column, Sheet
 
-        def usual(titles: Sequence[str]) -> list[Column]:
-            return [Column(t, _WIDTHS.get(t, _NARROW), t == "score") for t in titles]
-
-        width = _QUESTION_WIDTH if self._has_questions else _NARROW + 3
-        own_columns = [Column(name, width, not self._has_questions) for name in own]
-        columns = [*usual([*self._name_titles, *before]), *own_columns, *usual(after)]
+        titles = [*self._name_titles, *fixed]
+        columns = [Column(name, _WIDTHS.get(name, _NARROW), name == "score") for name in titles]
+        width = _QUESTION_WIDTH if self._has_questions else _LABEL_WIDTH
+        columns += [Column(name, width, not self._has_questions) for name in named]
         return Sheet(self._book, title, columns, index=0)
 
     def _start(self, records: Sequence[Record]) -> None:
@@ -87,15 +83,15 @@ class Workbook(Writer):
         self._evidence = self._sheet("Evidence", ["question"] * self._has_questions + titles)
         if not self._has_questions:
             labels = self.task.names if self.task.has_classes else []
-            titles = ["label", "score"] if self.task.has_classes else ["label"]
-            self._answers = self._sheet("Answers", titles, labels, ["warning"])
+            titles = ["label", "warning", *["score"] * self.task.has_classes]
+            self._answers = self._sheet("Answers", titles, labels)
 
     def _names(self, record: Record) -> list[object]:
         file = record.example.file
         return [record["id"], file and file.name][: len(self._name_titles)]
 
     def _label_cells(self, record: Record) -> list[object]:
-        """With several labels, whether the document has each. Otherwise, their probabilities."""
+        """The score, and then each label's probability or, with several labels, yes or no."""
         if not self.task.several_labels or record["label"] is None:
             return [record["score"], *record["probabilities"].values()]
         found = set(map(str, record["label"]))
@@ -105,9 +101,8 @@ class Workbook(Writer):
     def _add_answer(self, record: Record) -> None:
         assert self._answers is not None
         cells = self._label_cells(record) if self.task.has_classes else []
-        self._answers.append(
-            [*self._names(record), _answer(record, _MAX_LISTED_LABELS), *cells, record["warning"]]
-        )
+        answer = _answer(record, _MAX_LISTED_LABELS)
+        self._answers.append([*self._names(record), answer, record["warning"], *cells])
 
     def _add_question(self, record: Record) -> None:
         example, question = record.example, record["query"]
@@ -144,8 +139,8 @@ class Workbook(Writer):
         if self._has_questions:
             rows = self._question_rows.values()
             questions = list(dict.fromkeys(question for row in rows for question in row.answers))
-            sheet = self._sheet("Answers", [], questions, ["warning"])
+            sheet = self._sheet("Answers", ["warning"], questions)
             for row in rows:
                 warning = " ".join(row.warnings) or None
-                sheet.append([*row.names, *map(row.answers.get, questions), warning])
+                sheet.append([*row.names, warning, *map(row.answers.get, questions)])
         self._book.save(self.file)

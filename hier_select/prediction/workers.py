@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# The parent does the first items itself. A small job then starts no process, and the workers of a
-# large one inherit warm caches.
+# The parent processes the first items itself. A small job then starts no process, and the
+# workers of a large one inherit warm caches.
 _ITEMS_BEFORE_FORKING = 4
 _work: Callable[[Any], Any]  # It is set in each worker.
 

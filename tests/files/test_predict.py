@@ -144,8 +144,8 @@ def test_the_workbook(model, inbox, tmp_path):
     (inbox / "=1+1.txt").write_text(f"We agree that: (a) {CLAUSES['Audit']}")
     hier_select.predict(model[0], inbox, output=tmp_path / "a.xlsx")
     answers, evidence = sheets(tmp_path / "a.xlsx").values()
-    assert answers[0] == ["id", "label", "score", "Audit", "Law", "warning"]
-    assert [[row[0], row[1], *row[3:5]] for row in answers[1:]] == [
+    assert answers[0] == ["id", "label", "warning", "score", "Audit", "Law"]
+    assert [[row[0], row[1], *row[4:]] for row in answers[1:]] == [
         ["0-scan.pdf", "not read", None, None],
         ["=1+1.txt", "Audit", "yes", "no"],
         ["both.pdf", "Audit, Law", "yes", "yes"],
@@ -162,7 +162,17 @@ def test_the_workbook(model, inbox, tmp_path):
     ]
     sheet = openpyxl.load_workbook(tmp_path / "a.xlsx")["Answers"]
     assert (sheet.freeze_panes, sheet.auto_filter.ref) == ("B2", "A1:F8")
-    assert (sheet["A3"].data_type, sheet["F2"].alignment.wrap_text) == ("s", True)
+    assert (sheet["A3"].data_type, sheet["C2"].alignment.wrap_text) == ("s", True)
+
+
+def test_a_regression_workbook_and_an_empty_one(inbox, tmp_path):
+    rows = [{"text": text, "label": n + 0.5} for n, text in enumerate(CLAUSES.values())] * 6
+    train(tmp_path / "model", rows)
+    records = hier_select.predict(tmp_path / "model", inbox, output=tmp_path / "a.xlsx")
+    answers = sheets(tmp_path / "a.xlsx")["Answers"]
+    assert answers[4] == ["law.html", pytest.approx(records[3]["label"]), None]
+    records[:0].save(tmp_path / "a.xlsx")
+    assert sheets(tmp_path / "a.xlsx")["Answers"] == [["id", "label", "warning"]]
 
 
 def test_cells_are_escaped_and_cut():
@@ -248,7 +258,7 @@ def test_questions_are_asked_of_each_file(tmp_path):
         **{record["query"]: record["label"] for record in records[:2]},
         "warning": None,
     }
-    assert rows[-1][:3] == ["scan.pdf", "not read", "not read"]
+    assert rows[-1][2:] == ["not read", "not read"]
     row = {"text": "Notices must be in writing.", "query": records[0]["query"]}
     assert hier_select.predict(folder, [row])[0]["rationale"][0]["text"] == row["text"]
     # A pipeline's inputs may be untrusted, so it reads no file that a string names.

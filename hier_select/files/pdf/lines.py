@@ -74,7 +74,7 @@ def rows_of(fragments: Iterable[Fragment]) -> list[Line]:
     return [Line(group) for group in level_groups(fragments)]
 
 
-def _runs_on(text: str, following: str) -> bool:
+def _continues_line(text: str, following: str) -> bool:
     if UNSPACED.match(text[-1] + following[0]):
         return len(text) > 20 and "\t" not in text and text[-1] not in "。：；"
     return following[0].islower() and text[-1] not in ".:;"
@@ -86,7 +86,7 @@ def line_spacing(blocks: Iterable[list[Line]], default: float) -> float:
         (below.bottom - above.bottom) / below.height
         for lines in blocks
         for above, below in pairwise(lines)
-        if below.top > above.top and _runs_on(above.text, below.text)
+        if below.top > above.top and _continues_line(above.text, below.text)
     ]
     return median(distances) if distances else default
 

@@ -100,7 +100,7 @@ class _Paragraphs:
 
 
 def _with_notes(body: list[list[Line]], notes: list[list[list[Line]]]) -> Iterator[list[Line]]:
-    """Puts each page's notes after its body, but before a paragraph that continues overleaf.
+    """Puts each page's notes after its body, but before a paragraph that crosses the break.
 
     The pages then stay in order, and the notes interrupt no sentence.
     """
@@ -118,7 +118,7 @@ def _with_notes(body: list[list[Line]], notes: list[list[list[Line]]]) -> Iterat
 
 
 def _cut_before_page_end(paragraph: list[Line], page: int) -> int:
-    """Where notes do least harm in a paragraph that goes beyond `page`."""
+    """The least disruptive place for notes in a paragraph that continues past `page`."""
     if paragraph[0].page >= page:
         return 0
     end = next(i for i, line in enumerate(paragraph) if line.page > page)

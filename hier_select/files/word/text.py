@@ -11,7 +11,7 @@ from .package import Element, attribute, find, load_parts, local_name
 _CHARACTERS = {"tab": " ", "ptab": " ", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "sym": " "}
 # Deleted text, the old place of moved text, phonetic guides, and properties.
 _SKIPPED = {"del", "moveFrom", "rt", "pPr", "rPr", "sdtPr", "tblPr", "trPr", "tcPr", "sectPr"}
-_NOTE_MARK = "\0"  # XML cannot hold it. It is removed with the brackets that some styles add.
+_NOTE_MARK = "\0"  # XML cannot contain it. It is removed with the brackets that some styles add.
 _NOTE_PARTS = {"footnoteReference": "footnotes", "endnoteReference": "endnotes"}
 
 

@@ -23,15 +23,15 @@ from .rows import (
 logger = logging.getLogger(__name__)
 
 SEPARATORS = ",;\t|"
-_NO_SEPARATOR = "\ud800"  # Decoded text never holds a lone surrogate.
+_NO_SEPARATOR = "\ud800"  # Decoded text never contains a lone surrogate.
 _HEADER_CHARACTERS = 100_000
 
 
 class Header(NamedTuple):
     names: list[str]
     separator: str
-    first_line: int  # from 0
-    next_line: int  # a quoted name may hold a line break
+    first_line: int  # From 0.
+    next_line: int  # A quoted name can span several lines.
 
 
 def _record_at(head: list[str], line: int, separator: str) -> Header:
@@ -147,6 +147,6 @@ def read_delimited(path: Path, request: Request) -> Iterator[Row]:
         lines = chain(head[header.next_line :], file)
         rows = csv_rows(path, lines, separator, header.next_line, quoted)
         if head[header.first_line].count(separator + " ") == len(header.names) - 1 > 0:
-            # Typed with a space after each separator: that space belongs to no cell.
+            # The file has a space after each separator, which is not part of the cell.
             rows = ((where, [cell.removeprefix(" ") for cell in cells]) for where, cells in rows)
         yield from under_header(path, header.names, rows, request)

@@ -7,7 +7,7 @@ from ..errors import InputError
 from ..examples import Columns
 from .rows import Request, Row, column_key, keyed, plain
 
-# With ERASER Movies' Hub columns under these names, one recipe serves any copy of it.
+# The Hub's copy of ERASER Movies is renamed so, and one recipe then works for any copy.
 _MOVIES_COLUMNS = {"review": "text", "evidences": "rationales"}
 
 

@@ -1,4 +1,4 @@
-"""What the table readers share: column names, header detection, cells, and opening text files."""
+"""Helpers of the table readers: column names, header detection, cells, and opening text files."""
 
 import codecs
 import logging
@@ -16,7 +16,7 @@ from ..errors import InputError, listing, unknown
 logger = logging.getLogger(__name__)
 
 Row = tuple[str, dict[str, Any]]  # The row's location, for messages, and its cells by column key.
-HEADER_SEARCH = 30  # rows. A title or notes may come before the header.
+HEADER_SEARCH = 30  # Rows. A title or notes may come before the header.
 # What programs write for a missing value. `NA` and `None` are not here: they can be real labels.
 MISSING = {"NaN", "nan", "NAN", "NULL", "null", "<NA>", "NaT", "\\N"}
 MISSING |= {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"}
@@ -30,7 +30,7 @@ class Request:
     encoding: str = "utf-8"
     skipped: Counter[str] = field(default_factory=Counter)
 
-    def is_header(self, cells: Iterable[Any]) -> bool:
+    def is_header(self, cells: Iterable[object]) -> bool:
         return set(map(column_key, self.required)) <= set(map(column_key, cells))
 
     def report(self, name: object, rows: int) -> None:
@@ -41,13 +41,13 @@ class Request:
 
 
 class RaggedRow(InputError):
-    """A row that does not fit its header. `cells` holds what it has, by column key."""
+    """A row that does not fit its header. `cells` has its cells, by column key."""
 
     cells: dict[str, Any]
 
 
 def column_key(name: object) -> str:
-    """Column names match in any letter case, and whatever space is around them."""
+    """Column names match in any letter case, and ignoring surrounding spaces."""
     return str(name).strip("\ufeff \t\xa0").casefold()
 
 
@@ -68,7 +68,7 @@ def plain(cell: Any) -> Any:
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
-def is_blank(cell: Any) -> bool:
+def is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
@@ -76,7 +76,7 @@ def filled(cells: Iterable[Any]) -> list[Any]:
     return [cell for cell in cells if not is_blank(cell)]
 
 
-def missing_column(where: object, name: str, header: Iterable[Any]) -> InputError:
+def missing_column(where: object, name: str, header: Iterable[object]) -> InputError:
     hint = ""
     if column_key(name) == "label":
         hint = " Name it in data.label_column, which also takes a list of 0/1 columns."
@@ -132,7 +132,7 @@ def lines(path: Path | None, request: Request) -> Iterator[Row]:
 
 
 def find_header(path: Path, head: Sequence[Sequence[Any]], request: Request) -> int | None:
-    """The header's place among a table's first rows: the first row, if it has the columns."""
+    """The header's index among a table's first rows: the first row, if it has the columns."""
     found = [i for i, cells in enumerate(head) if request.is_header(cells) and filled(cells)]
     if not found:
         return None
@@ -155,10 +155,10 @@ def no_header(path: Path, head: Iterable[Sequence[Any]], request: Request) -> In
     """The error for a table without the required columns. It lists the likeliest header."""
     wanted = set(map(column_key, request.required))
 
-    def likeness(cells: list[Any]) -> tuple[int, bool]:
+    def similarity(cells: list[Any]) -> tuple[int, bool]:
         return len(wanted.intersection(map(column_key, cells))), len(cells) > 1
 
-    header = max(map(filled, head), key=likeness, default=[])
+    header = max(map(filled, head), key=similarity, default=[])
     if not header:
         return InputError(f"{path} is empty.")
     present = set(map(column_key, header))
