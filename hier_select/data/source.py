@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..errors import InputError, listing, unknown
 from ..runtime.examples import DocumentFile, Example
@@ -21,12 +21,23 @@ from .tables import SUFFIXES
 
 if TYPE_CHECKING:
     from ..config.documents import DataSettings
-    from ..hub.config import DocumentConfig
 
 logger = logging.getLogger(__name__)
 
 HUB_KEYS = ("name", "revision", "data_dir")  # arguments of `datasets.load_dataset`
 _UNREADABLE = "whose file cannot be read"
+
+
+class SavedColumns(Protocol):
+    """The keys of a model's config that say how its training data was read."""
+
+    text_column: list[str]
+    file_column: str | None
+    label_column: str | list[str]
+    label_separator: str | None
+    query_column: str | None
+    questions: list[str] | None
+    hub_data: dict[str, str] | None
 
 
 class Files(list[Path]):
@@ -67,7 +78,7 @@ class Source:
     @classmethod
     def for_model(
         cls,
-        config: "DocumentConfig",
+        config: SavedColumns,
         data: Any,
         text_column: str | Sequence[str] | None = None,
         label_column: str | Sequence[str] | None = None,
