@@ -28,11 +28,6 @@ labels = texts.map(lambda text: f"a{text}z")
 ids = texts.map(lambda text: f"{text}#")
 
 
-def as_stored(text, suffix):
-    """XML has one kind of line end, so a workbook has lost the others before we read it."""
-    return re.sub("\r\n?", "\n", text) if suffix == "xlsx" else text
-
-
 @pytest.mark.parametrize("suffix", WRITERS)
 @pytest.mark.parametrize("columns", [["text", "id", "label"], ["text"]], ids=["three", "one"])
 @given(rows=st.lists(st.tuples(texts, ids, labels), min_size=1, max_size=5))
@@ -47,7 +42,7 @@ def test_a_frame_reads_back(tmp_path_factory, suffix, columns, rows):
     except InputError as error:
         cause = str(error)
     else:
-        wanted = [[as_stored(cell, suffix) for cell in row] for row in frame.to_numpy()]
+        wanted = frame.to_numpy().tolist()
         assert [list(row[: len(columns)]) for row in found] == wanted
         return
     assert suffix in ("csv", "tsv", "xlsx")
