@@ -236,9 +236,7 @@ def figure4(args: argparse.Namespace) -> None:
                     "-" if "GS" in row else "--",
                     label=row,
                 )
-            panel.set(
-                title=name.upper(), xlabel="epoch", ylabel="held-out weight entropy (nats)"
-            )
+            panel.set(title=name.upper(), xlabel="epoch", ylabel="held-out weight entropy (nats)")
 
 
 def figure5(args: argparse.Namespace) -> None:
