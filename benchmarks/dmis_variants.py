@@ -19,7 +19,7 @@ from hier_select.bags.data.bagset import BagSet
 from hier_select.bags.training import build_config, fit
 from hier_select.nn import Pooled, Ragged
 from hier_select.nn.process import tune_process
-from hier_select.nn.selection import Dmis, gumbel_like
+from hier_select.nn.selection import Dmis, Normalization, gumbel_like
 
 from .bag_tables import CLASSIC, bags_of, common_options, paper_recipe
 
@@ -27,6 +27,7 @@ BLOCKS = 5
 INNER_SETS = ("musk1", "fox", "tiger", "elephant")  # MUSK2 would cost more than these together.
 VARIANTS = {
     "the recipe": {},
+    "detached deviation": {"normalize": True},
     "soft forward pass": {"soft": True},
     "scorer of width 32": {"hidden": 32},
     "sigmoid in the scorer": {"activation": "sigmoid"},
@@ -48,8 +49,9 @@ class DmisVariant(Dmis):
         activation: Literal["tanh", "sigmoid", "relu"] = "tanh",
         noise_at: Literal["normalized", "tempered", "log_sigmoid"] = "normalized",
         soft: bool = False,
+        normalize: Normalization = "instance_norm",
     ) -> None:
-        super().__init__(dim, 1, hidden, "instance_norm", 5.0, 0.9, 0.1, "epoch")
+        super().__init__(dim, 1, hidden, normalize, 5.0, 0.9, 0.1, "epoch")
         self.activation, self.noise_at, self.soft = activation, noise_at, soft
 
     def forward(self, values: Tensor, bags: Ragged, keys: Tensor | None = None) -> Pooled:
