@@ -1,4 +1,4 @@
-"""The few-shot fit for one class a document: soft centroids, and then an SVM's correction.
+"""The few-shot fit for one class a document: soft centroids, an SVM's correction, self-training.
 
 docs/label-names.md describes the method. The constants were chosen on held-out training rows of
 AG News, Banking77 and LEDGAR.
@@ -10,7 +10,7 @@ from scipy.special import softmax
 from ...data.marks import GOLD
 from ..matrices import Matrices
 from .features import FeatureSpace, Linear, Rows
-from .solver import UNCALIBRATED_GAIN, svm_correction
+from .solver import SVM_C, UNCALIBRATED_GAIN, fit_correction, squared_hinge, svm_correction
 
 # A name's words are good evidence where they occur, so they outweigh its embedding of norm 1.
 NAME_WORDS_NORM = 1.5
@@ -22,6 +22,10 @@ MAX_UNLABELLED_SHARE = 0.85
 HALF_SHARE_ROWS = 3.0  # With this many unlabelled rows a class, they get half of that share.
 # Before the SVM's correction, an average class has minus this margin, and a row's best class 0.
 PRIOR_MARGIN = 2.0
+DOUBTFUL_FRACTION = 0.3  # Self-training leaves out this share of each predicted class.
+# With this many unlabelled rows a class, self-training gives half of the weights. With few, it
+# only memorises its own mistakes.
+HALF_SELF_TRAINING_ROWS = 100.0
 
 
 def _centroids(rows: Rows, names: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,6 +66,23 @@ def _soft_centroids(
     return Linear(weights, -(rows.mean.T @ weights)[0]).scaled(PRIOR_MARGIN / best, -PRIOR_MARGIN)
 
 
+def _self_trained(rows: Rows, logits: np.ndarray, targets: np.ndarray) -> Linear:
+    """A new SVM, fitted to the labelled rows and to the most confidently predicted other rows.
+
+    Unlike a centroid, it learns to ignore the features that vary within a class.
+    """
+    predicted, best_two = logits.argmax(axis=1), np.partition(logits, -2, axis=1)[:, -2:]
+    leads, kept = best_two[:, 1] - best_two[:, 0], np.zeros(len(rows), bool)
+    for label in np.unique(predicted):
+        own = predicted == label
+        kept[own] = leads[own] >= np.quantile(leads[own], DOUBTFUL_FRACTION)
+    predicted[: len(targets)], kept[: len(targets)] = targets.argmax(axis=1), True
+    signs = np.where(predicted[kept, None] == np.arange(logits.shape[1]), 1, -1)
+    # Most rows are negatives for a label, so the margins start on that side.
+    offsets, confident = np.full(signs.shape, -0.5), rows.take(np.flatnonzero(kept))
+    return fit_correction(confident, offsets, squared_hinge(signs), SVM_C, bias_scale=1.0)
+
+
 def fit_one_class(
     space: FeatureSpace,
     corpus: Matrices,
@@ -76,12 +97,16 @@ def fit_one_class(
     rows = space.documents(corpus)
     linear = _soft_centroids(rows, names, targets, guide)
     if len(targets):
-        labelled = rows.take(np.arange(len(targets)))
+        labelled, positives = rows.take(np.arange(len(targets))), targets
         if corpus.marks is not None:  # A marked sentence is one more example of its label.
             gold = np.flatnonzero((corpus.marks == GOLD).any(axis=1))
             labelled = labelled.followed_by(space.sentences(corpus).take(gold))
-            targets = np.vstack([targets, corpus.marks[gold] == GOLD])
-        linear = linear.plus(svm_correction(labelled, linear, np.where(targets, 1, -1)))
+            positives = np.vstack([targets, corpus.marks[gold] == GOLD])
+        linear = linear.plus(svm_correction(labelled, linear, np.where(positives, 1, -1)))
+    if per_class := (len(rows) - len(targets)) / targets.shape[1]:
+        logits = UNCALIBRATED_GAIN * rows.margins(linear) + (0 if guide is None else guide)
+        share = per_class / (per_class + HALF_SELF_TRAINING_ROWS)
+        linear = linear.scaled(1 - share).plus(_self_trained(rows, logits, targets).scaled(share))
     return centred(linear).scaled(UNCALIBRATED_GAIN)
 
 
