@@ -90,6 +90,7 @@ def evaluate(
     independent: bool = False,
     top_k: TopK = None,
     min_score: float | None = None,
+    target_accuracy: float | None = None,
     text_column: str | Sequence[str] | None = None,
     label_column: str | Sequence[str] | None = None,
     rationale_column: str | None = None,
@@ -105,6 +106,8 @@ def evaluate(
         independent: Also have a TF-IDF SVM, trained on the train split, read the rationales.
         top_k: As for `predict`.
         min_score: Also give the share of rows that reach this score, and their accuracy.
+        target_accuracy: Also certify a `min_score` at which this share of the answers is right.
+            The rows must be a random sample that the model has not trained on.
         text_column: By default, the one used in training.
         label_column: By default, the one used in training.
         rationale_column: The gold spans, if the data has them. By default, as in training.
@@ -117,9 +120,10 @@ def evaluate(
     if is_bag_model(loaded):
         from .bags.commands import evaluate_bags
 
-        if rationales or independent or text_column or min_score is not None:
+        if rationales or independent or text_column or {min_score, target_accuracy} != {None}:
             raise InputError(
-                "rationales, independent, text_column and min_score are for document models."
+                "rationales, independent, text_column, min_score and target_accuracy are for "
+                "document models."
             )
         return evaluate_bags(loaded, data, top_k, label_column=label_column, **reading)
     explainer = loaded.explainer(top_k=top_k, min_score=min_score)
@@ -128,4 +132,4 @@ def evaluate(
     if rationales or independent:
         gold = rationale_column or explainer.config.rationale_column
     with memory_errors(MEMORY_ADVICE):
-        return score(explainer, source, split, gold, independent)
+        return score(explainer, source, split, gold, independent, target_accuracy)

@@ -31,6 +31,7 @@ _COMMANDS = {
     "evaluate": (".api", "evaluate"),
     "predict": (".predict_command", "predict_command"),
     "export": (".export.command", "export"),
+    "serve": (".serving.predictions", "serve"),
     "bags train": (".bags.commands", "train"),
     "bags cross-validate": (".bags.commands", "cross_validate"),
     "bags evaluate": (".bags.commands", "evaluate_command"),
@@ -96,6 +97,11 @@ def _add_output(parser: argparse.ArgumentParser, formats: str) -> None:
     parser.add_argument("--format", help=f"{formats} (default: by FILE's ending)")
 
 
+def _add_address(parser: argparse.ArgumentParser, port: int) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="any other address needs a token")
+    parser.add_argument("--port", type=int, default=port, help="0 takes any (default: %(default)s)")
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hier-select",
@@ -112,6 +118,12 @@ def build_parser() -> argparse.ArgumentParser:
         "--independent",
         action="store_true",
         help="also have a TF-IDF classifier, trained on DATA's train split, read the rationales",
+    )
+    evaluate.add_argument(
+        "--target-accuracy",
+        type=float,
+        metavar="P",
+        help="certify a --min-score at which this share of the answers is right, such as 0.95",
     )
 
     predict = _document_command(commands, "predict", "Write a label and a rationale for each row.")
@@ -131,6 +143,9 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument("out", metavar="OUT", help="a folder for the project")
     export.add_argument("--name", default="hier_select_model", help="what users will import")
     export.add_argument("--int8", action="store_true", help="round the weights to 8 bits")
+
+    serve = _command(commands, "serve", "Return a document model's records over HTTP.", "model")
+    _add_address(serve, 8000)
 
     bags = commands.add_parser("bags", help="The same for bags of feature vectors.")
     actions = bags.add_subparsers(dest="action", required=True)

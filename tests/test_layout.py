@@ -20,7 +20,7 @@ LEVELS = [
     {"evaluation"},
     {"neural"},
     {"loading", "auto", "training"},
-    {"api", "predict_command"},
+    {"api", "predict_command", "serving"},
     {"export", "estimator", "cli"},
     {"__init__", "__main__"},
 ]

@@ -1,5 +1,6 @@
 """A model's metrics on labelled documents."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from ..data.source import Source
 from ..prediction.explainer import Explainer
 from ..runtime.examples import example_batches
 
+logger = logging.getLogger(__name__)
+
 
 def score(
     explainer: Explainer,
@@ -16,9 +19,14 @@ def score(
     split: str,
     rationale_column: str | None = None,
     independent: bool = False,
+    target_accuracy: float | None = None,
 ) -> dict[str, Any]:
     """With `rationale_column`, the rationales are scored too, even if the data lacks it."""
     task, board = explainer.task, None
+    if target_accuracy is not None:
+        from .certification import Outcomes, certify, check_target  # They need scipy.
+
+        check_target(task, target_accuracy)
     if rationale_column:
         from .rationales import RationaleScores, independent_classifier  # They need scikit-learn.
 
@@ -41,4 +49,10 @@ def score(
     metrics["rows"] = len(ids)
     if explainer.min_score is not None:
         metrics |= task.at_min_score(logits, targets, explainer.min_score)
+    if target_accuracy is not None:
+        certificate = certify(Outcomes.of(task, logits, targets), target_accuracy)
+        level = logging.WARNING if certificate.min_score is None else logging.INFO
+        logger.log(level, "%s", certificate.describe(target_accuracy))
+        metrics["certified_min_score"] = certificate.min_score
+        metrics["certified_coverage"] = certificate.coverage
     return metrics | (board.result() if board else {}) | task.tables(logits, targets)

@@ -1,0 +1,1 @@
+"""HTTP: the prediction server, and the parts that the review server shares with it."""
