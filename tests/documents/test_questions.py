@@ -161,7 +161,7 @@ def test_a_shared_document_is_split_once_and_stays_on_one_side(tmp_path, monkeyp
     monkeypatch.setattr(encoding, "split_sentences", lambda *a: split.append(a) or original(*a))
     random.Random(0).shuffle(rows)
     assert fitted(tmp_path / "model", rows)["validation_texts_in_train"] == 0
-    assert len(split) == 30
+    assert len(split) == 30 + len({row["query"] for row in rows})  # Questions are normalised too.
 
     for number, row in enumerate(rows):
         row["team"] = number if number > 1 else "first"  # It ties two documents together.

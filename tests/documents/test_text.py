@@ -76,11 +76,12 @@ def test_items_within_a_line_are_apart_and_references_are_not():
     assert sentences(" ".join(wanted)) == wanted
 
 
-def test_backslash_escapes_keep_their_offsets():
-    text = r"Nice place\n\nthe cook said \"Eat.\" We ate."
-    (visible, _), spans = split_sentences(Document([text]), TextOptions(backslash_escapes=True))
-    assert sentences(text, backslash_escapes=True) == [text[a:b] for a, b in spans]
-    assert [text[a:b] for a, b in spans] == ["Nice place", r"the cook said \"Eat.\"", "We ate."]
+@BOTH_RULES
+def test_backslash_escapes_keep_their_offsets(rules):
+    text = r"Nice place!\n\nthe cook said \"Eat.\" We ate."
+    options = {"backslash_escapes": True, "text_rules": rules}
+    (visible, _), _ = split_sentences(Document([text]), TextOptions(**options))
+    assert sentences(text, **options) == ["Nice place!", r"the cook said \"Eat.\"", "We ate."]
     assert "\\" not in visible
     assert "nthe" not in count_words([text], backslash_escapes=True)
 

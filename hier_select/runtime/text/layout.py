@@ -166,13 +166,13 @@ class CaselessLayout(Layout):
 
     def is_title(self, piece: str) -> bool:
         most = RUN_IN_HEADING_WORDS if piece.endswith(".") else HEADING_WORDS
-        is_short = 0 < len(piece.split(maxsplit=most)) <= most
+        is_short = 0 < len(piece.split(maxsplit=most)) <= most and ". " not in piece
         # A script without capitals, such as Chinese, has no spaces by which to count words.
         return is_short and piece[0].islower() and piece[-1] not in "!?;,"
 
     def short_line_continues(self, line: str, following: str, following_is_wrapped: bool) -> bool:
         """In a narrow column the next word would not have fitted, and a stop comes later."""
         is_full = len(line) + 1 + len(following.split(maxsplit=1)[0]) >= len(following)
-        return line[-1] == "," or (
-            is_full and (following_is_wrapped or bool(_STOP.search(following)))
-        )
+        # A list's last item is often followed by a short sentence.
+        ends_below = bool(_STOP.search(following)) and not self.item.match(line)
+        return line[-1] == "," or (is_full and (following_is_wrapped or ends_below))

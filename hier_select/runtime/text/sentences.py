@@ -195,7 +195,9 @@ def split_sentences(
                 found = _passages(text, options.unit)
             elif escapes:
                 # With a space before it, a closing quote would look like an opening one.
-                found = _sentences(raw, visible(raw.text.replace('\\"', '""'), True), options)
+                doubled = MappedText(raw.text.replace('\\"', '""'), raw.origins)
+                layout = doubled if options.text_rules > 1 else raw
+                found = _sentences(layout, visible(doubled.text, True), options)
                 found = [trim(text, *span) for span in found]
             else:
                 found = _sentences(raw, text, options)
