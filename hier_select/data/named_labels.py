@@ -48,7 +48,7 @@ def _problems(texts: Mapping[str, str]) -> dict[str, str]:
     by_text = defaultdict(list)
     for name, text in texts.items():
         by_text[text.casefold()].append(name)
-    problems = {}
+    problems: dict[str, str] = {}
     for text, names in by_text.items():
         if _NUMBERED.fullmatch(text) or not _WORD.search(text):
             problems |= dict.fromkeys(names, "say nothing about a document")

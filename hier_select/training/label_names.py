@@ -110,8 +110,8 @@ def train(recipe: Recipe, splits: Splits) -> tuple[NgramModel, CrossValidation |
     splits.task_class = type(task)
     splits.log_sizes()
     old = saved.config.labels.names if saved else []
-    has_rows = task.marks(task.encode(labelled.labels, labelled.ids)).any(axis=0)
-    known = {*old, *(name for name, has in zip(task.names, has_rows, strict=True) if has)}
+    row_counts = task.marks(task.encode(labelled.labels, labelled.ids)).sum(axis=0)
+    known = {*old, *(name for name, rows in zip(task.names, row_counts, strict=True) if rows)}
     texts = descriptions_of(task.names) | descriptions_of(recipe.data.labels)
     descriptions = usable_descriptions(texts, known)
     teacher, start = starts or _starts(recipe, rows)

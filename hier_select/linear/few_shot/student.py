@@ -46,9 +46,13 @@ def _extension_space(saved: NgramWeights, corpus: Matrices, idf: np.ndarray) -> 
 
 
 def _with_new_labels(old: NgramWeights, new: NgramWeights) -> NgramWeights:
-    columns = ("weights", "dense_weights", "bias", "document_bias")
-    joined = {name: np.hstack([getattr(old, name), getattr(new, name)]) for name in columns}
-    return replace(old, **joined)
+    return replace(
+        old,
+        weights=np.hstack([old.weights, new.weights]),
+        dense_weights=np.hstack([old.dense_weights, new.dense_weights]),
+        bias=np.hstack([old.bias, new.bias]),
+        document_bias=np.hstack([old.document_bias, new.document_bias]),
+    )
 
 
 @dataclass(frozen=True)
