@@ -31,11 +31,9 @@ CLASSIFICATION = {"ag_news": 2, "bbc_news": 2, "banking77": 1, "ledgar_1k": 2, "
 # These change only the choice among the fitted models, so the fits are reused.
 CHOICES = {
     "The default": {},
-    "No head start for phrases": {"linear.search.PHRASES_HEAD_START": 0},
     "Without `mixed`": {"linear.weightings.ONE_ANSWER": (WORDS, PHRASES)},
     "Without `words`": {"linear.weightings.ONE_ANSWER": (MIXED, PHRASES)},
     "Without `phrases`": {"linear.weightings.ONE_ANSWER": (MIXED, WORDS)},
-    "No boost for rare classes": {"linear.calibration.RARE_CLASS_POWER": 0.0},
     "No prior on the labels' shifts": {"linear.calibration._SHIFT_DEVIATION": 10},
 }
 FITS = {
@@ -49,7 +47,6 @@ NO_POSITIONS = {"runtime.question_pairs._position_weights": lambda place: (0 * p
 # Each case has its corpus, its number of held-out folds, its `data` keys and its change.
 EVIDENCE = {
     "No hint from the label's name": ("unfair_tos", 3, {}, {"linear.label_names.HINT_STRENGTH": 0}),
-    "Gold weight of 1": ("unfair_tos", 3, MARKED, {"linear.evidence.GOLD_WEIGHT": 1}),
     "No position features": ("evidence_inference", 1, QUESTIONS, NO_POSITIONS),
 }
 

@@ -18,7 +18,6 @@ _COMMON_SHIFT_DEVIATION = 0.3
 _FEW_POSITIVES = 30  # With fewer held-out positives, the threshold stays at 0.5.
 _F1_TOLERANCE = 0.005
 _THRESHOLD_RANGE = (0.05, 0.5)
-RARE_CLASS_POWER = 0.5  # 0 aims at accuracy, and 1 at the mean of the classes' recalls.
 
 # From logits to their summed loss and its gradient.
 _Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -69,19 +68,6 @@ def calibrate_classes(
         return loss, row_weights * (np.exp(log_probabilities) - targets)
 
     return _calibrate(margins, cross_entropy)
-
-
-def rare_class_shift(
-    margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
-) -> np.ndarray:
-    """A shift of the documents' margins in favour of rare classes.
-
-    An SVM that separates its training rows predicts rare classes too seldom on new rows.
-    """
-    counts = targets.sum(axis=0).clip(min=1)
-    boosts = counts**-RARE_CLASS_POWER
-    boosts /= np.average(boosts, weights=counts)
-    return calibrate_classes(margins, targets, class_weights * boosts).shift
 
 
 def calibrate_labels(

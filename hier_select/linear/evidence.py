@@ -6,7 +6,6 @@ from ..data.marks import GOLD, NOT_GOLD, UNKNOWN, best_of_each, has_gold
 from ..runtime.ragged import owners_of
 from .solver import Features, LinearWeights, make_solver, solve
 
-GOLD_WEIGHT = 5.0  # The class weight of gold sentences, which are far fewer than the others.
 # The negative examples are each document's highest-scored sentences, and a random sample.
 _HARD_NEGATIVES = 15
 _RANDOM_NEGATIVES = 15_000
@@ -25,7 +24,7 @@ def fit_marked(
     """Weights that are positive on gold sentences. Returns None if all or none are gold."""
     if gold.all() or not gold.any():
         return None
-    return solve(make_solver(C, seed, (1.0, GOLD_WEIGHT)), sentences, gold, scales, dense)
+    return solve(make_solver(C, seed, (1, 1)), sentences, gold, scales, dense)
 
 
 def with_guesses(marks: np.ndarray, guesses: np.ndarray, lengths: np.ndarray) -> np.ndarray:

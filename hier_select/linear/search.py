@@ -14,14 +14,12 @@ from ..runtime.ngram_engine import NgramWeights, sentence_scores
 from ..runtime.ngrams import PADDING_KEY
 from ..runtime.ragged import shares
 from ..runtime.selection import mean_vote, top
-from .calibration import Calibration, calibrate, rare_class_shift
+from .calibration import Calibration, calibrate
 from .fit import Problem, Variant, fit_weights
-from .matrices import ENOUGH_HELD_OUT_ROWS, Matrices, held_out_masks
-from .weightings import PHRASES, Weighting, candidates
+from .matrices import Matrices, held_out_masks
+from .weightings import Weighting, candidates
 
 logger = logging.getLogger(__name__)
-
-PHRASES_HEAD_START = 0.015
 
 
 @dataclass(frozen=True)
@@ -137,7 +135,7 @@ def _evaluate(
     else:
         if task.has_classes:
             whole = held.document_margins[learnable]
-            shift = rare_class_shift(whole, targets[learnable], problem.class_weights)
+            shift = calibrate(task, whole, targets[learnable], problem.class_weights).shift
         scores = sentence_scores(task, held.margins, held.document_margins + shift, held.lengths)
     votes = held.mean_votes(scores, problem.k)
     # A row whose class its fold never saw is always wrong, and would only distort the calibration.
@@ -156,11 +154,7 @@ def _best(problem: Problem, trials: Sequence[_Trial], targets: np.ndarray) -> _T
     With gold, the loss as a share of a constant model's and the top sentences count equally.
     """
     if trials[0].evidence_precision is None:
-        rows = len(trials[0].held_out.rows)
-        bonus = PHRASES_HEAD_START * rows * (rows >= ENOUGH_HELD_OUT_ROWS)
-        return min(
-            trials, key=lambda t: t.calibration.loss - bonus * (t.weighting.name == PHRASES.name)
-        )
+        return min(trials, key=lambda trial: trial.calibration.loss)
     held = targets[trials[0].held_out.rows]
     constant_loss = calibrate(problem.task, np.zeros(held.shape), held, problem.class_weights).loss
 
