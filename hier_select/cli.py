@@ -32,6 +32,7 @@ _COMMANDS = {
     "predict": (".predict_command", "predict_command"),
     "export": (".export.command", "export"),
     "serve": (".serving.predictions", "serve"),
+    "review": (".live_review.command", "review"),
     "bags train": (".bags.commands", "train"),
     "bags cross-validate": (".bags.commands", "cross_validate"),
     "bags evaluate": (".bags.commands", "evaluate_command"),
@@ -54,6 +55,8 @@ def _command(parent: _Commands, name: str, text: str, takes: str) -> argparse.Ar
     if takes == "recipe":
         parser.epilog = RECIPE_HELP
         parser.add_argument("recipe", nargs="?", metavar="RECIPE.yaml")
+        return parser
+    if takes == "nothing":
         return parser
     parser.add_argument("model", metavar="MODEL", help="a model folder, a checkpoint or a Hub id")
     if takes == "model":
@@ -102,6 +105,21 @@ def _add_address(parser: argparse.ArgumentParser, port: int) -> None:
     parser.add_argument("--port", type=int, default=port, help="0 takes any (default: %(default)s)")
 
 
+def _add_review(commands: _Commands) -> None:
+    text = "Label documents in the browser, while a model learns from the decisions."
+    parser = _command(commands, "review", text, "nothing")
+    parser.epilog = "Recipe keys say how to read DATA, as in --data.text_column body."
+    parser.add_argument("data", nargs="?", metavar="DATA", help="a table, or a folder of files")
+    parser.add_argument("--project", required=True, metavar="FOLDER", help="it keeps the decisions")
+    parser.add_argument("--labels", nargs="+", default=[], metavar="NAME")
+    parser.add_argument("--model", metavar="MODEL", help="a model to start from")
+    parser.add_argument(
+        "--question", action="append", default=[], dest="questions", help="ask it of each document"
+    )
+    parser.add_argument("--no-browser", action="store_true", help="only print the address")
+    _add_address(parser, 8765)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hier-select",
@@ -146,6 +164,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     serve = _command(commands, "serve", "Return a document model's records over HTTP.", "model")
     _add_address(serve, 8000)
+    _add_review(commands)
 
     bags = commands.add_parser("bags", help="The same for bags of feature vectors.")
     actions = bags.add_subparsers(dest="action", required=True)
@@ -201,6 +220,8 @@ def _run(options: dict[str, Any], flags: dict[str, str], out: IO[str]) -> dict[s
 
         typed = {key: RawFlag(value) for key, value in flags.items()}
         return function(read_sections(options["recipe"], typed))
+    if command == "review":
+        return function(**options, flags=flags)
     return function(**options, stdout=out) if "output" in options else function(**options)
 
 
@@ -213,7 +234,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     words, flags = _split_flags(sys.argv[1:] if argv is None else argv)
     options = vars(parser.parse_args(words))
-    if flags and "recipe" not in options:
+    if flags and "recipe" not in options and options["command"] != "review":
         parser.error(f"--{next(iter(flags))} is a recipe key, and this command takes no recipe")
     logger, handler, out = logging.getLogger("hier_select"), logging.StreamHandler(), sys.stdout
     if isinstance(out, io.TextIOWrapper):

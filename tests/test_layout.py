@@ -21,6 +21,7 @@ LEVELS = [
     {"neural"},
     {"loading", "auto", "training"},
     {"api", "predict_command", "serving"},
+    {"live_review"},
     {"export", "estimator", "cli"},
     {"__init__", "__main__"},
 ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import IO, TYPE_CHECKING, Any
 
-from ..output.evidence import evidence_by_label, page_range, with_ellipses
+from ..output.evidence import Entry, evidence_by_label, page_range, with_ellipses
 from ..output.writers import Writer, register_format, shown_label
 from .records import Record
 
@@ -25,18 +25,6 @@ def _has_scans(record: Record) -> bool:
     return bool(record.example.file and record.example.file.has_scans)
 
 
-def _answer(record: Record, max_listed: float = inf) -> object:
-    """The answer as one cell, which says so if it cannot be relied on."""
-    if record["label"] is None:
-        return NOT_READ
-    answer = shown_label(record["label"])
-    if isinstance(record["label"], list) and not 0 < len(record["label"]) <= max_listed:
-        answer = f"{len(record['label']) or 'no'} labels"
-    if _has_scans(record):
-        return f"{answer} (partly read)"
-    return f"{answer} (abstained)" if record.get("abstained") else answer
-
-
 @dataclass
 class _QuestionRow:
     """One document's answers. Its records need not be adjacent, so the rows are written last."""
@@ -51,6 +39,9 @@ class Workbook(Writer):
     suffixes = (".xlsx",)
     encoding = None
     takes_bags = False
+    # For a subclass: the titles of `_answer_notes` and `_evidence_notes`, which follow the label.
+    _answer_note_titles: tuple[str, ...] = ()
+    _evidence_note_titles: tuple[str, ...] = ()
 
     def __init__(self, file: IO[bytes], model: Any) -> None:
         import openpyxl  # It is slow to import, and the other formats do not need it.
@@ -79,16 +70,37 @@ class Workbook(Writer):
         files = [(record["id"], record.example.file) for record in records]
         if any(file and file.name and file.name != name for name, file in files):
             self._name_titles.append("file")
-        titles = ["label", "score", "page", "last page", "evidence"]
+        titles = ["label", *self._evidence_note_titles, "score", "page", "last page", "evidence"]
         self._evidence = self._sheet("Evidence", ["question"] * self._has_questions + titles)
         if not self._has_questions:
             labels = self.task.names if self.task.has_classes else []
-            titles = ["label", "warning", *["score"] * self.task.has_classes]
+            score = ["score"] if self.task.has_classes else []
+            titles = ["label", *self._answer_note_titles, "warning", *score]
             self._answers = self._sheet("Answers", titles, labels)
 
     def _names(self, record: Record) -> list[object]:
         file = record.example.file
         return [record["id"], file and file.name][: len(self._name_titles)]
+
+    def _answer(self, record: Record, max_listed: float = inf) -> object:
+        """The answer as one cell, which says so if it cannot be relied on."""
+        if record["label"] is None:
+            return NOT_READ
+        answer = shown_label(record["label"])
+        if isinstance(record["label"], list) and not 0 < len(record["label"]) <= max_listed:
+            answer = f"{len(record['label']) or 'no'} labels"
+        if _has_scans(record):
+            return f"{answer} (partly read)"
+        return f"{answer} (abstained)" if record.get("abstained") else answer
+
+    def _question_cell(self, record: Record) -> object:
+        return self._answer(record)
+
+    def _answer_notes(self, record: Record) -> list[object]:
+        return []
+
+    def _evidence_notes(self, record: Record, label: str, entry: Entry) -> list[object]:
+        return []
 
     def _label_cells(self, record: Record) -> list[object]:
         """The score, and then each label's probability or, with several labels, yes or no."""
@@ -101,8 +113,8 @@ class Workbook(Writer):
     def _add_answer(self, record: Record) -> None:
         assert self._answers is not None
         cells = self._label_cells(record) if self.task.has_classes else []
-        answer = _answer(record, _MAX_LISTED_LABELS)
-        self._answers.append([*self._names(record), answer, record["warning"], *cells])
+        answer = [self._answer(record, _MAX_LISTED_LABELS), *self._answer_notes(record)]
+        self._answers.append([*self._names(record), *answer, record["warning"], *cells])
 
     def _add_question(self, record: Record) -> None:
         example, question = record.example, record["query"]
@@ -112,7 +124,7 @@ class Workbook(Writer):
         names = self._names(record)
         names[0] = example.doc_id or names[0]
         row = self._question_rows.setdefault((key, self._asked[key, question]), _QuestionRow(names))
-        row.answers[question] = _answer(record)
+        row.answers[question] = self._question_cell(record)
         if record["warning"]:
             row.warnings[record["warning"]] = None
 
@@ -121,10 +133,11 @@ class Workbook(Writer):
         start = [*self._names(record), *([record["query"]] if self._has_questions else [])]
         for label, entries in evidence_by_label(record).items():
             score = record["probabilities"].get(label, record["score"])
-            shown = label if self.task.several_labels else _answer(record)
+            shown = label if self.task.several_labels else self._answer(record)
             for entry in entries:
                 text = with_ellipses(entry, record.text[entry["start"] : entry["end"]])
-                cells = [shown, score, *page_range(record, entry), " ".join(text.split())]
+                notes = self._evidence_notes(record, label, entry)
+                cells = [shown, *notes, score, *page_range(record, entry), " ".join(text.split())]
                 self._evidence.append([*start, *cells])
 
     def write(self, records: Sequence[Record]) -> None:

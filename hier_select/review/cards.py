@@ -49,6 +49,8 @@ class Card:
     wrong: bool | None  # None if there is no true label, and in regression
     abstained: bool
     warning: str | None
+    by_label: bool  # Each label has evidence of its own.
+    probabilities: list[float]
     # The card's wording is made here so that the page and the notebook cannot differ.
     headline: str = ""
     confidence: str = ""
@@ -56,6 +58,7 @@ class Card:
     notes: list[str] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     votes: list[Vote | None] = field(default_factory=list)  # Every sentence's, or empty.
+    closest: dict[int, Sentence] = field(default_factory=dict)  # For each label without a group.
 
 
 def entries_of(record: DocumentRow) -> list[Entry]:
@@ -198,9 +201,17 @@ def _groups_by_label(record: DocumentRow, card: Card, labels: Labels) -> list[Gr
     return groups
 
 
+def _closest(record: DocumentRow, card: Card, labels: Labels) -> dict[int, Sentence]:
+    entries = entries_of(record)
+    others = set(range(len(labels.names))) - {group.label for group in card.groups}
+    found = {label: _strongest_for(entries, labels, label) for label in sorted(others)}
+    return {label: sentence for label, asides in found.items() for _, sentence in asides}
+
+
 def _add_evidence(record: DocumentRow, card: Card, labels: Labels) -> None:
     if "label_rationales" in record:
         card.groups = _groups_by_label(record, card, labels)
+        card.closest = _closest(record, card, labels)
         return
     probabilities, entries = record["probabilities"], entries_of(record)
     # An answer of no label is explained by the most probable label.
@@ -231,6 +242,8 @@ def make_card(record: DocumentRow, labels: Labels) -> Card:
         wrong=None if truth is None or labels.numeric else truth != answer,
         abstained=bool(record.get("abstained")),
         warning=record.get("warning"),
+        by_label="label_rationales" in record,
+        probabilities=[float(f"{value:.5g}") for value in record["probabilities"].values()],
     )
     card.headline = printable(_headline(record, card, labels))
     card.confidence = "" if card.score is None else f"{percent(card.score)} confident"

@@ -18,7 +18,9 @@ def rounded(value: float) -> float:
 
 
 class Vote(NamedTuple):
-    """One sentence's vote. `value` is its logit for `label`."""
+    """One sentence's vote. `value` is its margin for the label asked about, or in regression its
+    answer. With the stance "other", `label` is the one that the sentence favours.
+    """
 
     stance: Literal["for", "other", "against", "none"]  # "other": for a label that lost
     label: int
@@ -86,7 +88,7 @@ class Labels:
             return Vote("none", 0, rounded(logits[self.names[0]]))
         label = max(asked, key=lambda number: self.margin(logits, number))
         margin = self.margin(logits, label)
-        value = round(logits[self.names[label]], 1)
+        value = round(margin, 1)
         if margin == 0 or (self.several and self.thresholds is None):
             return Vote("none", label, value)
         if margin > 0:
@@ -94,4 +96,4 @@ class Labels:
         if self.several:
             return Vote("against", label, value)
         favoured = max(logits, key=logits.__getitem__)
-        return Vote("other", self.numbers[favoured], round(logits[favoured], 1))
+        return Vote("other", self.numbers[favoured], value)

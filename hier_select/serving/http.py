@@ -22,13 +22,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ..errors import InputError
 
 LOCAL_HOST = "127.0.0.1"
+TOKEN_VARIABLE = "HIER_SELECT_TOKEN"
 MAX_BODY_BYTES = 20_000_000
 _SHUTDOWN_SECONDS = 30  # How long running requests get to finish.
 
 
 def json_response(content: object, status: int = 200) -> Response:
-    """Starlette's `JSONResponse` fails on a lone surrogate, which a user's text may contain."""
-    return Response(json.dumps(content), status, media_type="application/json")
+    """Starlette's `JSONResponse` fails on a lone surrogate, which a user's text may contain.
+
+    A dataclass becomes an object.
+    """
+    return Response(json.dumps(content, default=vars), status, media_type="application/json")
 
 
 def json_object(body: bytes) -> dict[str, Any]:

@@ -19,7 +19,6 @@ from . import http
 
 logger = logging.getLogger(__name__)
 
-TOKEN_VARIABLE = "HIER_SELECT_TOKEN"
 MAX_INPUTS = 10_000  # A body of many empty texts is small, but their records are not.
 
 
@@ -67,11 +66,11 @@ def _announce(url: str) -> None:
 
 
 def serve(model: str, host: str, port: int) -> None:
-    token = os.environ.get(TOKEN_VARIABLE)
+    token = os.environ.get(http.TOKEN_VARIABLE)
     if host not in (http.LOCAL_HOST, "localhost") and not token:
         raise InputError(
-            f"Serving on {host} needs a token. Set the environment variable {TOKEN_VARIABLE} to "
-            "a long random string, which callers send as Authorization: Bearer TOKEN."
+            f"Serving on {host} needs a token. Set the environment variable {http.TOKEN_VARIABLE} "
+            "to a long random string, which callers send as Authorization: Bearer TOKEN."
         )
     pipeline = load(model)
     if is_bag_model(pipeline):

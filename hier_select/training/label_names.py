@@ -23,7 +23,7 @@ ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
-def _with_sentence_encoder(recipe: Recipe, saved: NgramModel | None) -> Start:
+def with_sentence_encoder(recipe: Recipe, saved: NgramModel | None) -> Start:
     """The teacher splits the texts as the `saved` model does."""
     from ..neural.ngram_conversion import start_with_embeddings
 
@@ -49,13 +49,13 @@ def _starts(recipe: Recipe, rows: Corpus) -> tuple[Start, Start]:
     """The teacher's start and the result's, which are one object if they share an encoder."""
     model = recipe.model
     if not model.init_from:
-        teacher = _with_sentence_encoder(recipe, None)
+        teacher = with_sentence_encoder(recipe, None)
         return teacher, Start(word_encoder(recipe, rows)) if model.distill else teacher
     # Here a named encoder only teaches, so a saved model without one is no mistake.
     unnamed = model.model_copy(update={"sentence_embeddings": None})
     start = starting_model(replace(recipe, model=unnamed), rows)
     if not start.embedder:
-        return _with_sentence_encoder(recipe, start.saved), start
+        return with_sentence_encoder(recipe, start.saved), start
     if model.distill:
         raise InputError("model.distill cannot remove the sentence encoder of model.init_from.")
     if model.sentence_embeddings:

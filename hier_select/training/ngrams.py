@@ -21,7 +21,7 @@ from .starting_models import move_embedder, starting_model
 _ONLY_IF_GIVEN = {"validation_share", "rationale_column"}
 
 
-def _resolved(recipe: Recipe) -> dict[str, Any]:
+def resolved_recipe(recipe: Recipe) -> dict[str, Any]:
     """The keys that an n-gram model uses. Cross-validation will make the same choices again."""
     data = recipe.data.model_dump(exclude=_ONLY_IF_GIVEN - recipe.data.model_fields_set)
     used = {*NGRAM_MODEL_KEYS, "rationale_loss"}
@@ -58,4 +58,4 @@ def fit(recipe: Recipe, splits: Splits) -> TrainedModel:
         tokens = token_rows(others, task, model.encoder, task.several_labels)
         logits, precision = logits_and_precision(model.engine, tokens)
         held_out[name] = HeldOut(logits, task.encode(others.labels, others.ids), None, precision)
-    return TrainedModel(model, None, _resolved(recipe), held_out)
+    return TrainedModel(model, None, resolved_recipe(recipe), held_out)

@@ -11,10 +11,10 @@ from ..linear.preparation import Start, word_encoder
 
 logger = logging.getLogger(__name__)
 
-_PRETRAINED_KEYS = ("backbone", "sentence_pooler", "wrapping", "unknown_id")
+PRETRAINED_KEYS = ("backbone", "sentence_pooler", "wrapping", "unknown_id")
 
 
-def _saved_model(name: str) -> NgramModel:
+def saved_model(name: str) -> NgramModel:
     if model := load_without_torch(name, saved_config(name)):
         return model
     from ..neural.loading import load
@@ -33,7 +33,7 @@ def starting_model(recipe: Recipe, rows: Corpus) -> Start:
         from ..neural.ngram_conversion import start_with_embeddings
 
         return start_with_embeddings(recipe, settings.sentence_embeddings)
-    saved = _saved_model(settings.init_from)
+    saved = saved_model(settings.init_from)
     if settings.sentence_embeddings:
         if not saved.embedder:
             raise InputError("model.sentence_embeddings cannot be added to model.init_from.")
@@ -41,7 +41,7 @@ def starting_model(recipe: Recipe, rows: Corpus) -> Start:
     if not saved.embedder:
         return Start(word_encoder(recipe, rows, saved.encoder), saved=saved)
     encoder = saved.encoder.with_options(recipe.data.text_options(saved.encoder.options))
-    pretrained = {key: getattr(saved.config, key) for key in _PRETRAINED_KEYS}
+    pretrained = {key: getattr(saved.config, key) for key in PRETRAINED_KEYS}
     return Start(encoder, pretrained, saved.embedder, saved)
 
 

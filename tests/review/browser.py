@@ -79,6 +79,7 @@ def review(browser, tmp_path):
     The test fails if a script does, or if a page asks for anything but itself.
     """
     context = browser.new_context(viewport={"width": 1300, "height": 800}, offline=True)
+    context.set_default_timeout(10_000)
     problems, addresses = [], []
     context.on("weberror", lambda failure: problems.append(failure.error.stack))
     context.on("console", lambda message: problems.append(message.text))

@@ -140,10 +140,10 @@ def test_a_sentence_that_favours_another_rating_says_so(review):
     sentences = ["Superb.", "Good.", "Perfect.", "Rude staff.", "Slow."]
     page = review([model.record("a", sentences, votes, "4")], model)
     assert texts_of(page.card("a").locator(".sentence")) == [
-        "Superb.▲ for “5” +3.0",
-        "Good.▼ favours “4” +2.5",
-        "Perfect.▲ for “5” +3.0",
-        "Rude staff.▼ favours “1” +1.0",
+        "Superb.▲ for “5” +2.0",
+        "Good.▼ favours “4” −1.0",
+        "Perfect.▲ for “5” +2.0",
+        "Rude staff.▼ favours “1” −2.0",
     ]
     assert "✗ Wrong: labelled 4" in page.card("a").inner_text()
 
@@ -156,7 +156,7 @@ def test_the_vote_beside_a_label_is_that_labels_and_heeds_its_threshold(review):
     page = review([model.record("a", ["One.", "Two."], votes, ["Audit", "Fees"])], model)
     groups = page.card("a").locator(".group").all()
     assert [texts_of(group.locator(".vote")) for group in groups] == [
-        ["▲ for “Audit” −0.5", "▲ for “Audit” +2.0"],
+        ["▲ for “Audit” +0.3", "▲ for “Audit” +2.8"],
         ["▲ for “Term” +6.0", "▼ against “Term” −1.0"],
         ["▼ against “Fees” −2.0"],
     ]
@@ -187,7 +187,7 @@ def test_a_long_document_leads_with_its_evidence_and_has_a_map(review):
     assert texts_of(card.locator(".sentence p")) == [sentences[n] for n in (700, 1500, 1999, 40)]
     assert card.bounding_box()["height"] < 400
     page.button("Evidence: sentence 1501, 75% of the way in").click()
-    assert page.focused() == "Sentence 1501 is evidence"
+    assert page.focused() == "Sentence 1501 is evidence for pos"
     assert {sentences[1498], sentences[1502]} < set(texts_of(card.locator(".sentence p")))
     page.button("Show 38 hidden sentences").click()
     assert texts_of(card.locator(".sentence p"))[:43] == sentences[:43]

@@ -4,7 +4,7 @@ import hier_select
 from benchmarks.page import MadeUpModel
 
 from ..models import dataset_for, recipe_for
-from .browser import browser, review  # noqa: F401  (fixtures)
+from .browser import browser, review, texts_of  # noqa: F401  (fixtures)
 
 # Each test names the fixture `review` again.
 # ruff: noqa: F811
@@ -32,9 +32,10 @@ def test_a_label_and_evidence_by_mouse(review):
     assert page.button("Download corrections (0)").is_disabled()
     press(page.card("b"), "neg")
     assert page.download() == [{"id": "b", "text": TEXT, "label": "neg"}]
-    tick(page.card("b"), "Sentence 1 is evidence").uncheck()
+    press(page.card("b"), "pos")
+    tick(page.card("b"), "Sentence 1 is evidence for pos").uncheck()
     press(page.card("b"), "Show context")
-    tick(page.card("b"), "Sentence 2 is evidence").check()
+    tick(page.card("b"), "Sentence 2 is evidence for pos").check()
 
     page.tab.reload()
     assert "Added by you" in page.card("b").inner_text()
@@ -42,26 +43,28 @@ def test_a_label_and_evidence_by_mouse(review):
     assert [TEXT[start:end] for start, end in row["rationales"]] == ["We sat.", "Great.", "Fine."]
     page.choose("Show", "Corrected")
     assert page.ids() == ["b"]
-    press(page.card("b"), "Undo")
+    press(page.card("b"), "Clear")
     assert page.button("Download corrections (0)").is_disabled()
-    assert tick(page.card("b"), "Sentence 1 is evidence").is_checked()
+    assert page.count() == 0
+    assert tick(page.card("b"), "Sentence 1 is evidence for pos").is_checked()
 
 
 def test_a_label_and_evidence_by_keyboard(review):
     page = review(two_reviews(), TWO)
-    for key in ["Tab", "Enter", "j", "1", "Tab", "ArrowDown", "Space"]:
+    for key in ["Tab", "Enter", "j", "2", "e", "ArrowDown", "Space"]:
         page.tab.keyboard.press(key)
-    assert page.focused() == "Sentence 3 is evidence"
+    assert page.focused() == "Sentence 3 is evidence for pos"
     assert page.download() == [
-        {"id": "b", "text": TEXT, "label": "neg", "rationales": [[0, 5], [21, 26]]}
+        {"id": "b", "text": TEXT, "label": "pos", "rationales": [[0, 5], [21, 26]]}
     ]
 
 
 def test_evidence_alone_keeps_the_datas_label_and_changing_it_back_leaves_nothing(review):
     page = review([TWO.record("a", SENTENCES, VOTES, "neg")], TWO)
-    tick(page.card("a"), "Sentence 5 is evidence").check()
-    assert page.download()[0]["label"] == "neg"
-    tick(page.card("a"), "Sentence 5 is evidence").uncheck()
+    tick(page.card("a"), "Sentence 5 is evidence for neg").check()
+    # The model's sentences are for "pos", so they are not saved with it.
+    assert page.download() == [{"id": "a", "text": TEXT, "label": "neg", "rationales": [[27, 37]]}]
+    tick(page.card("a"), "Sentence 5 is evidence for neg").uncheck()
     assert page.button("Download corrections (0)").is_disabled()
 
 
@@ -73,13 +76,12 @@ def test_the_download_has_the_users_own_id_text_and_offsets(review):
     ]
     page = review(records, model)
     for record in records:
-        tick(page.card(record["id"]), "Sentence 1 is evidence").uncheck()
-        press(page.card(record["id"]), "0")
+        tick(page.card(record["id"]), "Sentence 1 is evidence for 1").uncheck()
     assert page.download() == [
         {
             "id": record["id"],
             "text": "\n".join(sentences),
-            "label": 0,
+            "label": 1,
             "query": "Is\u202e it?",
             "rationales": [[entry["start"], entry["end"]] for entry in record["rationale"][1:]],
         }
@@ -108,6 +110,64 @@ def test_several_labels_each_with_its_evidence(review):
     for name in row["label"]:
         tick(card, name).uncheck()
     assert page.download() == [{"id": "a", "text": TEXT, "label": []}]
+
+
+CLAUSES = MadeUpModel(["Audit", "Term", "Fees"], task="multi_label", per_label=True)
+CLAUSE_VOTES = [[3, -3, -3], [2, -3, -3], [2, -3, -3], [-3, -2, -3], [-3, -3, -1]]
+
+
+def test_a_found_sentence_is_ticked_only_for_a_named_label_and_unticking_leaves_nothing(review):
+    page = review([CLAUSES.record("a", SENTENCES, CLAUSE_VOTES)], CLAUSES)
+    card = page.card("a")
+    page.control("Search").fill("soup")
+    assert card.locator(".matches input").is_disabled()
+    card.get_by_role("combobox", name="Evidence for").select_option(label="Fees")
+    tick(card, "Sentence 5 is evidence for Fees").check()
+    tick(card, "Sentence 5 is evidence for Fees").uncheck()
+    assert page.button("Download corrections (0)").is_disabled()
+    tick(card, "Sentence 5 is evidence for Fees").check()
+    tick(card, "Term").check()
+    (row,) = page.download()
+    assert row["label"] == ["Audit", "Term", "Fees"]
+    assert row["rationales"] == [{"label": "Fees", "spans": [[27, 37]]}]
+
+    page.control("Search").fill("")
+    page.choose("Current label", "Term")
+    assert page.ids() == ["a"]
+    assert "Term added by you" in texts_of(card.locator("summary"))
+
+
+def test_a_new_label_takes_the_reviewers_ticks_and_not_the_models(review):
+    page = review(two_reviews(), TWO)
+    tick(page.card("a"), "Sentence 1 is evidence for pos").uncheck()
+    tick(page.card("a"), "Sentence 5 is evidence for pos").check()
+    press(page.card("a"), "neg")
+    assert page.download() == [{"id": "a", "text": TEXT, "label": "neg", "rationales": [[27, 37]]}]
+
+
+def test_a_click_moves_no_control(review):
+    model = MadeUpModel([f"A rather long name, number {number}" for number in range(6)])
+    page = review([model.record("a", ["So."], range(6))], model)
+    controls = page.card("a").locator(".controls button").all()
+    before = [control.bounding_box() for control in controls]
+    controls[2].dblclick()
+    assert [control.bounding_box() for control in controls] == before
+    assert page.download()[0]["label"] == model.task.values[2]
+
+
+def test_undo_takes_back_one_step_and_redo_repeats_it(review):
+    page = review(two_reviews(), TWO)
+    tick(page.card("a"), "Sentence 1 is evidence for pos").uncheck()
+    first = page.download()
+    tick(page.card("a"), "Sentence 3 is evidence for pos").uncheck()
+    second = page.download()
+    press(page.card("a"), "Clear")
+    page.button("Undo").click()
+    assert page.download() == second
+    page.tab.keyboard.press("u")
+    assert page.download() == first != second
+    page.button("Redo").click()
+    assert page.download() == second
 
 
 def test_a_number_and_one_of_many_classes(review):

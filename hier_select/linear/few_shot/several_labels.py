@@ -32,12 +32,12 @@ def _standardised(sentences: Rows, weights: np.ndarray) -> Linear:
 
 
 def _retrieval(
-    sentences: Rows, corpus: Matrices, names: np.ndarray, targets: np.ndarray, k: float
+    sentences: Rows, corpus: Matrices, names: np.ndarray, signs: np.ndarray, k: float
 ) -> Linear:
     """Margins from the names, the marked sentences and feedback, but not yet from the SVM."""
     lengths, labels = corpus.lengths, names.shape[1]
-    has = np.zeros((len(lengths), labels))  # 1 for yes, -1 for no, and 0 for unknown.
-    has[: len(targets)] = np.where(targets, 1, -1)
+    has = np.zeros((len(lengths), labels))
+    has[: len(signs)] = signs
     by_name = _standardised(sentences, names)
     count = min(FEEDBACK_DOCUMENTS, int(np.ceil(MAX_FEEDBACK_FRACTION * len(lengths))))
     scores = sentences.margins(by_name)
@@ -63,14 +63,13 @@ def _retrieval(
 
 
 def _corrected(
-    sentences: Rows, corpus: Matrices, prior: Linear, has: np.ndarray, label: int, k: float
+    sentences: Rows, corpus: Matrices, prior: Linear, signs: np.ndarray, label: int, k: float
 ) -> Linear:
     """One label's function. A labelled document is an example by the sentences that it selects."""
     own = Linear(prior.weights[:, [label]], prior.bias[[label]])
     scores = sentences.margins(own)[:, 0]
     gold = np.zeros(len(scores), bool) if corpus.marks is None else corpus.marks[:, label] == GOLD
     rows = sentences.averaged(top_k_averager(np.where(gold, np.inf, scores), corpus.lengths, k))
-    signs = np.where(has, 1, -1)
     if corpus.marks is not None:
         best = best_of_each(scores, corpus.lengths, HARD_NEGATIVES)
         marked = np.union1d(np.flatnonzero(gold), best[corpus.marks[best, label] == NOT_GOLD])
@@ -80,16 +79,19 @@ def _corrected(
 
 
 def fit_several_labels(
-    space: FeatureSpace, corpus: Matrices, names: np.ndarray, targets: np.ndarray, k: float
+    space: FeatureSpace, corpus: Matrices, names: np.ndarray, signs: np.ndarray, k: float
 ) -> Linear:
-    """Uncalibrated logits. `targets` is [rows, labels], for the first rows of `corpus`."""
-    linear = _retrieval(space.sentences(corpus), corpus, names, targets, k)
-    if len(targets):
-        labelled = corpus.take(np.arange(len(corpus.lengths)) < len(targets))
+    """Uncalibrated logits. `signs` is [rows, labels], for the first rows of `corpus`.
+
+    A sign is 1 for yes, -1 for no, and 0 where the answer is not known.
+    """
+    linear = _retrieval(space.sentences(corpus), corpus, names, signs, k)
+    if len(signs):
+        labelled = corpus.take(np.arange(len(corpus.lengths)) < len(signs))
         sentences = space.sentences(labelled)
         parts = [
-            _corrected(sentences, labelled, linear, has, label, k)
-            for label, has in enumerate(targets.T)
+            _corrected(sentences, labelled, linear, own, label, k)
+            for label, own in enumerate(signs.T)
         ]
         linear = Linear(*map(np.hstack, zip(*parts, strict=True)))
     return linear.scaled(UNCALIBRATED_GAIN)

@@ -22,6 +22,7 @@ class Teacher:
     names: np.ndarray  # [features, labels]
     per_label: bool
     k: float
+    known: np.ndarray | None = None  # [labelled rows, labels], if some labels were not answered.
 
     @classmethod
     def of(
@@ -40,7 +41,10 @@ class Teacher:
         self, kept: np.ndarray, targets: np.ndarray, guide: np.ndarray | None = None
     ) -> NgramWeights:
         """Fits on the rows of the mask `kept`. `targets` are those of its labelled rows."""
-        inputs = (self.space, self.corpus.take(kept), self.names, targets)
-        if self.per_label:
-            return self.space.weights(several_labels.fit_several_labels(*inputs, self.k))
-        return self.space.weights(one_class.fit_one_class(*inputs, guide))
+        inputs = (self.space, self.corpus.take(kept), self.names)
+        if not self.per_label:
+            return self.space.weights(one_class.fit_one_class(*inputs, targets, guide))
+        signs = np.where(targets, 1, -1)
+        if self.known is not None:
+            signs *= self.known[kept[: len(self.known)]]
+        return self.space.weights(several_labels.fit_several_labels(*inputs, signs, self.k))

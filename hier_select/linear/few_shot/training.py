@@ -81,14 +81,20 @@ def train(
     unlabelled: Corpus,
     teacher_start: Start,
     start: Start,
+    known: np.ndarray | None = None,
+    with_folds: bool = True,
 ) -> tuple[NgramModel, CrossValidation | None]:
-    """`start` is the result's. It is `teacher_start` too, unless the result has no encoder."""
+    """`start` is the result's. It is `teacher_start` too, unless the result has no encoder.
+
+    `known` is as in `Teacher`. Without folds, the scores are not calibrated.
+    """
     rows, saved = labelled.followed_by(unlabelled), start.saved
     config = new_config(recipe, task, labelled, start)
     config.data_fingerprint = rows.fingerprint()
     targets = solver_targets(config, labelled)
     tokens = tokenise(recipe, task, rows, targets, teacher_start)
     teacher = Teacher.of(tokens, descriptions, task.several_labels, usual_k(config))
+    teacher = replace(teacher, known=known)
     learner: Teacher | Student = teacher
     if start is not teacher_start:
         learner = Student.of(teacher, tokenise(recipe, task, rows, targets, start))
@@ -97,7 +103,8 @@ def train(
     weights = learner.fit(np.ones(len(rows), bool), targets)
 
     # The saved model may have trained on these rows, and calibration would change its old labels.
-    folds = None if saved else _folds(task, labelled, targets, recipe.run.seed)
+    can_validate = with_folds and not saved and known is None
+    folds = _folds(task, labelled, targets, recipe.run.seed) if can_validate else None
     held_out, shift = None, _class_weight_shift(config)
     if folds is not None:
         held_out = _held_out_logits(learner, config, targets, folds)

@@ -1,20 +1,37 @@
 // One card. inline.html.j2 draws the same elements for notebooks.
+//
+// `row.only` is the label that the card is limited to, or null. A row whose `answer` is null has
+// no groups, and its card shows the text.
 
 const MAX_OPEN_GROUPS = 3;
-const MAX_MATCHES = 3;
 const PREVIEW_LENGTH = 200;
 
-function cardHeader(row) {
+function answerElements(row) {
+  if (row.answer === null) return element("span", { class: "confidence" }, row.headline);
+  if (row.only !== null) {
+    const probability = probabilityOf(row, row.only);
+    const likely = isPresent(probability) && `${formatProbability(probability)} likely`;
+    return [
+      element("span", { class: "answer" }, isolated(LABELS[row.only])),
+      element("span", { class: "confidence" }, likely),
+    ];
+  }
   const outcome = { true: "wrong", false: "right" }[row.wrong] ?? "";
   const meaning = "The probability that the model gives its answer";
-  return element(
-    "header",
-    {},
+  return [
     element("span", { class: "answer" }, "Answer ", isolated(row.headline)),
     row.confidence
       ? element("span", { class: "confidence", title: meaning }, row.confidence)
       : null,
     row.verdict ? element("span", { class: `verdict ${outcome}` }, row.verdict) : null,
+  ];
+}
+
+function cardHeader(row) {
+  return element(
+    "header",
+    {},
+    answerElements(row),
     element("span", { class: "id" }, row.file === row.id ? "file " : "id ", isolated(row.id)),
     row.file && row.file !== row.id
       ? element("span", { class: "file" }, "file ", isolated(row.file))
@@ -22,28 +39,18 @@ function cardHeader(row) {
   );
 }
 
-/** The labels that the current filters name. */
-function labelsInView() {
-  const named = [view.truth, view.answer].filter((choice) => isPlaceIn(LABELS, choice)).map(Number);
-  if (view.phrase) named.push(LABELS.indexOf(DATA.phrases[parseInt(view.phrase)].heading));
-  return named;
-}
-
-/** The groups of those labels, if the row has any, and otherwise all of them. */
+/** The groups of the labels that the view names, or else all that the row has. */
 function groupsInView(row) {
-  const labels = labelsInView();
-  const wanted = row.groups.filter((group) => labels.includes(group.label));
-  return wanted.length > 0 ? wanted : row.groups;
+  if (!row.by_label) return [groupOf(row, null)];
+  const labels = row.only === null ? union(labelsInView()) : [row.only];
+  return labels.length > 0 ? labels.map((label) => groupOf(row, label)) : row.groups;
 }
 
-function matchingSentences(row) {
-  const pattern = patternOf(view.search);
-  const found = [];
-  for (let index = 0; pattern && index < row.text.spans.length; index++) {
-    if (pattern.test(row.text.sentence(index))) found.push(index);
-    if (found.length === MAX_MATCHES) break;
-  }
-  return found;
+/** The label that a new tick is for. It is never guessed from among several. */
+function tickLabelOf(row) {
+  const groups = groupsInView(row);
+  const isClear = !row.by_label || row.only !== null || labelsInView().length > 0;
+  return isClear ? groups[0].label : NO_LABEL_CHOSEN;
 }
 
 function asideLines(row, label, heading, sentences) {
@@ -53,8 +60,14 @@ function asideLines(row, label, heading, sentences) {
 }
 
 function evidenceLines(row, { label, selected, asides }) {
-  const listed = listedSentences(row, label);
-  const added = evidenceOf(row, label).filter((index) => !listed.has(index));
+  const ticked = evidenceOf(row, label);
+  // A list is for reading the evidence, so it leaves out what speaks against it.
+  const shown = view.layout === "list" && selected.length > 0 ? [] : asides;
+  const listed = [...selected, ...shown.map(([, sentence]) => sentence)];
+  const added = without(
+    ticked,
+    listed.map(({ index }) => index),
+  );
   return [
     selected.map((sentence) => sentenceLine(row, label, sentence, "selected")),
     asideLines(
@@ -63,7 +76,7 @@ function evidenceLines(row, { label, selected, asides }) {
       "Added by you",
       added.map((index) => plainSentence(row, index)),
     ),
-    asides.map(([heading, sentence]) => asideLines(row, label, heading, [sentence])),
+    shown.map(([heading, sentence]) => asideLines(row, label, heading, [sentence])),
   ];
 }
 
@@ -79,12 +92,14 @@ function groupElement(row, group, open) {
   const strength = (sentence) => sentence.vote?.[2] ?? 0;
   const [best] = [...group.selected].sort((a, b) => strength(b) - strength(a));
   const preview = best && previewOf(row.text, best.index);
+  const isAdded = addedLabels(row).includes(group.label);
+  const caption = group.caption || (isAdded ? "added by you" : "not given");
   const summary = element(
     "summary",
     {},
     isolated(LABELS[group.label]),
     " ",
-    element("span", { class: group.wrong ? "caption wrong" : "caption" }, group.caption),
+    element("span", { class: group.wrong ? "caption wrong" : "caption" }, caption),
     best && !open && [" ", pagesElement(row.text, best.index)],
     best && !open && element("span", { class: "preview", dir: "auto" }, preview),
   );
@@ -97,29 +112,54 @@ function groupElement(row, group, open) {
 
 function groupElements(row) {
   const wanted = groupsInView(row);
-  const rest = row.groups.filter((group) => !wanted.includes(group));
-  const added = Object.keys(corrections[row.number]?.evidence ?? {})
-    .map(Number)
-    .filter((label) => !row.groups.some((group) => group.label === label))
-    .map((label) => ({ label, caption: "added by you", selected: [], asides: [] }));
+  const others = without(
+    [...addedLabels(row), ...row.groups.map(({ label }) => label)],
+    wanted.map(({ label }) => label),
+  );
+  const isOpen = (label) => !row.groups.some((group) => group.label === label);
   return [
     wanted.map((group) => groupElement(row, group, wanted.length <= MAX_OPEN_GROUPS)),
-    added.map((group) => groupElement(row, group, true)),
-    rest.map((group) => groupElement(row, group, false)),
+    [...new Set(others)].map((label) => groupElement(row, groupOf(row, label), isOpen(label))),
   ];
 }
 
 function evidenceElement(row) {
-  const { label } = groupsInView(row)[0];
-  const evidence = element(
+  const hasGroups = row.by_label && row.only === null;
+  return element("div", {}, hasGroups ? groupElements(row) : evidenceLines(row, groupsInView(row)[0]));
+}
+
+/** The sentences that the search found, one at a time, unless the card shows them all anyway. */
+function matchesElement(row, body) {
+  const matches = matchingSentences(row);
+  const isShown = (index) => body.querySelector(`.sentence[data-index="${index}"]`);
+  if (matches.every(isShown)) return null;
+  let [place, label] = [matches.findIndex((index) => !isShown(index)), tickLabelOf(row)];
+  const [count, line] = [element("span", { class: "match-count" }), element("div")];
+  const show = (step) => {
+    place = (place + step + matches.length) % matches.length;
+    count.textContent = `Found by the search: ${place + 1} of ${counted(matches.length, "sentence")}`;
+    fill(line, sentenceLine(row, label, plainSentence(row, matches[place]), "aside"));
+  };
+  const choose = (chosen) => {
+    label = chosen;
+    show(0);
+  };
+  show(0);
+  const stepper = (name, text, step) =>
+    button({ "aria-label": name, title: name, onclick: () => show(step) }, text);
+  const heading = element(
     "div",
-    {},
-    PER_LABEL ? groupElements(row) : evidenceLines(row, row.groups[0]),
+    { class: "aside-heading line" },
+    matches.length > 1 && [stepper("Previous match", "‹", -1), stepper("Next match", "›", 1)],
+    count,
+    row.by_label && row.only === null && labelChooser(label, choose),
   );
-  if (evidence.querySelector(".match")) return evidence;
-  // Otherwise nothing on the card would show why the search found it.
-  const matches = matchingSentences(row).map((index) => plainSentence(row, index));
-  return [evidence, asideLines(row, label, "Found by the search", matches)];
+  return element("div", { class: "matches" }, heading, line);
+}
+
+function toggleContext(row) {
+  if (row.context) closeContext(row);
+  else if (row.text.spans.length > 0) openContext(row, groupsInView(row)[0].label);
 }
 
 function cardFooter(row) {
@@ -127,37 +167,50 @@ function cardFooter(row) {
     {
       class: "context-toggle",
       "aria-expanded": String(Boolean(row.context)),
-      onclick: () =>
-        row.context ? closeContext(row) : openContext(row, groupsInView(row)[0].label),
+      onclick: () => toggleContext(row),
     },
     row.context ? "Hide context" : "Show context",
   );
   const siblings = button(
     { class: "link", onclick: () => jumpTo({ text: String(row.textNumber) }) },
-    `All ${row.text.rowCount} questions on this text`,
+    `All ${row.siblings} questions on this text`,
   );
-  const hasSiblings = row.query && row.text.rowCount > 1 && !view.text;
-  const hasText = row.text.spans.length > 0;
-  return element(
-    "footer",
-    {},
-    hasText && toggle,
-    hasSiblings ? siblings : null,
-    editorElement(row),
-  );
+  const hasSiblings = row.query && row.siblings > 1 && !view.text && view.layout !== "list";
+  const hasContext = row.text.spans.length > 0 && row.answer !== null;
+  row.editor = editorElement(row);
+  return element("footer", {}, row.editor, hasSiblings ? siblings : null, hasContext && toggle);
 }
 
 function drawCard(row) {
+  const body = element("div", { class: "body" });
+  fill(body, row.context ? contextElement(row) : evidenceElement(row));
+  const hasQuestion = row.query && !(view.layout === "list" && view.question);
   fill(
     row.article,
     cardHeader(row),
-    row.query ? element("p", { class: "question", dir: "auto" }, printable(row.query)) : null,
+    hasQuestion ? element("p", { class: "question", dir: "auto" }, printable(row.query)) : null,
     row.notes.map((note) => element("p", { class: "note" }, note)),
-    row.context ? contextElement(row) : evidenceElement(row),
-    mapElement(row),
+    body,
+    (view.layout !== "list" || row.context) && mapElement(row),
     cardFooter(row),
+    matchesElement(row, body), // It is last, since its height changes from match to match.
   );
+  row.showCorrection();
+}
+
+/** Draws a card that is new to the list. `only` is the label to limit it to, or null. */
+function startCard(row, only) {
+  row.only = DATA.several ? only : null;
+  row.context = null;
+  const showsText = row.answer === null || (row.shows_text && view.layout !== "list");
+  if (showsText) setContext(row, tickLabelOf(row), 0);
+  // The card is updated in place, so that focus and scrolling stay where they are.
+  row.showCorrection = () => {
+    row.showEditor();
+    row.article.classList.toggle("corrected", isCorrected(row));
+    for (const line of row.article.querySelectorAll(".sentence")) showTick(row, line);
+  };
   row.article.tabIndex = -1;
-  row.article.setAttribute("aria-label", `Document ${row.id}`);
-  showCorrection(row);
+  row.article.ariaLabel = `Document ${row.id}`;
+  drawCard(row);
 }

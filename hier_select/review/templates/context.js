@@ -6,6 +6,7 @@
 const LONG_DOCUMENT = 30; // sentences
 const NEIGHBOURS = 2; // on each side of the evidence
 const UNFOLD_STEP = 10;
+const MAP_PLACES = 40; // Sentences that fall in the same place share a mark, so none overlap.
 
 function unfold(row, first, last) {
   const end = Math.min(last, row.text.spans.length - 1);
@@ -14,18 +15,17 @@ function unfold(row, first, last) {
 
 /** The sentences of a group that the card lists, by their numbers. */
 function listedSentences(row, label) {
-  const group = row.groups.find((candidate) => candidate.label === label);
-  const asides = group ? group.asides.map(([, sentence]) => sentence) : [];
-  const listed = [...asides, ...(group?.selected ?? [])];
+  const { asides, selected } = groupOf(row, label);
+  const listed = [...asides.map(([, sentence]) => sentence), ...selected];
   return new Map(listed.map((sentence) => [sentence.index, sentence]));
 }
 
 function setContext(row, label, target) {
   row.context = { label, unfolded: new Set() };
   const count = row.text.spans.length;
-  if (count <= LONG_DOCUMENT) unfold(row, 0, count);
+  if (count <= LONG_DOCUMENT || row.answer === null) unfold(row, 0, LONG_DOCUMENT);
   const centres = [target, ...evidenceOf(row, label), ...listedSentences(row, label).keys()];
-  for (const index of [...centres, ...matchingSentences(row)]) {
+  for (const index of [...centres, ...matchingSentences(row).slice(0, UNFOLD_STEP)]) {
     unfold(row, index - NEIGHBOURS, index + NEIGHBOURS);
   }
 }
@@ -37,6 +37,7 @@ function openContext(row, label, target = evidenceOf(row, label)[0] ?? 0) {
 }
 
 function closeContext(row) {
+  if (row.answer === null) return row.article.focus(); // The text is all that the card has.
   row.context = null;
   drawCard(row);
   row.article.querySelector(".context-toggle").focus();
@@ -46,7 +47,7 @@ function focusSentence(row, index) {
   const box = row.article.querySelector(".context");
   const line = box.querySelector(`[data-index="${index}"]`);
   box.scrollTop = line.offsetTop - box.clientHeight / 3;
-  line.querySelector("input").focus();
+  (line.querySelector("input:enabled") ?? row.article).focus();
 }
 
 /** The buttons that expand the hidden sentences from `first` to `last`. */
@@ -95,44 +96,58 @@ function contextLines(row) {
   return lines;
 }
 
-function contextLabelChooser(row) {
-  const select = element("select", { "aria-label": "Evidence for" }, labelOptions());
-  select.value = row.context.label;
-  select.addEventListener("change", () => {
-    const label = Number(select.value);
-    setContext(row, label, evidenceOf(row, label)[0] ?? 0);
-    fill(row.article.querySelector(".context"), contextLines(row));
-  });
-  return element("label", { class: "context-label" }, "Evidence for ", select);
+/** Says, and changes, whose evidence the ticks below it are. */
+function labelChooser(label, choose) {
+  const select = element("select", { "aria-label": "Evidence for" });
+  fill(select, label === NO_LABEL_CHOSEN && option(label, "Choose a label…"), labelOptions());
+  select.value = label;
+  select.addEventListener("change", () => choose(Number(select.value)));
+  return element("label", { class: "context-label" }, "Ticks are evidence for ", select);
 }
 
 function contextElement(row) {
   const box = element("div", { class: "context", role: "group", "aria-label": "Context" });
   fill(box, contextLines(row));
-  return [PER_LABEL && contextLabelChooser(row), box];
+  const choose = (label) => {
+    const { unfolded } = row.context;
+    setContext(row, label, evidenceOf(row, label)[0] ?? 0);
+    for (const index of unfolded) row.context.unfolded.add(index);
+    fill(box, contextLines(row));
+  };
+  const canChoose = row.by_label && row.only === null;
+  return [canChoose && labelChooser(row.context.label, choose), box];
 }
 
-function mapMark(row, label, index, kind) {
-  const share = row.text.spans[index][0] / row.text.points.length;
+/** `first` is the sentence that a click opens, and `more` counts the others in its place. */
+function mapMark(row, place, [first, ...more]) {
+  const { label, index, kind, share } = first;
   const what = kind === "selected" ? "Evidence" : "Not selected";
   const whose = label === null ? "" : `${LABELS[label]}. `;
-  const title = `${whose}${what}: sentence ${index + 1}, ${Math.round(100 * share)}% of the way in`;
+  const where = `sentence ${index + 1}, ${Math.round(100 * share)}% of the way in`;
+  const title = `${whose}${what}: ${where}${more.length > 0 ? `, and ${more.length} nearby` : ""}`;
   // These are not tab stops, since the context reaches the same sentences.
   const attributes = { class: kind, title, "aria-label": title, tabindex: -1 };
   const mark = button({ ...attributes, onclick: () => openContext(row, label, index) });
-  mark.style.left = `${100 * share}%`;
+  mark.style.left = `${(100 * place) / MAP_PLACES}%`;
+  mark.style.width = `${100 / MAP_PLACES}%`;
   return mark;
 }
 
 function mapElement(row) {
   const count = row.text.spans.length;
-  if (count <= LONG_DOCUMENT) return null;
-  const inContext = (group) => group.label === row.context.label;
-  const groups = row.context ? row.groups.filter(inContext) : groupsInView(row);
-  const marks = groups.map(({ label, selected, asides }) => [
-    label === null && asides.map(([, { index }]) => mapMark(row, label, index, "aside")),
-    selected.map(({ index }) => mapMark(row, label, index, "selected")),
-  ]);
+  if (count <= LONG_DOCUMENT || row.answer === null) return null;
+  const places = new Map();
+  const add = (label, { index }, kind) => {
+    const share = row.text.spans[index][0] / row.text.points.length;
+    const place = Math.floor(share * MAP_PLACES);
+    places.set(place, [...(places.get(place) ?? []), { label, index, kind, share }]);
+  };
+  const groups = row.context ? [groupOf(row, row.context.label)] : groupsInView(row);
+  for (const { label, selected, asides } of groups) {
+    for (const sentence of selected) add(label, sentence, "selected");
+    if (label === null) for (const [, sentence] of asides) add(label, sentence, "aside");
+  }
+  const marks = [...places].map(([place, sentences]) => mapMark(row, place, sentences));
   return element(
     "div",
     { class: "map", role: "group", "aria-label": "Map of the evidence" },

@@ -1,13 +1,7 @@
 // The filters. Every change goes through the URL, so the controls and the list always agree.
 
 const form = byId("filters");
-const CONTROL_NAMES = ["search", "show", "truth", "answer", "question", "low", "high", "sort"];
-
-const SHORTCUTS = [
-  { name: "Confident mistakes", offered: HAS_TRUE_LABELS, wanted: { show: "wrong", sort: "sure" } },
-  { name: "Least sure", offered: !DATA.numeric, wanted: { sort: "unsure" } },
-  { name: "Largest errors", offered: SORTS.error.offered, wanted: { sort: "error" } },
-];
+const CONTROL_NAMES = "search show label truth answer question low high sort".split(" ");
 
 // The control that made the last change. A word typed into it makes one history entry.
 let lastChanged = null;
@@ -18,7 +12,10 @@ function changeView(wanted, control = null) {
   lastChanged = control;
   try {
     if (isStillTyping) history.replaceState(null, "", address);
-    else if (address !== addressOf(view)) history.pushState(null, "", address);
+    else if (address !== addressOf(view)) {
+      history.replaceState(placeInList(), ""); // Back returns to this place.
+      history.pushState(null, "", address);
+    }
   } catch {
     // Some viewers forbid changing the address. The filters work without it.
   }
@@ -61,21 +58,50 @@ function chips() {
 }
 
 /** `typedIn` keeps its value, which may be an incomplete number. */
-function showView(wanted, typedIn = null) {
+function showView(wanted, typedIn = null, place = null) {
   view = wanted;
   for (const name of CONTROL_NAMES) {
     if (form.elements[name] !== typedIn) form.elements[name].value = view[name];
   }
-  const address = addressOf(view);
+  const address = addressOf({ ...view, layout: "" });
   for (const each of document.querySelectorAll("[data-address]")) {
     each.setAttribute("aria-current", String(each.dataset.address === address));
   }
+  for (const each of byId("layouts").children) {
+    each.setAttribute("aria-current", String(each.dataset.layout === view.layout));
+  }
   fill(byId("chips"), chips());
   byId("clear").hidden = address === addressOf(DEFAULT_VIEW);
-  drawList();
+  drawList(place);
 }
 
-const option = (value, name) => element("option", { value }, name);
+/** The list starts with the first label or question, and the other layouts do not keep that. */
+function changeLayout(layout) {
+  const key = QUESTIONS.length > 0 ? "question" : "label";
+  let value = view.layout === "list" ? "" : view[key];
+  if (layout === "list") value = view[key] || (IS_VALID[key]("0") ? "0" : "");
+  changeView({ ...view, ...source.layoutViews[layout], layout, [key]: value });
+}
+
+function layoutButtons() {
+  const list = QUESTIONS.length > 0 ? "One question" : DATA.numeric ? "List" : "One label";
+  return Object.entries({ "": "Cards", table: "Table", list }).map(([layout, name]) =>
+    button({ "data-layout": layout, onclick: () => changeLayout(layout) }, name),
+  );
+}
+
+/** A shortcut sets what is shown and its order. The search and the other filters stay. */
+function shortcutButton({ name, wanted }) {
+  const onclick = () => changeView({ ...view, show: "", sort: "", ...wanted });
+  return viewButton(wanted, { onclick }, name);
+}
+
+function fillLabelFilters() {
+  for (const name of ["label", "truth", "answer"]) {
+    fill(form.elements[name], labelFilterOptions());
+    form.elements[name].value = view[name];
+  }
+}
 
 function offeredOptions(choices) {
   const offered = Object.entries(choices).filter(([, choice]) => choice.offered);
@@ -83,45 +109,45 @@ function offeredOptions(choices) {
 }
 
 function labelFilterOptions() {
-  const without = LABELS.map((name, number) => option(`!${number}`, `not ${name}`));
+  const excluded = LABELS.map((name, number) => option(`!${number}`, `not ${name}`));
   return [
     option("", "Any"),
     labelOptions(),
     DATA.several && option("none", "No label"),
-    element("optgroup", { label: "Without a label" }, without),
+    element("optgroup", { label: "Without a label" }, excluded),
   ];
 }
 
 function setUpControls() {
-  const { show, truth, answer, question, sort } = form.elements;
+  const { show, label, truth, answer, question, sort } = form.elements;
   const questions = QUESTIONS.map((text, number) => option(number, printable(text)));
   fill(show, offeredOptions(SHOWS));
   fill(sort, offeredOptions(SORTS));
-  fill(truth, labelFilterOptions());
-  fill(answer, labelFilterOptions());
+  fillLabelFilters();
   fill(question, option("", "Any"), questions);
   truth.parentElement.hidden = !HAS_TRUE_LABELS;
-  answer.parentElement.hidden = DATA.numeric;
+  label.parentElement.hidden = answer.parentElement.hidden = DATA.numeric;
   question.parentElement.hidden = QUESTIONS.length === 0;
   byId("confidence").hidden = DATA.numeric;
 
-  const shortcuts = SHORTCUTS.filter((shortcut) => shortcut.offered).map(({ name, wanted }) =>
-    viewButton(wanted, { onclick: () => changeView(wanted) }, name),
-  );
-  fill(byId("shortcuts"), shortcuts);
+  fill(byId("shortcuts"), SHORTCUTS.filter(({ offered }) => offered).map(shortcutButton));
+  fill(byId("layouts"), layoutButtons());
 
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("input", ({ target }) => {
     changeView({ ...view, [target.name]: target.value }, target);
   });
   form.addEventListener("focusout", () => (lastChanged = null));
-  byId("clear").addEventListener("click", () => jumpTo(DEFAULT_VIEW));
+  byId("clear").addEventListener("click", () => jumpTo({ layout: view.layout }));
+  byId("undo").addEventListener("click", undo);
+  byId("redo").addEventListener("click", redo);
+  byId("close").addEventListener("click", () => byId("opened").close());
   byId("toggle-filters").addEventListener("click", ({ target }) => {
     target.setAttribute("aria-expanded", String(form.classList.toggle("unfolded")));
   });
-  addEventListener("popstate", () => {
+  addEventListener("popstate", ({ state }) => {
     lastChanged = null;
-    showView(viewInAddress());
-    scrollToList();
+    showView(viewInAddress(), null, state);
+    if (!state) scrollToList();
   });
 }

@@ -2,12 +2,13 @@
 
 const DATA = JSON.parse(byId("data").content.textContent);
 const LABELS = DATA.labels;
+const QUESTIONS = DATA.questions;
+const QUESTION_NUMBERS = new Map(QUESTIONS.map((question, number) => [question, number]));
 
 /** One document's text. Offsets count code points as Python does, not UTF-16 units. */
 class DocumentText {
   constructor({ text, spans, patches, page_starts: pageStarts, fragments }) {
     Object.assign(this, { text, spans, patches, pageStarts, fragments });
-    this.rowCount = 0;
   }
 
   /** The text as a string or an array, whichever `slice` indexes by code point. */
@@ -23,6 +24,13 @@ class DocumentText {
 
   sentence(index) {
     return this.slice(...this.spans[index]);
+  }
+
+  /** The numbers of the sentences that share a character with any of these spans. */
+  sentencesIn(spans) {
+    return this.spans.flatMap(([start, end], index) =>
+      spans.some(([from, to]) => from < end && to > start) ? [index] : [],
+    );
   }
 
   /** A sentence's pages, such as "p. 3" or "pp. 3–4". Null unless the document is a PDF. */
@@ -44,51 +52,5 @@ class DocumentText {
   }
 }
 
-const TEXTS = DATA.texts.map((stored) => new DocumentText(stored));
-const ROWS = DATA.cards;
-const QUESTIONS = [...new Set(ROWS.map((row) => row.query).filter(Boolean))];
-
-function linkRows() {
-  const articles = document.querySelectorAll("article");
-  const questionNumbers = new Map(QUESTIONS.map((question, number) => [question, number]));
-  ROWS.forEach((row, number) => {
-    row.number = number;
-    row.article = articles[number];
-    row.textNumber = DATA.text_numbers[number];
-    row.text = TEXTS[row.textNumber];
-    row.text.rowCount += 1;
-    row.question = questionNumbers.get(row.query);
-    row.error = DATA.numeric && row.truth ? Math.abs(row.answer[0] - row.truth[0]) : null;
-  });
-}
-linkRows();
-
-/** The rows that have a true label to compare with their answer. */
-const LABELLED = ROWS.filter((row) => row.truth !== null);
-
-/** Whether each label has evidence of its own. */
-const PER_LABEL = ROWS.some((row) => row.groups.some((group) => group.label !== null));
-
-/** Ranges of confidence, or of a regression's answers. Every row lies in exactly one. */
-function makeBands() {
-  let edges = [0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99, 1];
-  if (DATA.numeric) {
-    const answers = ascending(ROWS.map((row) => row.answer[0]));
-    const [least, most] = [answers[0], answers.at(-1)];
-    edges = [0, 1, 2, 3, 4, 5].map((fifths) => least + ((most - least) * fifths) / 5);
-  }
-  const bands = edges.slice(1).map((high, number) => {
-    const low = edges[number];
-    const name = DATA.numeric
-      ? `${formatAmount(low)} to ${formatAmount(high)}`
-      : `${Math.round(100 * low)}–${Math.round(100 * high)}%`;
-    return { number, low, name, rows: [] };
-  });
-  for (const row of ROWS) {
-    const value = DATA.numeric ? row.answer[0] : row.score;
-    row.band = bands.findLastIndex((band) => value >= band.low);
-    bands[row.band].rows.push(row);
-  }
-  return bands;
-}
-const BANDS = makeBands();
+/** A row's probability for a label. Undefined if the model that answered has no such label. */
+const probabilityOf = (row, label) => row.probabilities[label];

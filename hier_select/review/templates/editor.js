@@ -1,12 +1,14 @@
 // The controls by which a card's label is corrected. Each kind of task has its own.
 
-const MAX_LABEL_BUTTONS = 6;
+const MAX_LABEL_BUTTONS = 9; // Each has a digit as its key.
+const MAX_OPEN_CHECKBOXES = 6;
 const MAX_EAGER_OPTIONS = 50;
 const MAX_NAMED_LABELS = 3;
 
-function labelOptions() {
-  return LABELS.map((name, number) => element("option", { value: number }, name));
-}
+const labelOptions = () => LABELS.map((name, number) => option(number, name));
+
+/** The styles show a control's key, which is not part of its name. */
+const keyOf = (number) => ({ "data-key": number < MAX_LABEL_BUTTONS && number + 1 });
 
 /** Calls `prepare` before a control is first used. Long lists on every card would be slow. */
 function onFirstUse(control, events, prepare) {
@@ -19,130 +21,173 @@ function onFirstUse(control, events, prepare) {
   }
 }
 
+/** The label that the reviewer has given the row, or null. */
+const reviewedLabel = (row) => (isCorrected(row) ? labelOf(row) : null);
+
 // Each editor returns its `controls`, and `show`, which updates them from the correction.
 
-function buttonsEditor(row) {
-  const buttons = LABELS.map((name, number) =>
-    button({ onclick: () => setLabel(row, [number]) }, isolated(name)),
+/** A button for each of `names`. `pressed` gives the number of the one that is chosen. */
+function choiceEditor(names, choose, pressed) {
+  const buttons = names.map((name, number) =>
+    button({ ...keyOf(number), "aria-label": name, onclick: () => choose(number) }, isolated(name)),
   );
   const show = () => {
-    const chosen = isCorrected(row) ? labelOf(row)[0] : null;
-    buttons.forEach((each, number) => each.setAttribute("aria-pressed", String(number === chosen)));
+    buttons.forEach((each, number) => each.setAttribute("aria-pressed", `${number === pressed()}`));
   };
   return { controls: buttons, show };
 }
 
+function buttonsEditor(row) {
+  const choose = (number) => setLabel(row, [number]);
+  return choiceEditor(LABELS, choose, () => reviewedLabel(row)?.[0]);
+}
+
+function yesOrNoEditor(row) {
+  const choose = (number) => setHasLabel(row, row.only, number === 0);
+  const pressed = () =>
+    authorOf(row, row.only) === "yours" ? Number(!labelOf(row).includes(row.only)) : null;
+  return choiceEditor(["Yes", "No"], choose, pressed);
+}
+
 function selectEditor(row) {
-  const prompt = element("option", { value: "" }, "Choose…");
+  const prompt = option("", "Choose…");
   const select = element("select", { "aria-label": "Correct label" }, prompt);
   const addOptions = () => select.length === 1 && fill(select, prompt, labelOptions());
   if (LABELS.length <= MAX_EAGER_OPTIONS) addOptions();
   else onFirstUse(select, ["focus", "pointerdown"], addOptions);
   select.addEventListener("change", () => {
-    if (select.value === "") clearLabel(row);
-    else setLabel(row, [Number(select.value)]);
+    setLabel(row, select.value === "" ? null : [Number(select.value)], true);
   });
   const show = () => {
     if (isCorrected(row)) addOptions();
-    select.value = isCorrected(row) ? labelOf(row)[0] : "";
+    select.value = reviewedLabel(row)?.[0] ?? "";
   };
-  return { controls: select, show };
+  // The likeliest labels get buttons too, since a long menu is slow to use.
+  const likeliest = likeliestLabels(row);
+  const buttons = choiceEditor(
+    likeliest.map((label) => LABELS[label]),
+    (place) => setLabel(row, [likeliest[place]]),
+    () => likeliest.indexOf(reviewedLabel(row)?.[0]),
+  );
+  return { controls: [buttons.controls, select], show: () => [show(), buttons.show()] };
+}
+
+function likeliestLabels(row) {
+  const byProbability = (a, b) => probabilityOf(row, b) - probabilityOf(row, a);
+  return [...row.probabilities.keys()].sort(byProbability).slice(0, MAX_NAMED_LABELS);
 }
 
 function checkboxesEditor(row) {
   const list = element("div", { class: "choices" });
-  const boxes = () => [...list.querySelectorAll("input")];
-  const save = () =>
-    setLabel(
-      row,
-      boxes().flatMap((box, number) => (box.checked ? [number] : [])),
-    );
   const show = () => {
-    boxes().forEach((box, number) => (box.checked = labelOf(row).includes(number)));
+    const labels = labelOf(row);
+    list.querySelectorAll("input").forEach((box, number) => (box.checked = labels.includes(number)));
   };
   const addBoxes = () => {
-    const choice = (name) =>
-      element("label", {}, element("input", { type: "checkbox", onchange: save }), isolated(name));
+    const choice = (name, number) => {
+      const onchange = ({ target }) => setHasLabel(row, number, target.checked);
+      const box = element("input", { type: "checkbox", "aria-label": name, onchange });
+      return element("label", keyOf(number), box, isolated(name));
+    };
     fill(list, LABELS.map(choice));
     show();
   };
-  const confirm = button({ onclick: save }, "Confirm these labels");
-  if (LABELS.length <= MAX_LABEL_BUTTONS) {
+  const confirm = button({ onclick: () => setLabel(row, labelOf(row)) }, "Confirm these labels");
+  if (LABELS.length <= MAX_OPEN_CHECKBOXES) {
     addBoxes();
     return { controls: [list, confirm], show };
   }
-  const drawer = element("div", { class: "drawer", hidden: true }, list, confirm);
-  const opener = button({ "aria-expanded": "false" }, "Change labels");
+  const drawer = element("div", { class: "drawer", hidden: true }, list);
+  const opener = button({ class: "opener", "aria-expanded": "false" }, "Change labels");
   onFirstUse(opener, ["click"], addBoxes);
   opener.addEventListener("click", () => {
     drawer.hidden = !drawer.hidden;
     opener.setAttribute("aria-expanded", String(!drawer.hidden));
   });
-  return { controls: [opener, drawer], show };
+  return { controls: [opener, confirm, drawer], show };
 }
 
 function numberEditor(row) {
   const input = element("input", { type: "number", step: "any", "aria-label": "Correct value" });
   // Saved at each key, so that a reload straight after typing loses nothing.
   input.addEventListener("input", () => {
-    if (Number.isFinite(input.valueAsNumber)) setLabel(row, [input.valueAsNumber]);
-    else if (isCorrected(row)) clearLabel(row);
+    setLabel(row, Number.isFinite(input.valueAsNumber) ? [input.valueAsNumber] : null, true);
   });
   const show = () => {
-    if (document.activeElement !== input) input.value = corrections[row.number]?.label?.[0] ?? "";
+    if (document.activeElement !== input) input.value = corrections[row.number]?.chosen?.[0] ?? "";
   };
   return { controls: input, show };
 }
 
 function editorFor(row) {
   if (DATA.numeric) return numberEditor(row);
-  if (DATA.several) return checkboxesEditor(row);
+  if (LABELS.length === 0) return { controls: "Add a label first.", show: () => {} };
+  if (DATA.several) return row.only === null ? checkboxesEditor(row) : yesOrNoEditor(row);
   return LABELS.length <= MAX_LABEL_BUTTONS ? buttonsEditor(row) : selectEditor(row);
 }
 
-/** Describes this row's line in the download. */
-function correctionInWords(row) {
+/** The labels that the reviewer has given a row, and that the model did not. */
+const addedLabels = (row) => without(reviewedLabel(row) ?? [], row.answer ?? []);
+
+function labelInWords(row) {
   const label = labelOf(row);
-  let names = DATA.numeric ? String(label[0]) : label.map((number) => LABELS[number]).join(", ");
-  if (label.length > MAX_NAMED_LABELS) names = counted(label.length, "label");
-  const changed = Object.keys(corrections[row.number].evidence);
-  const leftOut = PER_LABEL ? changed.filter((key) => !label.includes(Number(key))) : [];
-  const leftOutNames = leftOut.map((key) => LABELS[key]).join(", ");
+  if (DATA.numeric) return String(label[0]);
+  if (row.only !== null) return `${label.includes(row.only) ? "" : "not "}${LABELS[row.only]}`;
+  if (label.length <= MAX_NAMED_LABELS || row.answer === null) return namesOf(label) || "no label";
+  const [added, removed] = [addedLabels(row), without(row.answer, label)];
   return [
-    ["✎ Corrected: ", isolated(names || "no label")],
-    changed.length > leftOut.length && ", with your evidence",
-    leftOut.length > 0 && [". Evidence for ", isolated(leftOutNames), " needs that label ticked"],
-  ];
+    counted(label.length, "label"),
+    added.length > 0 && `added ${namesOf(added)}`,
+    removed.length > 0 && `removed ${namesOf(removed)}`,
+  ]
+    .filter(Boolean)
+    .join("; ");
+}
+
+/** Says what is saved for this row, or else whose evidence its ticks are. */
+function statusInWords(row) {
+  const label = labelOf(row);
+  if (!isCorrected(row) || (row.only !== null && authorOf(row, row.only) !== "yours")) {
+    const isOther = !row.by_label && !DATA.numeric && label && `${label}` !== `${row.answer}`;
+    const names = isOther && namesOf(label);
+    return names ? ["Ticks are evidence for ", isolated(names), ", the data's label."] : null;
+  }
+  if (label === null) return "✎ Your evidence has no label yet.";
+  const hasEvidence = Object.keys(corrections[row.number].evidence).length > 0;
+  return ["✎ ", isolated(labelInWords(row)), hasEvidence && ", with your evidence"];
 }
 
 function editorElement(row) {
   const { controls, show } = editorFor(row);
-  const name = DATA.numeric ? "Correct value" : `Correct label${DATA.several ? "s" : ""}`;
+  let prompt = DATA.numeric ? "Correct value:" : `Correct label${DATA.several ? "s" : ""}:`;
+  if (row.only !== null) prompt = "Has it?";
   const status = element("span", { class: "status", "aria-live": "polite" });
-  const undo = button({ class: "link" }, "Undo");
-  const editor = element(
-    "div",
-    { class: "editor", role: "group", "aria-label": "Correction" },
-    element("span", { class: "prompt" }, `${name}:`),
-    controls,
-    status,
-    undo,
-  );
-  undo.addEventListener("click", () => {
-    saveCorrection(row, null);
-    editor.querySelector("button, select, input").focus(); // Undo itself is now gone.
+  const saved = element("span", { class: "saved" });
+  const clear = button({ class: "link", title: "Remove your answer and evidence" }, "Clear");
+  clear.addEventListener("click", () => {
+    takeStep(row, null);
+    row.article.focus({ preventScroll: true }); // The button itself is now gone.
   });
   row.showEditor = () => {
     show();
-    fill(status, isCorrected(row) && correctionInWords(row));
-    undo.hidden = !isCorrected(row);
+    fill(status, statusInWords(row));
+    fill(saved, source.savedNote(row));
+    clear.hidden = !isCorrected(row) || row.only !== null;
   };
-  return editor;
+  // The status has a line of its own below the controls, so that it never moves them.
+  return element(
+    "div",
+    { class: "editor", role: "group", "aria-label": "Correction" },
+    element("div", { class: "controls" }, element("span", { class: "prompt" }, prompt), controls),
+    element("div", { class: "outcome" }, status, saved, clear),
+  );
 }
 
-/** Updates a drawn card in place, so that focus and scrolling stay where they are. */
-function showCorrection(row) {
-  row.showEditor();
-  row.article.classList.toggle("corrected", isCorrected(row));
-  for (const line of row.article.querySelectorAll(".sentence")) showTick(row, line);
+/** Draws a card's controls again, after the labels have changed. */
+function redrawEditor(row) {
+  const [old, hadFocus] = [row.editor, row.editor.contains(document.activeElement)];
+  row.editor = editorElement(row);
+  old.replaceWith(row.editor);
+  row.showCorrection();
+  if (hadFocus) row.article.focus({ preventScroll: true });
 }

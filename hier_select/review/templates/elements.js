@@ -28,6 +28,17 @@ function button(attributes, ...children) {
   return element("button", { type: "button", ...attributes }, children);
 }
 
+const option = (value, name) => element("option", { value }, name);
+const explanation = (...children) => element("p", { class: "explanation" }, children);
+
+function figure(value, name) {
+  return element("div", {}, element("b", {}, value), " ", element("span", {}, name));
+}
+
+function saveFile(blob, name) {
+  element("a", { href: URL.createObjectURL(blob), download: name }).click();
+}
+
 /** Wraps a user's text, so that right-to-left text cannot reorder its neighbours. */
 const isolated = (text) => element("bdi", {}, text);
 
@@ -49,7 +60,9 @@ const formatCount = (count) => COUNTS.format(count);
 const formatAmount = (value) =>
   Math.abs(value) >= 1000 ? COUNTS.format(Math.round(value)) : AMOUNTS.format(value);
 const formatShare = (part, whole) => (whole ? `${((100 * part) / whole).toFixed(1)}%` : "–");
-const formatSigned = (value, digits) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(digits);
+const formatSigned = (value, digits) =>
+  (value < 0 || Object.is(value, -0) ? "−" : "+") + Math.abs(value).toFixed(digits);
+const formatProbability = (value) => `${Math.min(Math.max(Math.round(100 * value), 1), 99)}%`;
 const counted = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 const ascending = (numbers) => [...numbers].sort((a, b) => a - b);

@@ -1,30 +1,35 @@
-// The list of cards. A screenful is drawn at once, and the rest of the page in the next frames.
+// The list of rows. A screenful is drawn at once, and the rest of the page in the next frames.
 
-const PAGE_SIZE = 50;
 const LINES_AT_ONCE = 24; // of sentences or folded labels
 
-let listedRows = [];
 let drawnRows = [];
-let wantedCount = 0;
+let waitingRows = [];
+let leftCount = 0;
+let listVersion = 0; // It rises with each new list, so that rows for an older one are dropped.
+let fetching = null;
 let nextBatch = null;
 
-function drawBatch() {
+function showBusy() {
+  const isBusy = waitingRows.length > 0 || fetching !== null;
+  byId("cards").setAttribute("aria-busy", String(isBusy));
+  byId("more").hidden = isBusy || leftCount === 0;
+  byId("more").textContent = `Show more (${formatCount(leftCount)} left)`;
+}
+
+function drawWaiting(mostLines = LINES_AT_ONCE) {
   clearTimeout(nextBatch);
   let lines = 0;
-  while (drawnRows.length < wantedCount && lines < LINES_AT_ONCE) {
-    const row = listedRows[drawnRows.length];
-    drawCard(row);
+  while (waitingRows.length > 0 && lines < mostLines) {
+    const row = waitingRows.shift();
+    row.article ??= element("article");
+    startCard(row, view.layout === "list" ? (labelsInView()[0] ?? null) : null);
     row.article.hidden = false;
     byId("cards").append(row.article);
     drawnRows.push(row);
     lines += row.article.querySelectorAll(".sentence, .group").length;
   }
-  const isBusy = drawnRows.length < wantedCount;
-  const left = listedRows.length - drawnRows.length;
-  byId("cards").setAttribute("aria-busy", String(isBusy));
-  byId("more").hidden = isBusy || left === 0;
-  byId("more").textContent = `Show more (${formatCount(left)} left)`;
-  if (isBusy) afterPainting(drawBatch);
+  showBusy();
+  if (waitingRows.length > 0) afterPainting(() => drawWaiting());
 }
 
 /** Lets the browser show what is drawn, and handle input, before more work. */
@@ -35,21 +40,69 @@ function afterPainting(work) {
   });
 }
 
-function drawMoreCards() {
-  wantedCount = Math.min(drawnRows.length + PAGE_SIZE, listedRows.length);
-  drawBatch();
+function showCount({ matching, total }) {
+  const noun = QUESTIONS.length > 0 ? "answer" : "document";
+  byId("count").textContent = `${formatCount(matching)} of ${counted(total, noun)}`;
 }
 
-function drawList() {
-  for (const row of drawnRows) {
+/** A correction can change which rows match. Their count follows, and the cards stay. */
+async function recount() {
+  if (!view.show && !view.label) return;
+  const version = listVersion;
+  const counts = await source.count();
+  if (counts && version === listVersion) showCount(counts);
+}
+
+async function fetchRows(size) {
+  const version = listVersion;
+  const page = await source.rows([...drawnRows, ...waitingRows], size);
+  if (version !== listVersion) return;
+  fetching = null;
+  if (page) {
+    const isFirst = drawnRows.length === 0;
+    if (isFirst) showCount(page);
+    byId("nothing").hidden = !isFirst || page.rows.length > 0;
+    leftCount = page.left;
+    if (view.layout === "table") addToTable(page.rows);
+    else waitingRows.push(...page.rows);
+  }
+  drawWaiting();
+}
+
+function drawMoreRows(size = source.pageSize()) {
+  fetching ??= fetchRows(size);
+  showBusy();
+  return fetching;
+}
+
+function removeCards(rows) {
+  for (const row of rows) {
+    row.showCorrection = null;
+    if (!row.article) continue;
     row.article.hidden = true;
     row.article.replaceChildren();
-    row.context = null;
+    if (!DATA.cards) row.article.remove(); // Only a file's cards keep their elements.
   }
-  listedRows = rowsInView();
-  drawnRows = [];
-  drawMoreCards();
-  const noun = QUESTIONS.length > 0 ? "answer" : "document";
-  byId("count").textContent = `${formatCount(listedRows.length)} of ${counted(ROWS.length, noun)}`;
-  byId("nothing").hidden = listedRows.length > 0;
+}
+
+/** `place` is where the reader was in this list before, as `placeInList` gave it. */
+async function drawList(place = null) {
+  listVersion += 1;
+  removeCards(drawnRows);
+  [drawnRows, waitingRows, leftCount, fetching] = [[], [], 0, null];
+  clearTable();
+  document.body.dataset.layout = view.layout;
+  const version = listVersion;
+  await drawMoreRows(Math.max(source.pageSize(), place?.count ?? 0));
+  if (!place || version !== listVersion) return;
+  drawWaiting(Infinity);
+  scrollTo(0, place.offset);
+}
+
+const placeInList = () => ({ count: drawnRows.length, offset: scrollY });
+
+/** Warns that corrections are not stored, and asks before the page is left. "" ends that. */
+function showUnsaved(warning) {
+  if (byId("unsaved").textContent !== warning) byId("unsaved").textContent = warning;
+  byId("unsaved").hidden = !warning;
 }

@@ -7,7 +7,6 @@ const LINES_IN_VIEW = 12;
 const countRight = (rows) => rows.filter((row) => row.wrong === false).length;
 const labelledAmong = (rows) => rows.filter((row) => row.truth !== null);
 const meanError = (rows) => (rows.length ? formatAmount(mean(rows.map((row) => row.error))) : "–");
-const explanation = (text) => element("p", { class: "explanation" }, text);
 const cell = (...children) => element("td", {}, children);
 const rowHeading = (text) => element("th", { scope: "row" }, isolated(text));
 
@@ -55,10 +54,6 @@ function tallyLabels() {
 function f1(tallies) {
   const total = (key) => tallies.reduce((sum, tally) => sum + tally[key], 0);
   return formatShare(2 * total("found"), 2 * total("found") + total("missed") + total("extra"));
-}
-
-function figure(value, name) {
-  return element("div", {}, element("b", {}, value), " ", element("span", {}, name));
 }
 
 function headline() {

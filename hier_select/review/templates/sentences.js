@@ -2,18 +2,9 @@
 
 const STANCES = { for: "▲ for", other: "▼ favours", against: "▼ against", none: "vote on" };
 
-/** The chosen phrase, but not as part of a longer word. */
-function phrasePattern() {
-  if (!view.phrase) return null;
-  const { source } = patternOf(phraseOf(view.phrase).text);
-  return new RegExp(`(?<![a-z0-9])${source}(?![a-z0-9])`, "giu");
-}
-
-/** Text in which the searched words and the chosen phrase are marked. */
+/** Text in which the searched words, or else the chosen phrase, are marked. */
 function withMatches(text) {
-  const pattern = patternOf(view.search, "g") ?? phrasePattern();
-  const matches = pattern ? [...text.matchAll(pattern)] : [];
-  const ranges = matches.map((match) => [match.index, match.index + match[0].length]);
+  const ranges = matchesIn(text, patternOf(view.search || (phraseOf(view.phrase)?.text ?? "")));
 
   // The result renders any range of the text, since a match may begin or end within a bold word.
   return (start, end) => {
@@ -68,7 +59,7 @@ function voteElement([stance, label, value]) {
   const amount = DATA.numeric ? formatAmount(value) : formatSigned(value, 1);
   const title = DATA.numeric
     ? "What the model would answer from this sentence alone"
-    : `This sentence's own vote for “${LABELS[label]}”. The higher, the more it is for it.`;
+    : "How far this sentence alone is for the answer, or against it";
   const parts = [element("span", {}, wording), " ", element("b", {}, amount)];
   return element("span", { class: `vote ${stance}`, title }, parts);
 }
@@ -78,19 +69,19 @@ function plainSentence(row, index) {
   return { index, words: [], vote: row.votes[index] ?? null };
 }
 
-/** `label` is the one whose evidence the tick changes, or null for the whole answer's. */
+/** `label` is the one whose evidence the tick changes: null for the whole answer's, and
+    NO_LABEL_CHOSEN while the reviewer has yet to say which. */
 function sentenceLine(row, label, sentence, kind) {
   const { index, vote } = sentence;
-  const purpose = label === null ? "" : ` for ${LABELS[label]}`;
   const tick = element("input", {
     type: "checkbox",
-    "aria-label": `Sentence ${index + 1} is evidence${purpose}`,
+    disabled: label === NO_LABEL_CHOSEN,
     onchange: () => setEvidence(row, label, index, tick.checked),
   });
   const line = element(
     "div",
     { class: `sentence ${kind} ${vote?.[0] ?? ""}`, "data-index": index, "data-label": label },
-    element("label", { class: "tick", title: `Sentence ${index + 1}: tick it as evidence` }, tick),
+    element("label", { class: "tick" }, tick),
     sentenceText(row.text, sentence),
     pagesElement(row.text, index),
     vote && voteElement(vote),
@@ -99,12 +90,21 @@ function sentenceLine(row, label, sentence, kind) {
   return line;
 }
 
+function tickName(row, label, index) {
+  if (label === NO_LABEL_CHOSEN) return `Choose the label that sentence ${index + 1} is evidence for`;
+  const labels = label === null ? labelOf(row) : [label];
+  const purpose = DATA.numeric || !labels?.length ? "" : ` for ${namesOf(labels)}`;
+  return `Sentence ${index + 1} is evidence${purpose}`;
+}
+
 function showTick(row, line) {
   const label = "label" in line.dataset ? Number(line.dataset.label) : null;
   const index = Number(line.dataset.index);
   const isEvidence = evidenceOf(row, label).includes(index);
-  const wasEvidence = modelEvidence(row, label).includes(index);
-  line.querySelector("input").checked = isEvidence;
+  const wasEvidence = startingEvidence(row, label).includes(index);
+  const tick = line.querySelector("input");
+  tick.checked = isEvidence;
+  tick.ariaLabel = tick.parentElement.title = tickName(row, label, index);
   line.classList.toggle("added", isEvidence && !wasEvidence);
   line.classList.toggle("removed", wasEvidence && !isEvidence);
 }

@@ -1,0 +1,69 @@
+// The panels on the model and the audit, and the downloads.
+
+const AUDIT_ROWS = 50; // As the button says.
+
+/** Text that the reviewer has selected stays selected if it has not changed. */
+function setText(id, ...sentences) {
+  const text = sentences.filter(Boolean).join(" ");
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
+function showModel({ model, total }) {
+  const learnt = `It has learnt from ${counted(model.trained_on, "answer")}`;
+  setText(
+    "model-status",
+    !model.exists && "There is no model yet.",
+    model.exists && (model.is_given ? "This is the model that you started from." : `${learnt}.`),
+    model.exists && !model.is_given && !DATA.numeric && "Its confidence is not calibrated.",
+    model.exists && model.read < total && `It has read ${formatShare(model.read, total)} so far.`,
+    model.is_fitting ? "Fitting…" : model.note,
+  );
+}
+
+function estimateElement({ name, value, low, high }) {
+  const format = DATA.numeric ? formatAmount : (share) => formatShare(share, 1);
+  return figure(format(value), `${name}; 95% interval ${format(low)} to ${format(high)}`);
+}
+
+function showAudit(audit) {
+  fill(byId("estimates"), audit.estimates.map(estimateElement));
+  setText(
+    "audit-status",
+    audit.drawn === 0 && "Only a random sample can tell. The model never trains on it.",
+    audit.drawn > 0 && `From ${formatCount(audit.counted)} of ${formatCount(audit.drawn)} drawn.`,
+    ...audit.notes,
+  );
+  setText("certificate", audit.certificate);
+  byId("threshold").hidden = !audit.certificate;
+  byId("open-audit").hidden = audit.counted === audit.drawn;
+}
+
+function targetAccuracy() {
+  const field = byId("target");
+  return field.value && field.validity.valid ? field.valueAsNumber / 100 : 0.95;
+}
+
+/** Makes a button run `work`, which returns what to say afterwards. */
+function exportOnClick(id, work) {
+  byId(id).addEventListener("click", async () => {
+    byId(id).disabled = true;
+    await attempt(byId("exported"), async () => {
+      setText("exported", "Waiting for the model to learn and read everything…");
+      await untilSaved();
+      setText("exported", await work());
+    });
+    byId(id).disabled = false;
+  });
+}
+
+function setUpSummary() {
+  exportOnClick("workbook", async () => saveFile(await ask("workbook"), "answers.xlsx"));
+  exportOnClick("corrections", async () => saveFile(await ask("corrections"), "corrections.jsonl"));
+  exportOnClick("model", async () => `Saved in ${(await ask("model")).folder}`);
+  const openAudit = () => startReading({ show: "audit" });
+  byId("open-audit").addEventListener("click", openAudit);
+  byId("draw").addEventListener("click", async () => {
+    const draw = () => ask("audit", { count: AUDIT_ROWS });
+    if (await attempt(byId("audit-problem"), draw)) openAudit();
+  });
+}

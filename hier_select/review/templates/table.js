@@ -1,0 +1,112 @@
+// The table: a row for each document, a column for each label or question. A cell opens its card.
+
+const MAX_QUESTION_COLUMNS = 100; // Past it, each question gets a row instead.
+
+let openedRow = null; // A copy of the row whose card is open over the table.
+
+const hasQuestionColumns = () => QUESTIONS.length > 0 && QUESTIONS.length <= MAX_QUESTION_COLUMNS;
+
+function answerInWords(row) {
+  const label = labelOf(row);
+  if (label === null) return "?";
+  return DATA.numeric ? formatAmount(label[0]) : namesOf(label) || "no label";
+}
+
+/** Whose answer a cell shows: the reviewer's, the data's or the model's. */
+function authorOf(row, label) {
+  const correction = corrections[row.number];
+  if (correction?.label && !correction.open.includes(label)) return "yours";
+  return row.truth === null ? "model" : "data";
+}
+
+/** `label` is the column's, or null if the cell has the row's whole answer. */
+function tableCell(row, label, heading) {
+  const made = button({ onclick: () => openCard(row, DATA.several ? label : null) });
+  const show = () => {
+    const author = authorOf(row, label);
+    const has = label === null ? labelOf(row) !== null : Boolean(labelOf(row)?.includes(label));
+    const probability = label === null ? row.score : probabilityOf(row, label);
+    const isGuess = author === "model" && isPresent(probability);
+    const mark = label === null ? answerInWords(row) : has ? "✓" : isGuess ? "" : "–";
+    const note = isGuess ? formatProbability(probability) : author === "yours" && has && "✎";
+    const whose = { yours: "your answer", data: "from the data", model: "the model's answer" };
+    const answer = label === null ? mark : has ? "yes" : "no";
+    made.className = `${author} ${has ? "has" : "lacks"}`;
+    made.ariaLabel = made.title = `${row.id}, ${heading}: ${answer}, ${whose[author]}`;
+    fill(made, isolated(mark), note && [" ", element("small", {}, note)]);
+  };
+  show();
+  row.cellUpdates.push(show);
+  return element("td", {}, made);
+}
+
+function tableHeadings() {
+  if (hasQuestionColumns()) {
+    return (view.question ? [QUESTIONS[view.question]] : QUESTIONS).map(printable);
+  }
+  if (QUESTIONS.length > 0) return ["Question", "Answer"];
+  return DATA.numeric || LABELS.length === 0 ? ["Answer"] : LABELS;
+}
+
+/** The cells of one line of the table, which has several rows only if they ask questions. */
+function tableCells(rows, headings) {
+  const [row] = rows;
+  if (hasQuestionColumns()) {
+    const asked = new Map(rows.map((each) => [printable(each.query ?? ""), each]));
+    return headings.map((heading) =>
+      asked.has(heading) ? tableCell(asked.get(heading), null, heading) : element("td"),
+    );
+  }
+  if (headings === LABELS) return LABELS.map((name, label) => tableCell(row, label, name));
+  const question = row.query && element("td", { class: "words" }, isolated(printable(row.query)));
+  return [question, tableCell(row, null, "Answer")];
+}
+
+/** A document's questions share a line. A question that it is asked again starts another. */
+function tableLines(rows) {
+  if (!hasQuestionColumns()) return rows.map((row) => [row]);
+  const [lines, asked] = [new Map(), new Map()];
+  for (const row of rows) {
+    const pair = `${row.textNumber} ${row.query}`;
+    asked.set(pair, (asked.get(pair) ?? 0) + 1);
+    const key = `${row.textNumber} ${asked.get(pair)}`;
+    lines.set(key, [...(lines.get(key) ?? []), row]);
+  }
+  return [...lines.values()];
+}
+
+function addToTable(rows) {
+  const [table, headings] = [byId("table"), tableHeadings()];
+  const heading = (text) => element("th", { scope: "col", title: text }, isolated(text));
+  fill(table.tHead, element("tr", {}, ["Document", ...headings].map(heading)));
+  table.classList.toggle("questions", QUESTIONS.length > 0);
+  for (const row of rows) {
+    row.cellUpdates = [];
+    row.showCorrection = () => row.cellUpdates.forEach((show) => show());
+  }
+  for (const line of tableLines(rows)) {
+    const [{ file, id, text }] = line;
+    const opening = printable(text.slice(0, PREVIEW_LENGTH));
+    const name = [isolated(file ?? id), !file && [" ", element("small", { dir: "auto" }, opening)]];
+    const first = element("th", { scope: "row", title: file ?? opening }, name);
+    table.tBodies[0].append(element("tr", {}, first, tableCells(line, headings)));
+  }
+  drawnRows.push(...rows);
+  byId("table-box").hidden = drawnRows.length === 0;
+}
+
+function clearTable() {
+  byId("table").tBodies[0].replaceChildren();
+  byId("table-box").hidden = true;
+  byId("opened").close();
+}
+
+async function openCard(row, label) {
+  const whole = await source.wholeRow(row);
+  if (!whole) return;
+  openedRow = { ...whole, article: element("article") };
+  startCard(openedRow, label);
+  fill(byId("opened-card"), openedRow.article);
+  byId("opened").showModal();
+  openedRow.article.focus();
+}

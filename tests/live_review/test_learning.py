@@ -1,0 +1,166 @@
+"""Every task is learnt from decisions, scored by the audit alone, and exported."""
+
+import json
+
+import numpy as np
+import pytest
+
+import hier_select
+from examples.generate_messages import REQUESTS, messages
+from examples.generate_reviews import reviews
+from hier_select.evaluation.certification import accuracy_interval
+from hier_select.live_review import exports
+
+from ..asking import question_rows
+from ..models import rows_for
+from .projects import WORDS_ONLY, reviewing, write_table
+
+REVIEWS, NAMES = reviews(160, seed=0), ["neg", "pos"]
+
+
+def unlabelled(tmp_path, rows):
+    """A row's id is its place in `rows`."""
+    table = [{"id": number, "text": row["text"]} for number, row in enumerate(rows)]
+    return write_table(tmp_path / "data.csv", table)
+
+
+def label_truly(page, listed, rows=REVIEWS, names=NAMES):
+    for row in listed:
+        page.decide(row, [names.index(rows[int(row["id"])]["label"])])
+
+
+def test_decisions_give_a_model_a_workbook_and_corrections_that_train(tmp_path):
+    data = unlabelled(tmp_path, REVIEWS)
+    with reviewing(tmp_path / "p", data, labels=NAMES) as page:
+        assert "starts once two documents" in page.learn()["model"]["note"]
+        label_truly(page, page.rows(100))
+        assert page.learn()["model"]["trained_on"] == 100
+        first = page.rows(1)[0]
+        page.decide(first, [1 - first["answer"][0]], evidence={"all": [first["text"]["spans"][0]]})
+        book = page.workbook()
+        (tmp_path / "fixes.jsonl").write_bytes(exports.corrections(page.learner))
+        folder = page.api.model({})["folder"]
+    answers = book["Answers"]
+    assert [row["answered by"] for row in answers] == ["reviewer"] * 100 + ["model"] * 60
+    assert answers[0]["label"] == NAMES[1 - first["answer"][0]]
+    assert answers[0]["score"] is None
+    (marked,) = [row for row in book["Evidence"] if row["id"] == "0"]
+    assert (marked["evidence by"], marked["evidence"]) == (
+        "reviewer",
+        REVIEWS[0]["text"][slice(*first["text"]["spans"][0])],
+    )
+    records = hier_select.predict(folder, REVIEWS[100:])
+    assert [(row["label"], pytest.approx(row["score"])) for row in answers[100:]] == [
+        (record["label"], record["score"]) for record in records
+    ]
+    assert hier_select.evaluate(folder, REVIEWS[100:])["accuracy"] > 0.85
+    # Rows that were chosen for review give the model no figure.
+    assert json.loads((tmp_path / "p/models/1/metrics.json").read_bytes()) == {}
+    fixes = str(tmp_path / "fixes.jsonl")
+    for number, keys in enumerate([{"path": fixes}, {"path": data, "corrections": fixes}]):
+        recipe = {"data": keys, "training": {"output_dir": str(tmp_path / f"m{number}")}}
+        assert hier_select.train(recipe)["validation_accuracy"] > 0.8
+
+
+def test_only_the_audit_scores_the_model_and_it_is_never_trained_on(tmp_path):
+    with reviewing(tmp_path / "p", unlabelled(tmp_path, REVIEWS), labels=NAMES) as page:
+        label_truly(page, page.rows(12))
+        assert page.learn()["audit"]["estimates"] == []
+        page.api.audit({"count": 80})
+        drawn = page.rows(show="audit")
+        assert {row["answer"] for row in drawn} == {None}
+        assert not {row["id"] for row in drawn} & {*page.ids(show="open"), *map(str, range(12))}
+        label_truly(page, drawn[:30] + drawn[31:])
+        assert page.learn()["audit"]["counted"] == 30  # It stops at the skipped row.
+        label_truly(page, drawn[30:31])
+        state = page.learn()
+        folder = page.api.model({})["folder"]
+        certificate = page.state(target=0.999)["audit"]["certificate"]
+    assert state["model"]["trained_on"] == 12
+    accuracy = hier_select.evaluate(folder, [REVIEWS[int(row["id"])] for row in drawn])["accuracy"]
+    (estimate,) = state["audit"]["estimates"]
+    expected = (accuracy, *accuracy_interval(80 * accuracy, 80))
+    assert [estimate[key] for key in ("value", "low", "high")] == pytest.approx(expected)
+    assert certificate.startswith("No threshold can be certified for 99.9%")
+    metrics = json.loads((tmp_path / "p/models/1/metrics.json").read_bytes())
+    assert metrics["audit_accuracy"] == pytest.approx(accuracy)
+
+
+def test_a_number_is_learnt_and_its_error_has_an_interval(tmp_path):
+    rows, flags = rows_for("regression", 120, 0), {**WORDS_ONLY, "data.task": "regression"}
+    with reviewing(tmp_path / "p", unlabelled(tmp_path, rows), flags) as page:
+        page.api.audit({"count": 20})
+        for row in page.rows(show="audit") + page.rows(80, show="open", sort="suggested"):
+            page.decide(row, [rows[int(row["id"])]["label"]])
+        (estimate,) = page.learn()["audit"]["estimates"]
+        answers = page.workbook()["Answers"]
+    assert estimate["low"] < estimate["value"] < estimate["high"] < 10
+    errors = [
+        abs(answer["label"] - row["label"]) for answer, row in zip(answers, rows, strict=True)
+    ]
+    assert np.count_nonzero(errors) == 20
+    assert np.sum(errors) / 20 < 8  # The mean of the values would be off by 10.
+
+
+def test_questions_are_learnt_and_are_the_workbooks_columns(tmp_path):
+    rows = question_rows(40, 0, fixed=True)
+    truth = {(row["text"], row["query"]): row["label"] for row in rows}
+    texts, questions = (list(dict.fromkeys(column)) for column in zip(*truth, strict=True))
+    names, data = sorted(set(truth.values())), unlabelled(tmp_path, [{"text": t} for t in texts])
+    with reviewing(tmp_path / "p", data, labels=names, questions=questions) as page:
+        for row in page.rows(30 * len(questions)):
+            page.decide(row, [names.index(truth[row["text"]["text"], row["query"]])])
+        answers, (line, *_) = page.workbook()["Answers"], page.corrections()
+        assert len(page.rows(2, layout="table")) == 2 * len(questions)
+    assert line["label"] == truth[line["text"], line["query"]]
+    assert answers[0][questions[0]] == f"{truth[texts[0], questions[0]]} (reviewer)"
+    right = [answers[n][q] == truth[texts[n], q] for n in range(30, 40) for q in questions]
+    assert np.mean(right) > 0.8
+
+
+def test_names_start_a_model_and_one_label_can_be_answered_alone(tmp_path):
+    rows, names = messages(60, 0), list(REQUESTS)
+    flags = {"data.task": "multi_label", "model.sentence_pooling.k": "1"}
+    with reviewing(tmp_path / "p", unlabelled(tmp_path, rows), flags, labels=names[:3]) as page:
+        assert page.learn()["model"]["exists"]
+        page.api.label({"name": names[3]})
+        page.learn()
+        found = page.rows(label="3", layout="list", sort="sure")
+        assert {rows[int(row["id"])]["label"] for row in found[:10]} == {names[3]}
+        other = next(row for row in page.rows(label="0") if row["answer"] == [0])
+        page.decide(other, [0, 3], answered=[3])
+        assert other["id"] in page.ids(show="open", label="3")
+        cells, (line,) = page.workbook()["Answers"][int(other["id"])], page.corrections()
+    assert [cells[key] for key in ("answered by", names[0], names[3])] == [
+        "reviewer and model",
+        "yes",
+        "yes (reviewer)",
+    ]
+    assert (line["label"], line["model_labelled"]) == ([names[0], names[3]], names[:3])
+
+
+@pytest.mark.parametrize("kind", ["ngrams", "gru"])
+def test_a_given_model_answers_first_and_a_few_decisions_do_not_spoil_it(tmp_path, trained, kind):
+    rows, model = reviews(60, seed=5), str(trained(kind))
+    with reviewing(tmp_path / "p", unlabelled(tmp_path, rows), model=model) as page:
+        assert page.learn()["model"]["is_given"]
+        expected = [record["label"] for record in hier_select.predict(model, rows)]
+        assert [NAMES[row["answer"][0]] for row in page.rows()] == expected
+        label_truly(page, page.rows(4, show="open", sort="suggested"), rows)
+        assert page.learn()["model"]["is_given"] == (kind == "gru")
+        answers = [NAMES[row["answer"][0]] for row in page.rows()]
+    assert np.mean(np.array(answers) == expected) > 0.9
+
+
+def test_a_folder_keeps_its_file_names_and_its_unreadable_files(tmp_path):
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files/a.txt").write_text("We may audit. It ends.")
+    (tmp_path / "files/b.pdf").write_text("This is no PDF.")
+    with reviewing(tmp_path / "p", tmp_path / "files", labels=NAMES) as page:
+        (row,) = page.rows()
+        assert (row["file"], row["text"]["spans"]) == ("a.txt", [[0, 13], [14, 22]])
+        answers = page.workbook()["Answers"]
+    assert [(own["id"], own["label"]) for own in answers] == [
+        ("a.txt", None),
+        ("b.pdf", "not read"),
+    ]
