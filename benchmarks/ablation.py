@@ -9,6 +9,7 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -37,6 +38,9 @@ CHOICES = {
     "No prior on the labels' shifts": {"linear.calibration._SHIFT_DEVIATION": 10},
 }
 FITS = {
+    "Punctuation in `words`": {
+        "linear.weightings.ONE_ANSWER": (MIXED, replace(WORDS, punctuation_scale=1), PHRASES)
+    },
     "Count smoothing of 1": {"linear.fit.COUNT_SMOOTHING": 1},
     "The smallest ε": {"linear.fit.EPSILON_QUANTILE": 0},
     "Folds that separate neighbours": {"data.folds.RUNS_PER_STRATUM": 10**6},

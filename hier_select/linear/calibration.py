@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from ..tasks import Task
+from .matrices import FEW_ROWS
 
 # Gaussian priors, so that a handful of rows cannot undo or reverse what the solver learnt.
 _USUAL_GAIN = 3.0
@@ -32,13 +33,15 @@ class Calibration(NamedTuple):
         return self.gain * (margins + self.shift)
 
 
-def _calibrate(margins: np.ndarray, loss_of: _Loss) -> Calibration:
-    """The parameters are the gain's logarithm, a shift common to all labels, and one for each."""
+def _calibrate(margins: np.ndarray, loss_of: _Loss, freedom: np.ndarray | float = 1) -> Calibration:
+    """The parameters are the gain's logarithm, a shift common to all labels, and one for each.
+
+    `freedom` multiplies the prior deviation of each label's own shift.
+    """
     labels = margins.shape[1]
     means = np.array([np.log(_USUAL_GAIN), 0.0] + [0.0] * labels)
-    deviations = np.array(
-        [_LOG_GAIN_DEVIATION, _COMMON_SHIFT_DEVIATION] + [_SHIFT_DEVIATION] * labels
-    )
+    own_deviations = np.full(labels, _SHIFT_DEVIATION) * freedom
+    deviations = np.array([_LOG_GAIN_DEVIATION, _COMMON_SHIFT_DEVIATION, *own_deviations])
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         gain = np.exp(parameters[0])
@@ -67,7 +70,11 @@ def calibrate_classes(
         loss = -(row_weights * targets * log_probabilities).sum()
         return loss, row_weights * (np.exp(log_probabilities) - targets)
 
-    return _calibrate(margins, cross_entropy)
+    if len(targets) >= FEW_ROWS:
+        return _calibrate(margins, cross_entropy)
+    # With few rows, only a class of unusual size or weight has a reason to be shifted.
+    sizes = np.log(targets.sum(axis=0) * class_weights + 1)
+    return _calibrate(margins, cross_entropy, (np.abs(sizes - sizes.mean()) * 3).clip(0.01, 1))
 
 
 def calibrate_labels(

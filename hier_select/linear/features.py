@@ -1,10 +1,22 @@
 """Builds the n-gram vocabulary, and the sparse matrices that the solver reads."""
 
+import unicodedata
+from collections.abc import Mapping
+
 import numpy as np
 from scipy import sparse
 
 from ..runtime.key_index import KeyIndex
-from ..runtime.ngrams import NO_KEY, PADDING_KEY, chunks, is_word, ngram_keys, sentence_features
+from ..runtime.ngrams import (
+    NO_KEY,
+    PADDING_KEY,
+    Subwords,
+    chunks,
+    is_word,
+    ngram_keys,
+    sentence_features,
+    word_ids,
+)
 from ..runtime.ragged import starts_of
 from ..runtime.selection import best_rows, count_of
 
@@ -33,6 +45,17 @@ def build_vocabulary(ids: np.ndarray, sentence_lengths: np.ndarray, labels: int)
     room = min(MAX_NGRAMS, MAX_WEIGHTS // labels)
     kept = np.argsort(-priority, kind="stable")[:room]
     return np.sort(np.append(keys[kept], PADDING_KEY))
+
+
+def punctuation_keys(vocabulary: Mapping[str, int], subwords: Subwords | None) -> np.ndarray:
+    """The keys of the tokens that are one punctuation mark. Emoji and other symbols are not."""
+    ids = [
+        number
+        for token, number in vocabulary.items()
+        if len(token) == 1 and unicodedata.category(token).startswith("P")
+    ]
+    unwrapped = subwords and subwords._replace(before=0, after=0)
+    return word_ids(np.array(ids, np.int64), [len(ids)], unwrapped)
 
 
 def sentence_matrix(

@@ -39,6 +39,7 @@ class Problem:
     seed: int
     prior: Prior | None = None  # It has the same `keys`.
     name_words: list[np.ndarray] | None = None  # The words that resemble each label's name.
+    punctuation: np.ndarray | None = None  # A mask of the keys that are punctuation marks.
 
     @property
     def has_one_class(self) -> bool:
@@ -102,6 +103,8 @@ class _Fit:
         self.problem, self.weighting = problem, weighting
         self.corpus, self.targets = corpus, targets
         self.scales = ngram_scales(corpus, problem.keys, weighting)
+        if problem.punctuation is not None:
+            self.scales[problem.punctuation] *= weighting.punctuation_scale
         if problem.prior:
             self.scales = problem.prior.nonzero_scales(self.scales)
         self.epsilon = norm_epsilon_of(corpus, self.scales)

@@ -181,7 +181,8 @@ def search(
     """`targets` is [documents, labels]: booleans, or one column of standardised values."""
     masks = list(held_out_masks(folds))
     can_validate = any(_learnable_rows(problem, targets, mask).any() for mask in masks)
-    weightings = candidates(problem.task, corpus.embeddings.shape[1] > 0, can_validate)
+    has_embeddings = corpus.embeddings.shape[1] > 0
+    weightings = candidates(problem.task, has_embeddings, len(targets), can_validate)
     results = _cross_validate(problem, weightings, corpus, targets, masks)
     trials = [
         _evaluate(problem, weighting, variant.evidence_share, results, targets)

@@ -19,7 +19,7 @@ from ..runtime.ragged import split
 from ..runtime.selection import adaptive_threshold
 from ..tasks import Task
 from .calibration import best_threshold
-from .features import build_vocabulary, sentence_matrix
+from .features import build_vocabulary, punctuation_keys, sentence_matrix
 from .fit import Problem
 from .label_names import words_like
 from .matrices import Matrices, inner_folds
@@ -134,9 +134,9 @@ def train(
     if task.several_labels:
         name_words = words_like(task.names, start.encoder.vocabulary, subwords)
     strict = config.strict or config.per_label
-    problem = Problem(
-        task, strict, usual_k(config), keys, class_weights_of(config), seed, prior, name_words
-    )
+    punctuation = np.isin(keys, punctuation_keys(start.encoder.vocabulary, subwords))
+    k, class_weights = usual_k(config), class_weights_of(config)
+    problem = Problem(task, strict, k, keys, class_weights, seed, prior, name_words, punctuation)
     sentences = sentence_matrix(words, tokens.sentence_lengths, keys)
     corpus = Matrices(sentences, _embeddings(start, tokens), tokens.document_lengths, tokens.marks)
     weights, held_out = search(problem, corpus, targets, folds)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ..tasks import Task
+from .matrices import FEW_ROWS
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,14 @@ class Weighting:
     log_count_ratio_power: float
     C: float  # The SVM's inverse regularisation strength.
     repeat_weight: float = 1.0  # With 0, an n-gram counts once however often a document has it.
-    dense_scale: float = (
-        1.0  # The factor for sentence embeddings. For all n-grams together it is 1.
-    )
+    dense_scale: float = 1.0  # The factor for sentence embeddings. The n-grams together have 1.
+    punctuation_scale: float = 1.0  # The factor for a punctuation mark by itself.
 
 
 # Topics show in rare words, and opinions in common phrases that occur mostly in one class.
-WORDS = Weighting("words", phrase_scale=0, idf_power=1, log_count_ratio_power=0, C=1)
+WORDS = Weighting(
+    "words", phrase_scale=0, idf_power=1, log_count_ratio_power=0, C=1, punctuation_scale=0
+)
 MIXED = Weighting("mixed", phrase_scale=0.5, idf_power=1, log_count_ratio_power=0.5, C=1)
 PHRASES = Weighting(
     "phrases", phrase_scale=1, idf_power=0, log_count_ratio_power=1, C=0.5, repeat_weight=0
@@ -39,11 +41,11 @@ ONE_ANSWER = (MIXED, WORDS, PHRASES)
 DENSE_SCALES = (0.4, 1.0)
 
 
-def candidates(task: Task, has_embeddings: bool, can_validate: bool) -> list[Weighting]:
+def candidates(task: Task, has_embeddings: bool, rows: int, can_validate: bool) -> list[Weighting]:
     """Of equally good weightings, the first is chosen."""
     weightings = [MULTI_LABEL] if task.several_labels else list(ONE_ANSWER)
     if not has_embeddings:
-        return weightings
+        return [WORDS] if rows < FEW_ROWS and not task.several_labels else weightings
     if not can_validate:
         return [EMBEDDINGS]
     return [replace(each, dense_scale=scale) for each in weightings for scale in DENSE_SCALES]

@@ -200,7 +200,7 @@ def test_locked_blank_and_damaged_files_are_refused(read, tmp_path):
     PdfWriter().write(tmp_path / "no_pages.pdf")
     with pytest.raises(InputError, match="damaged"):
         read_document(tmp_path / "no_pages.pdf")
-    with pytest.raises(InputError, match="holds no text"):
+    with pytest.raises(InputError, match="has no text"):
         read([], [])
 
 

@@ -164,7 +164,7 @@ def test_a_frozen_e5_gets_its_prefix_and_its_pooling(tmp_path):
     hier_select.train(
         {"model": model, "training": {"output_dir": tmp_path / "m", "max_steps": 1}}, ROWS
     )
-    assert len(explainer(tmp_path / "m").tokenizer.wrapping[0]) > 1
+    assert len(explainer(tmp_path / "m").tokenizer.text_encoder.wrapping[0]) > 1
     assert explainer(tmp_path / "m")("The soup.")["rationale"][0]["text"] == "The soup."
 
 

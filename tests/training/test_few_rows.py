@@ -42,7 +42,7 @@ def test_two_rows_for_each_of_many_classes(tmp_path):
 def test_embeddings_count_with_one_row_for_each_class(tmp_path):
     wanted = {
         "Cooking": "Simmer the onions in butter, and season the sauce.",
-        "Sports": "The goalkeeper saved two penalties in the final.",
+        "Sports": "The team won the football match.",
         "Finance": "Interest rates rose, and the bank's shares fell.",
     }
     train(

@@ -12,8 +12,9 @@ from ..matrices import Matrices
 from .features import FeatureSpace, Linear, Rows
 from .solver import SVM_C, UNCALIBRATED_GAIN, fit_correction, squared_hinge, svm_correction
 
-# A name's words are good evidence where they occur, so they outweigh its embedding of norm 1.
-NAME_WORDS_NORM = 1.5
+# A document's words outweigh its embedding of norm 1, since they tell close classes apart.
+DOCUMENT_WORDS_NORM = 1.5
+NAME_WORDS_NORM = 1.0
 NAME_ROWS = 2.0  # In a centroid, a label's name counts as this many rows.
 ROUNDS = 8  # Of assigning the unlabelled rows and moving the centroids. More change little.
 SHARPNESS = 3.0  # Standardised scores are multiplied by it before the softmax.

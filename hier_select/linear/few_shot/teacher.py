@@ -1,7 +1,7 @@
 """The model that has the sentence encoder. It is either the result, or teaches a student."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Teacher:
         )
         corpus = tokens.matrices(keys, tokens.embeddings())
         space = FeatureSpace.of(corpus, keys, per_label)
+        if not per_label:
+            space = replace(space, idf=space.idf * np.float32(one_class.DOCUMENT_WORDS_NORM))
         words_norm = several_labels.NAME_WORDS_NORM if per_label else one_class.NAME_WORDS_NORM
         names = description_vectors(descriptions, tokens, space, words_norm)
         return cls(tokens, corpus, space, names, per_label, k)
