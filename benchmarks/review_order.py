@@ -35,6 +35,7 @@ def curve(
         rows[["text"]].to_parquet(Path(folder, "rows.parquet"), index=False)
         with open_project(Path(folder, "project"), f"{folder}/rows.parquet", names) as learner:
             project, listing = learner.project, Listing(learner)
+            project.store.read("PRAGMA synchronous = OFF")  # Nothing here needs to survive a crash.
             learner.is_read[:] = True  # The vectors are cached, so no fit needs to wait for them.
             for _ in range(ROUNDS + 1):
                 learner.refit()

@@ -34,6 +34,8 @@ PHRASES = Weighting(
 # A low C spreads a label's weight over all of its n-grams, which then find better sentences.
 MULTI_LABEL = Weighting("labels", phrase_scale=0.3, idf_power=1, log_count_ratio_power=0.5, C=0.3)
 
+# In a few documents, IDF barely tells common words from rare ones, so it is squared.
+FEW_WORDS = replace(WORDS, name="few rows", idf_power=2)
 # With one row for each class, nothing can be validated, and the n-grams would only be memorised.
 EMBEDDINGS = replace(WORDS, name="embeddings", dense_scale=10)
 
@@ -45,7 +47,7 @@ def candidates(task: Task, has_embeddings: bool, rows: int, can_validate: bool) 
     """Of equally good weightings, the first is chosen."""
     weightings = [MULTI_LABEL] if task.several_labels else list(ONE_ANSWER)
     if not has_embeddings:
-        return [WORDS] if rows < FEW_ROWS and not task.several_labels else weightings
+        return [FEW_WORDS] if rows < FEW_ROWS and not task.several_labels else weightings
     if not can_validate:
         return [EMBEDDINGS]
     return [replace(each, dense_scale=scale) for each in weightings for scale in DENSE_SCALES]

@@ -137,7 +137,7 @@ class Listing:
             if snapshot is None or not snapshot.task.has_classes:
                 return places[np.argsort(luck[places])]
             read, unread = places[snapshot.has_answer[places]], places[~snapshot.has_answer[places]]
-            order = suggested_order(snapshot.margins[read], snapshot.logits[read], luck[read])
+            order = suggested_order(snapshot.margins[read], snapshot.doubted[read], luck[read])
             return np.concatenate([read[order], unread])
         if view.sort == "recent":
             keys = np.array([-project.revision_of(project.rows[place]) for place in places])

@@ -11,7 +11,7 @@ import numpy as np
 from ..prediction.explainer import Explainer
 from ..runtime.examples import example_batches
 from ..tasks import Task
-from .ordering import margins_of
+from .ordering import doubts_of
 from .rows import Content, Row
 
 
@@ -37,11 +37,12 @@ class Snapshot:
         self.marks = np.zeros((row_count, labels), bool)
         self.scores = np.zeros(row_count)
         self.margins = np.zeros(row_count)
+        self.doubted = np.zeros(row_count, int)  # The label that the margin is for.
 
     def inherit(self, previous: "Snapshot") -> None:
         """In a large project, filters go by the previous model until this one has read a row."""
         if previous.logits.shape == self.logits.shape and type(previous.task) is type(self.task):
-            for name in ("has_answer", "logits", "marks", "scores", "margins"):
+            for name in ("has_answer", "logits", "marks", "scores", "margins", "doubted"):
                 getattr(self, name)[:] = getattr(previous, name)
 
     def read(self, rows: Sequence[Row], places: np.ndarray) -> None:
@@ -55,10 +56,8 @@ class Snapshot:
         self.logits[places] = logits
         if task.has_classes:
             self.marks[places] = task.marks(task.decide(logits))
-            self.scores[places], self.margins[places] = (
-                task.scores(logits),
-                margins_of(task, logits),
-            )
+            self.scores[places] = task.scores(logits)
+            self.margins[places], self.doubted[places] = doubts_of(task, logits)
         self.has_answer[places] = self.is_fresh[places] = True
 
     def named_as(self, task: Task) -> Explainer:

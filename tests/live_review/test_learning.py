@@ -10,6 +10,7 @@ from examples.generate_messages import REQUESTS, messages
 from examples.generate_reviews import reviews
 from hier_select.evaluation.certification import accuracy_interval
 from hier_select.live_review import exports
+from hier_select.live_review.ordering import suggested_order
 
 from ..asking import question_rows
 from ..models import rows_for
@@ -164,3 +165,9 @@ def test_a_folder_keeps_its_file_names_and_its_unreadable_files(tmp_path):
         ("a.txt", None),
         ("b.pdf", "not read"),
     ]
+
+
+def test_the_labels_take_turns_and_each_offers_its_least_sure_row_first():
+    margins, labels = np.array([0.3, 0.1, 0.2, 0.9, 0.8]), np.array([0, 0, 0, 1, 1])
+    assert suggested_order(margins, labels, np.zeros(5)).tolist() == [1, 4, 2, 3, 0]
+    assert suggested_order(margins, labels, np.array([0, 0.9, 0, 0, 0])).tolist() == [2, 4, 0, 3, 1]
