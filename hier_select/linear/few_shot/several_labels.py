@@ -10,7 +10,7 @@ from ...data.marks import GOLD, NOT_GOLD, best_of_each
 from ..features import top_k_averager
 from ..matrices import Matrices
 from .features import FeatureSpace, Linear, Rows
-from .solver import UNCALIBRATED_GAIN, svm_correction
+from .solver import UNCALIBRATED_GAIN, fit_correction, squared_error, svm_correction
 
 NAME_WORDS_NORM = 3.0  # A clause often has its label's very words, so they outweigh the embedding.
 # Pseudo-relevance feedback (Rocchio) takes each label's best sentence from this many documents.
@@ -22,6 +22,9 @@ FEEDBACK_WORDS_FACTOR = 3.0  # As for a name, the words outweigh the embedding.
 # Short documents seldom are, so it is enough to be half a deviation above the average document.
 SENTENCE_DEVIATIONS, DOCUMENT_DEVIATIONS = 3.0, 0.5
 MARGIN_PER_DEVIATION = 0.5  # A sentence two deviations past the threshold has the SVM's margin.
+# A heading often is the label's very name, but is no evidence. It is taken to be a sentence with
+# less than this share of the median number of words, and loses this many deviations.
+HEADING_LENGTH, HEADING_PENALTY = 1 / 3, 3.0
 HARD_NEGATIVES = 5  # Of a marked document's other sentences, only the best can displace the gold.
 
 
@@ -29,6 +32,15 @@ def _standardised(sentences: Rows, weights: np.ndarray) -> Linear:
     scores = sentences.times(weights)
     # Where the sentences are all alike, their deviation is only a rounding error.
     return Linear(weights, -scores.mean(axis=0)).scaled(1 / scores.std(axis=0).clip(min=0.01))
+
+
+def _heading_margins(sentences: Rows, corpus: Matrices) -> Linear:
+    """One function, which is about 1 for a heading and 0 for any other sentence."""
+    word_counts = np.diff(corpus.sentences.indptr)[:, None]
+    is_heading = word_counts < HEADING_LENGTH * np.median(word_counts)
+    return fit_correction(
+        sentences, np.zeros(is_heading.shape), squared_error(is_heading), 1.0, 1.0
+    )
 
 
 def _retrieval(
@@ -39,8 +51,9 @@ def _retrieval(
     has = np.zeros((len(lengths), labels))
     has[: len(signs)] = signs
     by_name = _standardised(sentences, names)
+    against_headings = _heading_margins(sentences, corpus).scaled(-HEADING_PENALTY)
     count = min(FEEDBACK_DOCUMENTS, int(np.ceil(MAX_FEEDBACK_FRACTION * len(lengths))))
-    scores = sentences.margins(by_name)
+    scores = sentences.margins(by_name.plus(against_headings))
     chosen = np.zeros_like(scores)
     for label, own in enumerate(scores.T):
         if corpus.marks is not None:
@@ -56,6 +69,7 @@ def _retrieval(
     linear = by_name.scaled(1 - FEEDBACK_SHARE).plus(
         _standardised(sentences, feedback).scaled(FEEDBACK_SHARE)
     )
+    linear = linear.plus(against_headings)
     votes = np.stack([top_k_averager(own, lengths, k) @ own for own in sentences.margins(linear).T])
     threshold = votes.mean(axis=1) + DOCUMENT_DEVIATIONS * votes.std(axis=1)
     threshold = threshold.clip(max=SENTENCE_DEVIATIONS)

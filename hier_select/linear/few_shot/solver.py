@@ -44,6 +44,14 @@ def squared_hinge(signs: np.ndarray) -> Loss:
     return loss
 
 
+def squared_error(targets: np.ndarray) -> Loss:
+    def loss(values: np.ndarray) -> LossTerms:
+        errors = values - targets.astype(np.float32)
+        return LossTerms(errors**2 / 2, errors, np.ones_like(errors))
+
+    return loss
+
+
 def logistic(targets: np.ndarray) -> Loss:
     """Binary cross-entropy. `targets` are probabilities."""
     targets = targets.astype(np.float32)
