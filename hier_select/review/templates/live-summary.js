@@ -9,7 +9,8 @@ function setText(id, ...sentences) {
 }
 
 function showModel({ model, total }) {
-  const learnt = `It has learnt from ${counted(model.trained_on, "answer")}`;
+  const answers = model.trained_on > 0 ? counted(model.trained_on, "answer") : "the labels' names";
+  const learnt = `It has learnt from ${answers}`;
   setText(
     "model-status",
     !model.exists && "There is no model yet.",

@@ -55,7 +55,7 @@ async function fetchState() {
   state.decisions.forEach(receiveDecision);
   heardRevision = state.revision;
   setText("progress", `${formatCount(state.answered)} of ${formatCount(state.total)} are answered.`);
-  byId("task").hidden = !state.can_change_task;
+  byId("task").disabled = !state.can_change_task;
   byId("refresh").disabled = state.model.generation === listedGeneration;
   showModel(state);
   showAudit(state.audit);
