@@ -25,7 +25,16 @@ from hier_select.nn.pooling import POOLINGS, register_pooling
 
 from .bags.test_models import easy
 from .fixtures.make import UNUSUAL
-from .models import KINDS, QUESTION_KINDS, QUESTIONS, ROOT, TEXTS, dataset_for, recipe_for
+from .models import (
+    KINDS,
+    QUESTION_KINDS,
+    QUESTIONS,
+    ROOT,
+    TEXTS,
+    dataset_for,
+    recipe_for,
+    tiny_encoder,
+)
 
 AWKWARD = ["", "Zut! Ünïcode, 很好。<br />[UNK] isn't", ["Given.", "As sentences"], UNUSUAL]
 BAG_MODELS = {
@@ -72,6 +81,20 @@ def test_each_kind_gives_the_librarys_records(trained, exported, kind):
     model = exported(kind).load()
     for flags in ({"unselected": True}, {"top_k": 1}, {"all_sentences": True}):
         assert_same(model.predict(rows, **flags), hier_select.predict(trained(kind), rows, **flags))
+
+
+@pytest.mark.parametrize("distill", [False, True])
+def test_a_model_from_label_names_exports_with_its_warning(exported, tmp_path, distill):
+    encoder = tiny_encoder("wordpiece", tmp_path / "encoder")
+    recipe = {
+        "data": {"labels": ["dreadful", "superb"]},
+        "model": {"sentence_embeddings": encoder, "distill": distill},
+        "training": {"output_dir": tmp_path / "m"},
+    }
+    hier_select.train(recipe, [{"text": text} for text in TEXTS])
+    records = exported(f"names_{distill}", tmp_path / "m").load().predict(TEXTS)
+    assert_same(records, hier_select.predict(tmp_path / "m", TEXTS))
+    assert "not calibrated" in records[0]["warning"]
 
 
 @pytest.mark.parametrize("kind", ["ngrams", "gru"])

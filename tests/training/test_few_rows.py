@@ -2,6 +2,7 @@
 
 import random
 
+import pandas as pd
 import pytest
 
 import hier_select
@@ -139,3 +140,11 @@ def test_a_name_that_points_to_the_wrong_sentences_costs_nothing(tmp_path):
         for name in ("Audit", "L7")
     ]
     assert scores[0]["test_accuracy"] >= scores[1]["test_accuracy"] > 0.95
+
+
+def test_eight_rows_a_class_do_as_well_as_a_word_svm(tmp_path, real_data):
+    rows = pd.read_parquet(real_data / "bbc_news/train.parquet")
+    drawn = rows[:900].groupby("label").sample(8, random_state=0)
+    recipe = {"training": {"output_dir": tmp_path}}
+    found = hier_select.train(recipe, {"train": drawn, "test": rows[900:]})
+    assert found["test_accuracy"] >= max(found["test_svm_accuracy"] - 0.02, 0.85)

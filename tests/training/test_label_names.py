@@ -1,6 +1,7 @@
 """`data.labels`: a model from the labels' names. These tests download all-MiniLM-L6-v2."""
 
 import json
+import os
 import re
 from itertools import pairwise
 
@@ -135,6 +136,35 @@ def test_one_row_is_enough_to_train(tmp_path):
     train(tmp_path, TEXTS[:1], {"distill": True})
     probabilities = hier_select.predict(tmp_path, TEST[:1])[0]["probabilities"]
     assert sum(probabilities.values()) == pytest.approx(1)
+
+
+@pytest.mark.skipif(not os.environ.get("HIER_SELECT_HUB"), reason="downloads 470 MB")
+def test_another_language_gets_the_multilingual_encoder(tmp_path):
+    texts = {
+        "Sport": ["Der Torwart hielt zwei Elfmeter.", "Sie gewann den Marathon."],
+        "Kochen": ["Die Zwiebeln in Butter anbraten.", "Der Teig muss eine Stunde ruhen."],
+        "Finanzen": ["Die Zinsen sind gestiegen.", "Die Aktie verlor an Wert."],
+    }
+    rows = [{"text": text} for own in texts.values() for text in own]
+    train(tmp_path, rows, labels=list(texts), language="de")
+    answers = [record["label"] for record in hier_select.predict(tmp_path, rows)]
+    assert answers == [name for name in texts for _ in range(2)]
+
+
+def test_a_heading_is_not_the_evidence_for_its_label(tmp_path):
+    clause = "This agreement is governed by the law of {}, whose courts decide every dispute."
+    others = [row["text"] + " We have written to you about this more than once." for row in ROWS]
+    places = ["England", "Texas", "France", "Ontario", "Japan", "Norway"] * 2
+    rows = [
+        {"text": [others[n], others[n + 12], "Governing law", clause.format(place), others[n + 24]]}
+        for n, place in enumerate(places)
+    ]
+    model = {"sentence_pooling": {"k": 1}}
+    train(tmp_path, rows, model, labels=["Governing law"], task="multi_label")
+    records = hier_select.predict(tmp_path, rows)
+    assert [record["rationale"][0]["text"] for record in records] == list(
+        map(clause.format, places)
+    )
 
 
 def test_another_language_says_which_encoder_to_download(tmp_path, monkeypatch):
