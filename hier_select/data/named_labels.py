@@ -34,7 +34,7 @@ class BlankIsUnlabelled(LabelledColumns):
         return None if is_blank else super()._label(row, where)
 
 
-def descriptions_of(labels: Sequence[Label] | Mapping[Label, str | None]) -> dict[str, str]:
+def descriptions_of(labels: Sequence[Label] | Mapping[Any, str | None]) -> dict[str, str]:
     """Each label's description, or else its name with spaces for underscores."""
     given = labels if isinstance(labels, Mapping) else dict.fromkeys(labels)
     return {

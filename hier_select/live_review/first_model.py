@@ -1,7 +1,8 @@
 """The model of `--model`, and the refits that build on it.
 
-Its own training rows are not at hand, and the reviewer's rows are mostly its hardest ones. A fit to
-those alone would forget what it knew, so its surest answers are added as model-labelled rows.
+Its own training rows are not at hand, and the reviewer's rows are mostly its hardest ones. An
+n-gram model is corrected by them. For any other, a new model is fitted, which would forget what
+this one knew if its surest answers were not added as model-labelled rows.
 """
 
 from dataclasses import replace
@@ -30,7 +31,8 @@ class FirstModel:
         self.name, self.note = name, ""
         self.explainer = load_document_model(name, "cpu").explainer()
         self.config = self.explainer.config
-        can_continue = self.config.encoder == "ngrams" and not self.config.query_column
+        is_plain = self.config.encoder == "ngrams" and not self.config.query_column
+        can_continue = is_plain and self.config.labels.has_classes
         self.ngrams = saved_model(name) if can_continue else None
         self.snapshot: Snapshot | None = None  # The learner sets it.
 
@@ -74,18 +76,17 @@ class FirstModel:
         has_new_labels = len(rows.task.values) > len(self.config.labels.values)
         reviewed = sum(bool(project.decision_of(row)) for row, _ in rows.labelled)
         self.note = ""
-        if has_new_labels and self.ngrams and fitter.encoder_start(rows.task):
-            return fitter.fit(rows)  # The old labels' weights are kept as they are.
         if not (reviewed or has_new_labels):
             return None
-        is_trusted = has_new_labels or fitter.continues(rows.task)
-        if is_trusted or reviewed >= FEWEST_COMPARED:
+        if fitter.continues(rows.task):
+            return fitter.fit(rows)
+        if has_new_labels or reviewed >= FEWEST_COMPARED:
             added = self._model_labelled(project, rows)
             numbers = {row.number for row, _ in added}
             others = [row for row in rows.unlabelled if row.number not in numbers]
             rows = replace(rows, labelled=[*rows.labelled, *added], unlabelled=others)
-            fit = fitter.fit(rows, with_folds=not is_trusted)
-            if is_trusted or self._is_better(project, rows, fit):
+            fit = fitter.fit(rows, with_folds=not has_new_labels)
+            if has_new_labels or self._is_better(project, rows, fit):
                 return fit
         self.note = (
             "A refit replaces it once that does better on your decisions, which takes "

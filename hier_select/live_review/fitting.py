@@ -15,6 +15,7 @@ from ..data.row_file import RowFile
 from ..errors import InputError
 from ..linear import training as from_rows
 from ..linear.few_shot import training as from_names
+from ..linear.few_shot.correction import correct
 from ..linear.model import NgramModel
 from ..linear.preparation import Start, word_encoder
 from ..linear.questions import training as from_questions
@@ -102,15 +103,19 @@ class Fitter:
         return bool(self.saved and len(task.values) > len(self.saved.config.id2label))
 
     def continues(self, task: Task) -> bool:
-        """Whether a fit keeps what the saved model knows."""
-        return bool(self.saved and (self._extends(task) or not self.saved.embedder))
+        """Whether a fit builds on the saved model. A new label needs the encoder for that."""
+        return bool(self.saved and (not self._extends(task) or self.encoder_start(task)))
 
     def encoder_start(self, task: Task) -> Start | None:
         """None if the fit is of words alone, and so has no use for rows without a label."""
-        has_words_only = self.saved and not self.saved.embedder and not self._extends(task)
-        if has_words_only or self.settings.has_questions or not task.has_classes:
+        if self.settings.has_questions or not task.has_classes or not self.settings.allows_encoder:
             return None
-        return self._with_encoder if self.settings.allows_encoder else None
+        return self._with_encoder
+
+    def _start_from(self, saved: NgramModel, recipe: Recipe, rows: Corpus) -> Start:
+        if saved.embedder and self._with_encoder:
+            return replace(self._with_encoder, saved=saved)
+        return Start(word_encoder(recipe, rows, saved.encoder), saved=saved)
 
     def with_cached_vectors(self, model: NgramModel) -> NgramModel:
         start = self._with_encoder if model.embedder else None
@@ -127,42 +132,44 @@ class Fitter:
         if not self.saved and usable < (1 if task.several_labels else 2):
             raise NotYet("These names say too little. Describe them, or label a document for each.")
         labelled, unlabelled = rows.corpora()
-        if self.saved and self._extends(task):
-            start = replace(teacher, saved=self.saved)
-            if not self.saved.embedder:
-                words = word_encoder(recipe, labelled.followed_by(unlabelled), self.saved.encoder)
-                start = Start(words, saved=self.saved)
-            teacher = start if self.saved.embedder else teacher
-        fitted = from_names.train(
-            recipe,
-            task,
-            descriptions,
-            labelled,
-            unlabelled,
-            teacher,
-            start,
-            rows.known(),
-            with_folds,
-        )
-        return Fit(*fitted, recipe)
+        if self.saved:
+            start = self._start_from(self.saved, recipe, labelled.followed_by(unlabelled))
+            teacher = start if start.embedder else teacher
+        inputs = (recipe, task, descriptions, labelled, unlabelled, teacher, start)
+        return Fit(*from_names.train(*inputs, rows.known(), with_folds), recipe)
+
+    def _from_saved(self, saved: NgramModel, rows: TrainingSet) -> Fit:
+        """New labels are added first, and then all labels are corrected by the answers."""
+        recipe = self.settings.recipe(task=rows.task.name, labels=None)
+        if self._extends(rows.task) and (teacher := self.encoder_start(rows.task)):
+            saved = self._from_names(rows, teacher, with_folds=False).model
+        if not rows.labelled:
+            return Fit(saved, None, recipe)
+        labelled, _ = replace(rows, unlabelled=[]).corpora()
+        start = self._start_from(saved, recipe, labelled)
+        return Fit(correct(recipe, rows.task, labelled, start, rows.known()), None, recipe)
 
     def _from_words(self, rows: TrainingSet) -> Fit:
+        """This fit cannot leave a label open, so it takes an answer's list of labels as whole."""
         task = rows.task
-        whole = [(row, answer) for row, answer in rows.labelled if answer.covers(task)]
-        texts, answers = {row.text_number for row, _ in whole}, {str(own.label) for _, own in whole}
+        texts = {row.text_number for row, _ in rows.labelled}
+        answers = {str(answer.label) for _, answer in rows.labelled}
         if min(len(texts), len(answers)) < 2:
             raise NotYet("The model starts once two documents have different answers.")
-        labelled, _ = replace(rows, labelled=whole, unlabelled=[]).corpora()
+        labelled, _ = replace(rows, unlabelled=[]).corpora()
         recipe = self.settings.recipe(task=task.name, labels=None)
-        saved = self.saved if self.saved and not self.saved.embedder else None
-        start = Start(word_encoder(recipe, labelled, saved.encoder if saved else None), saved=saved)
+        start = Start(word_encoder(recipe, labelled))
         train = from_questions.train if self.settings.has_questions else from_rows.train
         return Fit(*train(recipe, task, labelled, start), recipe)
 
     def fit(self, rows: TrainingSet, with_folds: bool = False) -> Fit:
         """`with_folds` asks for held-out results, which a fit from words has anyway."""
-        teacher = self.encoder_start(rows.task)
-        fit = self._from_names(rows, teacher, with_folds) if teacher else self._from_words(rows)
+        if self.saved and self.continues(rows.task):
+            fit = self._from_saved(self.saved, rows)
+        elif teacher := self.encoder_start(rows.task):
+            fit = self._from_names(rows, teacher, with_folds)
+        else:
+            fit = self._from_words(rows)
         # The reviewed rows are mostly hard ones, so they cannot calibrate the scores of the others.
         fit.model.config.calibrated = False
         return fit._replace(model=replace(fit.model))  # A new model builds its engine again.

@@ -18,7 +18,7 @@ from .first_model import FirstModel
 from .fitting import Fit, Fitter, NotYet, TrainingSet
 from .project import Project
 from .rows import Content, Row
-from .snapshot import Snapshot
+from .snapshot import Snapshot, labels_at
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ class Learner:
         self.note = ""  # Why there is no model, or no newer one.
         self.fitted_version = -1  # The project's version at the last attempt to fit.
         self._fitting_version = -1
+        self._takes_partial_answers = False
         self.is_stopping = False
         self._working = threading.Lock()
         self._idle = threading.Condition()
@@ -67,11 +68,18 @@ class Learner:
         """As many of the first places as have this many characters, and at least one."""
         return places[: self._sizes[places].cumsum().searchsorted(characters) + 1]
 
+    def _usable(self, row: Row, answer: Answer) -> Answer:
+        """For a fit that needs whole answers, the present model gives the labels that are open."""
+        if answer.covers(self.project.task) or self._takes_partial_answers:
+            return answer
+        predicted = labels_at(self.snapshot, self.project.places[row.number])
+        return Answer(answer.labels_with(predicted), answer.evidence)
+
     def _training_set(self, usable: np.ndarray, withheld: frozenset[Content]) -> TrainingSet:
         project = self.project
         rows = [project.rows[place] for place in np.flatnonzero(usable)]
         answers = [(row, project.answer_of(row)) for row in rows if row.content not in withheld]
-        labelled: list[tuple[Row, Answer]] = [(row, own) for row, own in answers if own]
+        labelled = [(row, self._usable(row, own)) for row, own in answers if own]
         unlabelled = [row for row, own in answers if not own]
         return TrainingSet(project.task, project.labels, labelled, unlabelled)
 
@@ -94,7 +102,9 @@ class Learner:
             explainer = _explainer(model) if model else first.explainer
             first.snapshot = Snapshot(explainer, len(project.rows))
             self._publish(first.snapshot, start)
-        reads_slowly = bool(first or self.fitter.encoder_start(project.task))
+        fitter, task = self.fitter, project.task
+        self._takes_partial_answers = fitter.continues(task) or bool(fitter.encoder_start(task))
+        reads_slowly = bool(first or fitter.encoder_start(task))
         usable = self._in_pool & self.is_read if reads_slowly else self._in_pool.copy()
         usable[start] = True
         self._fitted_pool = int((usable & self._in_pool).sum())

@@ -153,6 +153,36 @@ def test_a_given_model_answers_first_and_a_few_decisions_do_not_spoil_it(tmp_pat
     assert np.mean(np.array(answers) == expected) > 0.9
 
 
+@pytest.mark.parametrize("kind", ["ngrams", "ngrams_embeddings", "ngrams_labels"])
+def test_a_given_model_is_corrected_where_it_was_told(tmp_path, trained, kind):
+    rows = rows_for(kind, 30, 5) + [{"text": f"The {n} zebras bolted."} for n in range(6)]
+    with reviewing(tmp_path / "p", unlabelled(tmp_path, rows), model=str(trained(kind))) as page:
+        page.learn()
+        before = page.rows()
+        # With several labels, only this one is answered.
+        label = int(np.argmin(before[-1]["probabilities"]))
+        for row in before[30:35]:
+            page.decide(row, [label], answered=[label])
+        page.learn()
+        after = page.rows()
+    # The last row was not decided, but has the same words.
+    assert after[-1]["probabilities"][label] > 1.5 * before[-1]["probabilities"][label]
+    assert [row["answer"] for row in after[:30]] == [row["answer"] for row in before[:30]]
+
+
+def test_a_label_is_added_to_a_given_model(tmp_path):
+    rows, names = messages(80, 0), list(REQUESTS)
+    old = [row for row in messages(80, 1) if row["label"] != names[3]]
+    hier_select.train({"training": {"output_dir": tmp_path / "m"}}, old)
+    data, model = unlabelled(tmp_path, rows), str(tmp_path / "m")
+    with reviewing(tmp_path / "p", data, {}, model=model, labels=names[3:]) as page:
+        names = [label["name"] for label in page.learn()["labels"]]
+        label_truly(page, page.rows(8, show="open", sort="suggested"), rows, names)
+        page.learn()
+        folder = page.api.model({})["folder"]
+    assert hier_select.evaluate(folder, rows)["accuracy"] > 0.95
+
+
 def test_a_folder_keeps_its_file_names_and_its_unreadable_files(tmp_path):
     (tmp_path / "files").mkdir()
     (tmp_path / "files/a.txt").write_text("We may audit. It ends.")

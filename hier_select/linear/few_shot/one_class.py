@@ -84,6 +84,18 @@ def _self_trained(rows: Rows, logits: np.ndarray, targets: np.ndarray) -> Linear
     return fit_correction(confident, offsets, squared_hinge(signs), SVM_C, bias_scale=1.0)
 
 
+def examples_of(
+    space: FeatureSpace, corpus: Matrices, documents: Rows, targets: np.ndarray
+) -> tuple[Rows, np.ndarray, np.ndarray]:
+    """The labelled documents and then the marked sentences; their signs; the sentences' places."""
+    examples, positives, gold = documents.take(np.arange(len(targets))), targets, np.zeros(0, int)
+    if corpus.marks is not None:
+        gold = np.flatnonzero((corpus.marks == GOLD).any(axis=1))
+        examples = examples.followed_by(space.sentences(corpus).take(gold))
+        positives = np.vstack([targets, corpus.marks[gold] == GOLD])
+    return examples, np.where(positives, 1, -1), gold
+
+
 def fit_one_class(
     space: FeatureSpace,
     corpus: Matrices,
@@ -98,12 +110,8 @@ def fit_one_class(
     rows = space.documents(corpus)
     linear = _soft_centroids(rows, names, targets, guide)
     if len(targets):
-        labelled, positives = rows.take(np.arange(len(targets))), targets
-        if corpus.marks is not None:  # A marked sentence is one more example of its label.
-            gold = np.flatnonzero((corpus.marks == GOLD).any(axis=1))
-            labelled = labelled.followed_by(space.sentences(corpus).take(gold))
-            positives = np.vstack([targets, corpus.marks[gold] == GOLD])
-        linear = linear.plus(svm_correction(labelled, linear, np.where(positives, 1, -1)))
+        examples, signs, _ = examples_of(space, corpus, rows, targets)
+        linear = linear.plus(svm_correction(examples, linear, signs))
     if per_class := (len(rows) - len(targets)) / targets.shape[1]:
         logits = UNCALIBRATED_GAIN * rows.margins(linear) + (0 if guide is None else guide)
         share = per_class / (per_class + HALF_SELF_TRAINING_ROWS)

@@ -10,7 +10,7 @@ from ...data.marks import GOLD, NOT_GOLD, best_of_each
 from ..features import top_k_averager
 from ..matrices import Matrices
 from .features import FeatureSpace, Linear, Rows
-from .solver import UNCALIBRATED_GAIN, fit_correction, squared_error, svm_correction
+from .solver import SVM_C, UNCALIBRATED_GAIN, fit_correction, squared_error, squared_hinge
 
 NAME_WORDS_NORM = 3.0  # A clause often has its label's very words, so they outweigh the embedding.
 # Pseudo-relevance feedback (Rocchio) takes each label's best sentence from this many documents.
@@ -76,20 +76,31 @@ def _retrieval(
     return linear.scaled(MARGIN_PER_DEVIATION, -MARGIN_PER_DEVIATION * threshold)
 
 
-def _corrected(
-    sentences: Rows, corpus: Matrices, prior: Linear, signs: np.ndarray, label: int, k: float
+def _correction(
+    sentences: Rows, corpus: Matrices, margins: np.ndarray, signs: np.ndarray, label: int, k: float
 ) -> Linear:
-    """One label's function. A labelled document is an example by the sentences that it selects."""
-    own = Linear(prior.weights[:, [label]], prior.bias[[label]])
-    scores = sentences.margins(own)[:, 0]
-    gold = np.zeros(len(scores), bool) if corpus.marks is None else corpus.marks[:, label] == GOLD
-    rows = sentences.averaged(top_k_averager(np.where(gold, np.inf, scores), corpus.lengths, k))
+    """A labelled document is an example by the sentences that it selects for the label."""
+    gold = np.zeros(len(margins), bool) if corpus.marks is None else corpus.marks[:, label] == GOLD
+    averager = top_k_averager(np.where(gold, np.inf, margins), corpus.lengths, k)
+    rows, offsets = sentences.averaged(averager), averager @ margins
     if corpus.marks is not None:
-        best = best_of_each(scores, corpus.lengths, HARD_NEGATIVES)
+        best = best_of_each(margins, corpus.lengths, HARD_NEGATIVES)
         marked = np.union1d(np.flatnonzero(gold), best[corpus.marks[best, label] == NOT_GOLD])
         rows = rows.followed_by(sentences.take(marked))
+        offsets = np.concatenate([offsets, margins[marked]])
         signs = np.concatenate([signs, np.where(gold[marked], 1, -1)])
-    return own.plus(svm_correction(rows, own, signs[:, None]))
+    return fit_correction(rows, offsets[:, None], squared_hinge(signs[:, None]), SVM_C)
+
+
+def label_corrections(
+    sentences: Rows, corpus: Matrices, margins: np.ndarray, signs: np.ndarray, k: float
+) -> Linear:
+    """The smallest change to the sentences' `margins` that gives the documents their `signs`."""
+    parts = [
+        _correction(sentences, corpus, margins[:, label], signs[:, label], label, k)
+        for label in range(signs.shape[1])
+    ]
+    return Linear(*map(np.hstack, zip(*parts, strict=True)))
 
 
 def fit_several_labels(
@@ -103,9 +114,6 @@ def fit_several_labels(
     if len(signs):
         labelled = corpus.take(np.arange(len(corpus.lengths)) < len(signs))
         sentences = space.sentences(labelled)
-        parts = [
-            _corrected(sentences, labelled, linear, own, label, k)
-            for label, own in enumerate(signs.T)
-        ]
-        linear = Linear(*map(np.hstack, zip(*parts, strict=True)))
+        margins = sentences.margins(linear)
+        linear = linear.plus(label_corrections(sentences, labelled, margins, signs, k))
     return linear.scaled(UNCALIBRATED_GAIN)

@@ -24,7 +24,7 @@ NEW_LABEL_C = 30.0  # On held-out training rows of AG News, 10 found fewer rows,
 _NEW_WORD_SCALE = 1e-3
 
 
-def _widened(saved: NgramWeights, new_keys: np.ndarray) -> NgramWeights:
+def widened(saved: NgramWeights, new_keys: np.ndarray) -> NgramWeights:
     """The same model, over its own n-grams and these."""
     keys = np.union1d(saved.keys, new_keys)
     own = keys.searchsorted(saved.keys)
@@ -34,7 +34,7 @@ def _widened(saved: NgramWeights, new_keys: np.ndarray) -> NgramWeights:
     return replace(saved, keys=keys, scales=scales, weights=weights)
 
 
-def _extension_space(saved: NgramWeights, corpus: Matrices, idf: np.ndarray) -> FeatureSpace:
+def extension_space(saved: NgramWeights, corpus: Matrices, idf: np.ndarray) -> FeatureSpace:
     """The saved model's normalisation, with features of about norm 1 for the words of `corpus`."""
     # A few rows say little about how rare a word is. The saved scales know more, and a word that
     # the saved model lacks is among the rarest.
@@ -67,14 +67,14 @@ class Student:
         keys, saved, base = tokens.word_keys(teacher.names.shape[1]), tokens.start.saved, None
         if saved:
             assert isinstance(saved.weights, NgramWeights)
-            base = _widened(saved.weights, keys)
+            base = widened(saved.weights, keys)
             keys = base.keys
         shares_encoder = tokens is teacher.tokens
         embeddings = teacher.corpus.embeddings if shares_encoder else tokens.embeddings()
         corpus = tokens.matrices(keys, embeddings)
         space = FeatureSpace.of(corpus, keys, teacher.per_label)
         if base:
-            space = _extension_space(base, corpus, space.idf)
+            space = extension_space(base, corpus, space.idf)
         # Tokenizers cut an overlong sentence at different places.
         places = teacher.tokens.places.searchsorted(tokens.places, side="right") - 1
         return cls(teacher, corpus, space, places)
