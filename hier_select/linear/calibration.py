@@ -33,14 +33,14 @@ class Calibration(NamedTuple):
         return self.gain * (margins + self.shift)
 
 
-def _calibrate(margins: np.ndarray, loss_of: _Loss, freedom: np.ndarray | float = 1) -> Calibration:
+def _calibrate(margins: np.ndarray, loss_of: _Loss, freedom: float = 1) -> Calibration:
     """The parameters are the gain's logarithm, a shift common to all labels, and one for each.
 
     `freedom` multiplies the prior deviation of each label's own shift.
     """
     labels = margins.shape[1]
     means = np.array([np.log(_USUAL_GAIN), 0.0] + [0.0] * labels)
-    own_deviations = np.full(labels, _SHIFT_DEVIATION) * freedom
+    own_deviations = [_SHIFT_DEVIATION * freedom] * labels
     deviations = np.array([_LOG_GAIN_DEVIATION, _COMMON_SHIFT_DEVIATION, *own_deviations])
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
@@ -70,11 +70,9 @@ def calibrate_classes(
         loss = -(row_weights * targets * log_probabilities).sum()
         return loss, row_weights * (np.exp(log_probabilities) - targets)
 
-    if len(targets) >= FEW_ROWS:
-        return _calibrate(margins, cross_entropy)
-    # With few rows, only a class of unusual size or weight has a reason to be shifted.
-    sizes = np.log(targets.sum(axis=0) * class_weights + 1)
-    return _calibrate(margins, cross_entropy, (np.abs(sizes - sizes.mean()) * 3).clip(0.01, 1))
+    # With few rows, the shifts of classes of equal size and weight would only be noise.
+    is_even = len(targets) < FEW_ROWS and np.ptp(targets.sum(axis=0) * class_weights) == 0
+    return _calibrate(margins, cross_entropy, 0.01 if is_even else 1)
 
 
 def calibrate_labels(

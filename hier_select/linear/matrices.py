@@ -13,7 +13,7 @@ from ..runtime.sparse import SparseRows
 from .features import document_matrix
 
 FOLDS = 5
-FEW_ROWS = 100  # With fewer, what cross-validation chooses is mostly noise.
+FEW_ROWS = 50  # With fewer, what cross-validation chooses is mostly noise.
 ENOUGH_HELD_OUT_ROWS = 3000  # The standard error of an accuracy is then below 0.01.
 
 
