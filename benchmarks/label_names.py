@@ -1,7 +1,7 @@
 """Accuracy from the labels' names, by the number of labelled rows a class: docs/label-names.md.
 
 python -m benchmarks.label_names DATA RESULTS.jsonl --cache FOLDER [--systems ...] [--rows ...]
-python -m benchmarks.label_names DATA RESULTS.jsonl --plot docs/images/label_names.png
+python -m benchmarks.label_names DATA RESULTS.jsonl --plot docs/images/label-names.png
 
 DATA has a folder for each corpus, with train.parquet and test.parquet. Each run is appended to
 RESULTS.jsonl, and a run that is already there is skipped.
@@ -122,8 +122,8 @@ def setfit(data: Data, labelled: pd.Series) -> float:
 
 SYSTEMS: dict[str, tuple[str, Callable[[Data, pd.Series], float]]] = {
     "names": ("data.labels", names),
-    "distilled": ("data.labels, distilled", lambda data, mask: names(data, mask, distill=True)),
-    "plain": ("MiniLM: nearest name or logistic regression", plain),
+    "distilled": ("Distilled", lambda data, mask: names(data, mask, distill=True)),
+    "plain": ("Plain MiniLM", plain),
     "default": ("The default", lambda data, mask: _accuracy(data.train[mask], data, {})),
     "svm": ("Word SVM", svm),
     "setfit": ("SetFit", setfit),
