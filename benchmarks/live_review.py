@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
@@ -39,11 +40,11 @@ def measure(address: str) -> None:
             time.sleep(0.2)
         print(f"Until {name}: {time.perf_counter() - began:.0f} s")
     time.sleep(4)  # The last fit to the newly read rows ends meanwhile.
-    seconds = {"A decision": [], "The next four cards": [], "A refit": []}
+    seconds = defaultdict(list)
     rows = send("rows", **NEXT_CARDS)["rows"]
     for _ in range(DECISIONS):
         first, second = rows[:2]
-        began = time.perf_counter()
+        generation, began = send("state")["model"]["generation"], time.perf_counter()
         send("decide", number=first["number"], answer={"label": first["answer"]}, revision=0)
         time.sleep(0.1)  # The refit has started by then.
         asked = time.perf_counter()
@@ -52,10 +53,12 @@ def measure(address: str) -> None:
         asked = time.perf_counter()
         send("decide", number=second["number"], answer={"label": second["answer"]}, revision=0)
         seconds["A decision"].append(time.perf_counter() - asked)
-        # This is the slowest case, since the decision has to wait for the running refit too.
-        while send("state")["model"]["is_fitting"]:
+        while send("state")["model"]["generation"] == generation:
             time.sleep(0.05)
         seconds["A refit"].append(time.perf_counter() - began)
+        while send("state")["model"]["is_fitting"]:
+            time.sleep(0.05)
+        seconds["A refit that waits for another"].append(time.perf_counter() - asked)
         rows = send("rows", **NEXT_CARDS)["rows"]
     for name, own in seconds.items():
         print(f"| {name} | {np.median(own):.3f} | {max(own):.3f} |")

@@ -1,5 +1,6 @@
 """The `serve` command, which returns a document model's records over HTTP."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Callable
@@ -47,8 +48,13 @@ def _answer(pipeline: Callable[..., Any], content: bytes) -> Response:
 
 
 def _routes(pipeline: Callable[..., Any], token: str | None) -> list[Route]:
+    # Threads that predict at once only compete for Python's lock, which halves the rate.
+    one_at_a_time = asyncio.Lock()
+
     async def predict(request: Request) -> Response:
-        return await run_in_threadpool(_answer, pipeline, await request.body())
+        body = await request.body()
+        async with one_at_a_time:
+            return await run_in_threadpool(_answer, pipeline, body)
 
     async def health(request: Request) -> Response:
         return http.json_response({"status": "ok"})
