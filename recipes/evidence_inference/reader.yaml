@@ -2,7 +2,6 @@
 # hier-select train recipes/evidence_inference/reader.yaml
 # Data: clone github.com/jayded/evidence-inference, then run
 #   python recipes/prepare_data.py evidence_inference evidence-inference/annotations data/trials
-# Results: docs/questions.md
 data:
   path: data/trials
   query_column: query

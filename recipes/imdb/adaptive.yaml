@@ -1,6 +1,5 @@
 # IMDB from as few sentences as each review needs, two on average.
 # hier-select train recipes/imdb/adaptive.yaml
-# Results: docs/rationales.md
 data:
   path: stanfordnlp/imdb
 model:

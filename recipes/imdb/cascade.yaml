@@ -1,6 +1,5 @@
 # A GRU selects four sentences, and MiniLM reads only those, together.
 # hier-select train recipes/imdb/cascade.yaml
-# Results: docs/performance.md
 data:
   path: stanfordnlp/imdb
 model:

@@ -1,6 +1,6 @@
 # MILNET: a CNN over each sentence, and an attention-weighted mixture of their predictions.
 # hier-select train recipes/imdb/milnet.yaml
-# Results: docs/results.md (Yelp), docs/rationales.md (SPOT)
+# Results, on Yelp: docs/results.md
 data:
   path: stanfordnlp/imdb
 model:

@@ -1,6 +1,5 @@
 # Yelp star ratings from three sentences, each read by a fine-tuned MiniLM.
 # hier-select train recipes/yelp/pretrained.yaml
-# Results: docs/results.md
 data:
   path: Yelp/yelp_review_full
   task: rating
