@@ -199,6 +199,5 @@ def test_links_in_the_docs_lead_somewhere():
     for target, heading in links:
         assert target.exists()
         if heading:
-            assert f"# {heading.replace('-', ' ')}\n" in target.read_text("utf-8").lower().replace(
-                "-", " "
-            )
+            text = target.read_text("utf-8").lower().replace("-", " ").replace("'", "")
+            assert f"# {heading.replace('-', ' ')}\n" in text

@@ -1,6 +1,7 @@
 """Every task is learnt from decisions, scored by the audit alone, and exported."""
 
 import json
+import random
 
 import numpy as np
 import pytest
@@ -17,6 +18,11 @@ from ..models import rows_for
 from .projects import WORDS_ONLY, reviewing, write_table
 
 REVIEWS, NAMES = reviews(160, seed=0), ["neg", "pos"]
+
+
+@pytest.fixture(autouse=True)
+def seeded_audits(monkeypatch):
+    monkeypatch.setattr(random, "SystemRandom", lambda: random.Random(0))
 
 
 def unlabelled(tmp_path, rows):
