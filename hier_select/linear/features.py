@@ -1,7 +1,7 @@
 """Builds the n-gram vocabulary, and the sparse matrices that the solver reads."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -47,6 +47,12 @@ def build_vocabulary(ids: np.ndarray, sentence_lengths: np.ndarray, labels: int)
     return np.sort(np.append(keys[kept], PADDING_KEY))
 
 
+def token_keys(ids: Sequence[int], subwords: Subwords | None) -> np.ndarray:
+    """The keys of single tokens, which have no special tokens around them."""
+    unwrapped = subwords and subwords._replace(before=0, after=0)
+    return word_ids(np.array(ids, np.int64), [len(ids)], unwrapped)
+
+
 def punctuation_keys(vocabulary: Mapping[str, int], subwords: Subwords | None) -> np.ndarray:
     """The keys of the tokens that are one punctuation mark. Emoji and other symbols are not."""
     ids = [
@@ -54,8 +60,7 @@ def punctuation_keys(vocabulary: Mapping[str, int], subwords: Subwords | None) -
         for token, number in vocabulary.items()
         if len(token) == 1 and unicodedata.category(token).startswith("P")
     ]
-    unwrapped = subwords and subwords._replace(before=0, after=0)
-    return word_ids(np.array(ids, np.int64), [len(ids)], unwrapped)
+    return token_keys(ids, subwords)
 
 
 def sentence_matrix(

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from ..runtime.ngrams import Subwords, word_ids
+from ..runtime.ngrams import Subwords
+from .features import token_keys
 
 _STEM_LETTERS = 5
 _NAME_WORD = re.compile(r"[^\W\d_]{4,}")  # Shorter words are mostly function words or codes.
@@ -25,12 +26,11 @@ def words_like(
     by_stem = defaultdict(list)
     for word, number in vocabulary.items():
         by_stem[word.lstrip("▁Ġ").lower()[:_STEM_LETTERS]].append(number)
-    unwrapped = subwords and subwords._replace(before=0, after=0)
     found = []
     for name in names:
         stems = {word[:_STEM_LETTERS] for word in _NAME_WORD.findall(name.lower())}
-        ids = np.array(sorted(number for stem in stems for number in by_stem[stem]), np.int64)
-        found.append(word_ids(ids, [len(ids)], unwrapped))
+        ids = sorted(number for stem in stems for number in by_stem[stem])
+        found.append(token_keys(ids, subwords))
     return found
 
 

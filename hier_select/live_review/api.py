@@ -15,7 +15,6 @@ from .audit import run_audit
 from .learner import Learner
 from .listing import Listing, View
 from .page_rows import PageRows
-from .project import Conflict
 
 Json = dict[str, Any]
 
@@ -76,12 +75,9 @@ class Api:
 
     def decide(self, body: Json) -> Json:
         """It returns once the decision is on the disk, or else says that another tab came first."""
-        number, is_saved = self.project.row(body.get("number")).number, True
+        number = self.project.row(body.get("number")).number
         with self.project.lock:
-            try:
-                self.project.decide(number, body.get("answer"), body.get("revision"))
-            except Conflict:
-                is_saved = False
+            is_saved = self.project.decide(number, body.get("answer"), body.get("revision"))
             return {"saved": is_saved, "decision": self.project.decision_for_page(number)}
 
     def label(self, body: Json) -> Json:

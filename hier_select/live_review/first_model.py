@@ -28,7 +28,7 @@ class FirstModel:
         saved = saved_config(name)
         if saved.get("model_type") == BAG_MODEL_TYPE:
             raise InputError(f"{name} is a model of bags. review takes a document model.")
-        self.name, self.note = name, ""
+        self.note = ""
         self.explainer = load_document_model(name, "cpu").explainer()
         self.config = self.explainer.config
         is_plain = self.config.encoder == "ngrams" and not self.config.query_column

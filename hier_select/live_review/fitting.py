@@ -172,4 +172,4 @@ class Fitter:
             fit = self._from_words(rows)
         # The reviewed rows are mostly hard ones, so they cannot calibrate the scores of the others.
         fit.model.config.calibrated = False
-        return fit._replace(model=replace(fit.model))  # A new model builds its engine again.
+        return fit

@@ -49,7 +49,6 @@ class Learner:
         self.note = ""  # Why there is no model, or no newer one.
         self.fitted_version = -1  # The project's version at the last attempt to fit.
         self._fitting_version = -1
-        self._takes_partial_answers = False
         self.is_stopping = False
         self._working = threading.Lock()
         self._idle = threading.Condition()
@@ -68,18 +67,22 @@ class Learner:
         """As many of the first places as have this many characters, and at least one."""
         return places[: self._sizes[places].cumsum().searchsorted(characters) + 1]
 
-    def _usable(self, row: Row, answer: Answer) -> Answer:
+    def _whole(self, row: Row, answer: Answer) -> Answer:
         """For a fit that needs whole answers, the present model gives the labels that are open."""
-        if answer.covers(self.project.task) or self._takes_partial_answers:
+        if answer.covers(self.project.task):
             return answer
         predicted = labels_at(self.snapshot, self.project.places[row.number])
         return Answer(answer.labels_with(predicted), answer.evidence)
 
-    def _training_set(self, usable: np.ndarray, withheld: frozenset[Content]) -> TrainingSet:
+    def _training_set(
+        self, usable: np.ndarray, withheld: frozenset[Content], takes_partial_answers: bool
+    ) -> TrainingSet:
         project = self.project
         rows = [project.rows[place] for place in np.flatnonzero(usable)]
         answers = [(row, project.answer_of(row)) for row in rows if row.content not in withheld]
-        labelled = [(row, self._usable(row, own)) for row, own in answers if own]
+        labelled = [(row, own) for row, own in answers if own]
+        if not takes_partial_answers:
+            labelled = [(row, self._whole(row, own)) for row, own in labelled]
         unlabelled = [row for row, own in answers if not own]
         return TrainingSet(project.task, project.labels, labelled, unlabelled)
 
@@ -103,7 +106,7 @@ class Learner:
             first.snapshot = Snapshot(explainer, len(project.rows))
             self._publish(first.snapshot, start)
         fitter, task = self.fitter, project.task
-        self._takes_partial_answers = fitter.continues(task) or bool(fitter.encoder_start(task))
+        takes_partial_answers = fitter.continues(task) or bool(fitter.encoder_start(task))
         reads_slowly = bool(first or fitter.encoder_start(task))
         usable = self._in_pool & self.is_read if reads_slowly else self._in_pool.copy()
         usable[start] = True
@@ -111,7 +114,7 @@ class Learner:
         with project.lock:
             self._fitting_version, withheld = project.version, project.withheld()
             usable[project.places_of([*project.reviewed(), *project.audit])] = True
-            rows = self._training_set(usable, withheld)
+            rows = self._training_set(usable, withheld, takes_partial_answers)
         places, trained_on = np.flatnonzero(usable), len(rows.labelled)
         fit = first.refit(project, self.fitter, rows) if first else self.fitter.fit(rows)
         snapshot = first.snapshot if first else None

@@ -32,10 +32,6 @@ class Decision(NamedTuple):
 NO_DECISION = Decision(0, None)
 
 
-class Conflict(Exception):
-    """The row has a decision that the sender has not seen."""
-
-
 class Project:
     """Hold `lock` to read several attributes as they were at one moment."""
 
@@ -118,16 +114,19 @@ class Project:
         with self.lock:
             return next(reversed(self.decisions.values()), NO_DECISION).revision
 
-    def decide(self, number: object, sent: object, seen_revision: object) -> int:
-        """Stores a decision, and returns its revision. Sending the same one again is harmless."""
+    def decide(self, number: object, sent: object, seen_revision: object) -> bool:
+        """Stores a decision. Sending the same one again is harmless.
+
+        It returns false, and stores nothing, if the row has one that the sender has not seen.
+        """
         with self.lock:
             row = self.row(number)
             current = self.decisions.get(row.number, NO_DECISION)
             answer = parse_decision(sent, self.task, row.example)
             if answer == current.answer:
-                return current.revision
+                return True
             if seen_revision != current.revision:
-                raise Conflict
+                return False
             values = (row.number, json.dumps(answer and asdict(answer)))
             with self.store.writing() as db:
                 revision = db.execute(
@@ -137,7 +136,7 @@ class Project:
             self._remember(row.number, Decision(revision, answer))
             self.is_answered[self.places[row.number]] = self._is_answered(row)
             self._note_change()
-            return revision
+            return True
 
     def edit_label(self, number: object, name: object, description: object) -> None:
         """With the `number` None, it adds a label."""
