@@ -1,15 +1,14 @@
 """Two baselines: the commonest answer, and a linear SVM over TF-IDF of words."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.svm import LinearSVC, LinearSVR
 
 from ..data.columns import Example
+from ..linear.solver import using_liblinear
 from ..runtime.text.sentences import visible
 from ..tasks import Task
 
@@ -79,7 +78,7 @@ def svm_scores(
         return majority_scores(task, targets, held_out.shape[0])
     tfidf = TfidfTransformer(sublinear_tf=True).fit(train[:, common])
     train, held_out = (sparse.csr_matrix(tfidf.transform(x[:, common])) for x in (train, held_out))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with using_liblinear():
         if not task.has_classes:
             mean, scale = task.target_scaling(targets)
             svr = LinearSVR(random_state=0).fit(train, (targets - mean) / scale)

@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 from ..data.source import Source
 from ..data.whitespace_tokens import Tokens
 from ..errors import InputError
+from ..linear.solver import using_liblinear
 from ..prediction.explainer import Explainer
 from ..runtime.results import Result
 from ..runtime.text.sentences import visible
@@ -31,7 +32,8 @@ def independent_classifier(task: Task, source: Source) -> Pipeline:
     labels = task.read([row.label for row in rows], [row.id for row in rows])
     vectorizer = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
     classifier = make_pipeline(vectorizer, LinearSVC(random_state=0))
-    return classifier.fit([visible(text) for text in texts], [str(label) for label in labels])
+    with using_liblinear():
+        return classifier.fit([visible(text) for text in texts], [str(label) for label in labels])
 
 
 class Case(NamedTuple):

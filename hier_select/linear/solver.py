@@ -2,6 +2,8 @@
 
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +15,14 @@ from sklearn.svm import LinearSVC, LinearSVR
 from .features import with_values
 
 _MAX_SOLVER_VALUES = 35_000_000  # The solver and its copies take about 32 bytes for each.
-# liblinear has one random generator for the whole process, which each fit seeds.
 _LIBLINEAR_LOCK = threading.Lock()
+
+
+@contextmanager
+def using_liblinear() -> Iterator[None]:
+    """Every fit needs this, since liblinear has one random generator for the whole process."""
+    with _LIBLINEAR_LOCK, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        yield
 
 
 class Features(NamedTuple):
@@ -82,7 +90,7 @@ def _solve_at_once(
         dense = sparse.csr_array(rows.dense * dense_scale)
         features = sparse.hstack([features, dense], format="csr")
 
-    with _LIBLINEAR_LOCK, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with using_liblinear():
         solver.fit(features, target)
     weights, dense_weights = np.split(solver.coef_.ravel(), [len(feature_scales)])
     return LinearWeights(
