@@ -3,7 +3,9 @@
 python -m benchmarks.accuracy DATA [--corpora NAME ...] [--systems NAME ...]
 
 DATA has a folder of splits for each corpus. Results are kept in --output, so a second call adds
-to the table. Time is the process's CPU seconds from the rows in memory to a trained model.
+to the table. Time is the process's CPU seconds from the rows in memory to a trained model, and
+`rate` is the test documents a CPU second. SetFit needs an environment of its own, which has
+`setfit`, `transformers<5` and `pandas`, and does not need hier_select.
 """
 
 import argparse
@@ -16,7 +18,7 @@ import pandas as pd
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from .rivals import MINILM, RIVALS
+from .rivals import RIVALS
 
 # name: folder, text columns, label column, training rows, test rows
 CORPORA = {
@@ -34,9 +36,12 @@ CORPORA = {
     "LEDGAR-1k": ("ledgar_1k", ["text"], "label", None, None),
     "NLBSE": ("nlbse_issues", ["text"], "label", None, None),
 }
+E5, FIVE = "intfloat/e5-small-v2", {"k": 5}
 OURS = {
     "Default": {},
-    "With MiniLM": {"sentence_embeddings": MINILM},
+    "Reader": {"encoder": "ngrams", "reader": E5, "freeze_encoder": True, "sentence_pooling": FIVE},
+    "Shortlist": {"sentence_embeddings": E5, "shortlist": 5},
+    "Every sentence": {"sentence_embeddings": E5},
     "Strict": {"strict": True},
     "GRU": {"encoder": "gru"},
 }
@@ -48,7 +53,8 @@ def read(data: Path, corpus: str, split: str) -> pd.DataFrame:
     folder, columns, label, train_rows, test_rows = CORPORA[corpus]
     frame = pd.read_parquet(data / folder / f"{split}.parquet")
     if size := {"train": train_rows, "test": test_rows}[split]:
-        frame = frame.sample(size, random_state=SEED).sort_index()
+        # These are the rows that `data.max_train_samples` and `data.max_test_samples` take.
+        frame = frame.iloc[np.random.default_rng(SEED).permutation(len(frame))[:size]].sort_index()
     frame["text"] = frame[columns].fillna("").agg("\n\n".join, axis=1)
     frame["label"] = [list(x) if isinstance(x, np.ndarray) else str(x) for x in frame[label]]
     return frame
@@ -83,8 +89,10 @@ def run_ours(system: str, train: pd.DataFrame, test: pd.DataFrame, folder: Path)
     train_model({"model": OURS[system], "training": training}, train[["text", "label"]])
     seconds = time.process_time() - began
     model = hier_select.load(folder)
+    began = time.process_time()
     found = hier_select.evaluate(model, test[["text", "label"]])
-    result = {"score": found.get("micro_f1", found["accuracy"]), "seconds": seconds}
+    rate = len(test) / (time.process_time() - began)
+    result = {"score": found.get("micro_f1", found["accuracy"]), "seconds": seconds, "rate": rate}
     if "calibration_error" in found:
         result["calibration_error"] = found["calibration_error"]
     if "label_rationales" in test and system == "Default":
@@ -98,7 +106,9 @@ def run_rival(system: str, train: pd.DataFrame, test: pd.DataFrame) -> dict:
     began = time.process_time()
     predict = RIVALS[system](texts, list(train["label"]))
     seconds = time.process_time() - began
-    return {"score": score(list(predict(new)), list(test["label"])), "seconds": seconds}
+    predicted = list(predict(new))
+    rate = len(test) / (time.process_time() - began - seconds)
+    return {"score": score(predicted, list(test["label"])), "seconds": seconds, "rate": rate}
 
 
 def print_table(folder: Path) -> None:

@@ -80,7 +80,7 @@ def fasttext(texts: list[str], labels: list) -> Callable:
 
 
 def setfit(texts: list[str], labels: list) -> Callable:
-    """MiniLM, with 20 contrastive steps of 16 pairs, and a head fitted on every row."""
+    """MiniLM, with 50 contrastive steps of 16 pairs, and a head fitted on every row."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -90,7 +90,7 @@ def setfit(texts: list[str], labels: list) -> Callable:
         rows = Dataset.from_dict({"text": texts, "label": list(targets)})
         with tempfile.TemporaryDirectory() as folder:
             arguments = TrainingArguments(
-                folder, num_iterations=1, max_steps=20, save_strategy="no", report_to="none"
+                folder, num_iterations=1, max_steps=50, save_strategy="no", report_to="none"
             )
             Trainer(model, arguments, train_dataset=rows).train()
         return partial(model.predict, as_numpy=True)

@@ -112,3 +112,7 @@ class ModelSettings(Options):
     selector_training: dict[str, Any] | None = None
     triton: bool = False
     init_from: str | None = None
+
+    @property
+    def names_first_stage(self) -> bool:
+        return bool(self.selector_epochs or self.selector_training)

@@ -47,7 +47,9 @@ class Recipe:
     @property
     def needs_trainer(self) -> bool:
         """Whether anything is trained by gradient descent. `model.encoder` must be settled."""
-        return self.model.encoder != "ngrams" or bool(self.model.reader)
+        model = self.model
+        is_frozen = model.freeze_encoder and not self.data.query_column
+        return model.encoder != "ngrams" or (bool(model.reader) and not is_frozen)
 
     @property
     def uses_gold(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..runtime.engine import Engine
 from ..runtime.examples import Example, batches, example_batches
+from ..runtime.ragged import places_of, starts_of
 from ..runtime.text.encoder import Encoded, TextEncoder
 from ..tasks import Task
 from .corpus import Corpus
@@ -21,6 +22,13 @@ class TokenRow(NamedTuple):
     query: np.ndarray | None
     marks: np.ndarray  # [sentences], or [sentences, labels] for evidence by label
     target: np.ndarray
+
+    def keeping(self, sentences: np.ndarray) -> "TokenRow":
+        """The row with only the sentences that have these numbers."""
+        lengths = np.array(self.lengths)
+        ids = self.ids[places_of(starts_of(lengths)[sentences], lengths[sentences])]
+        marks = self.marks[sentences]
+        return self._replace(ids=ids, lengths=lengths[sentences].tolist(), marks=marks)
 
 
 def encoded_rows(rows: Corpus, encoder: TextEncoder) -> Iterator[tuple[Example, Encoded]]:
@@ -42,12 +50,16 @@ def token_rows(
         yield TokenRow(document.ids, document.lengths, document.query, marks, target)
 
 
+def token_batches(rows: Iterable[TokenRow]) -> Iterator[list[TokenRow]]:
+    return batches(rows, lambda row: _CHARACTERS_PER_TOKEN * len(row.ids))
+
+
 def logits_and_precision(
     engine: Engine, rows: Iterable[TokenRow]
 ) -> tuple[np.ndarray, float | None]:
     """The rows' logits and, if any row has gold, how often the top sentence is gold."""
     logits, hits = [], []
-    for batch in batches(rows, lambda row: _CHARACTERS_PER_TOKEN * len(row.ids)):
+    for batch in token_batches(rows):
         output, marks = engine.run(batch), np.concatenate([row.marks for row in batch])
         logits.append(output.logits)
         if GOLD in marks:

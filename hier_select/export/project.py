@@ -52,8 +52,8 @@ def _write_document_model(pipeline: Any, folder: Path) -> dict[str, Any]:
         for name, array in arrays.items():
             np.save(folder / f"{name}.npy", array)
         settings |= {"arrays": list(arrays), "subwords": engine.subwords}
-    elif reader := pipeline.model.reader:
-        settings["windows"] = [reader.before, reader.after, reader.room]
+    if explainer.config.is_cascade:
+        settings["windows"] = pipeline.model.reader.windows
     return settings
 
 

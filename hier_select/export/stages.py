@@ -116,7 +116,9 @@ def stages_of(model: BagModel | Classifier) -> dict[str, Stage]:
     if model.encoder.is_linear:
         if not config.has_pretrained_layers:
             return {}
-        run, row = (_cross_encoder, token.repeat(2)) if config.reader else (_embeddings, token)
+        run, row = _cascade_reader if config.is_cascade else _embeddings, token
+        if config.query_column:
+            run, row = _cross_encoder, token.repeat(2)
         return {"transformer": Stage(padded_copy(model), run, row)}
     counts_states = isinstance(model.pooling, Adaptive) and not model.pools_votes
     if counts_states or isinstance(model.encoder.pooling, Adaptive):

@@ -74,7 +74,7 @@ class DocumentConfig(TaskConfig):
     num_ngrams: int = 0
     num_question_slots: int = 1  # The shared set of weights, and one for each fixed question.
     questions: list[str] | None = None  # The training questions, if they are a fixed list.
-    shortlist: int | None = None  # How many sentences the cross-encoder in `reader` reads.
+    shortlist: int | None = None  # How many sentences an n-gram model's pretrained part reads.
     sentence_pooling: Any = "dmis"  # A pooling's name, or its name and options.
     faithful: bool | None = None
     strict: bool = False
@@ -105,6 +105,11 @@ class DocumentConfig(TaskConfig):
     def has_pretrained_layers(self) -> bool:
         return bool(self.backbone or self.reader)
 
+    @property
+    def is_cascade(self) -> bool:
+        """Whether a reader reads the selection as a whole, so that no sentence has a vote."""
+        return bool(self.reader) and not self.shortlist
+
     def check_selection(self) -> None:
         """Refuses a way of selecting sentences that would break the guarantee."""
         k = self.sentence_pooling.get("k")
@@ -120,9 +125,11 @@ class DocumentConfig(TaskConfig):
             )
         if self.shortlist and self.strict:
             raise InputError(
-                "model.reader with questions cannot be strict, since deleting a sentence lets "
-                "another into the shortlist. Remove one of them."
+                "A model with a shortlist cannot be strict, since deleting a sentence lets "
+                "another into the shortlist. Remove model.strict."
             )
+        if self.is_cascade and self.encoder == "ngrams" and k is None:
+            raise InputError("N-grams with model.reader need a fixed K, and not adaptive pooling.")
         if self.shortlist and not (isinstance(k, int) and k <= self.shortlist):
             raise InputError(
                 "model.sentence_pooling.k must be a count, of at most model.shortlist."

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax
 
 from ..tasks import Task
 from .matrices import FEW_ROWS
 
 # Gaussian priors, so that a handful of rows cannot undo or reverse what the solver learnt.
-_USUAL_GAIN = 3.0
+USUAL_GAIN = 3.0
 _LOG_GAIN_DEVIATION = 1.0
 _SHIFT_DEVIATION = 0.1
 _COMMON_SHIFT_DEVIATION = 0.3
@@ -39,7 +39,7 @@ def _calibrate(margins: np.ndarray, loss_of: _Loss, freedom: float = 1) -> Calib
     `freedom` multiplies the prior deviation of each label's own shift.
     """
     labels = margins.shape[1]
-    means = np.array([np.log(_USUAL_GAIN), 0.0] + [0.0] * labels)
+    means = np.array([np.log(USUAL_GAIN), 0.0] + [0.0] * labels)
     own_deviations = [_SHIFT_DEVIATION * freedom] * labels
     deviations = np.array([_LOG_GAIN_DEVIATION, _COMMON_SHIFT_DEVIATION, *own_deviations])
 
@@ -59,9 +59,7 @@ def _calibrate(margins: np.ndarray, loss_of: _Loss, freedom: float = 1) -> Calib
     return Calibration(float(np.exp(found.x[0])), found.x[1] + found.x[2:], float(found.fun))
 
 
-def calibrate_classes(
-    margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
-) -> Calibration:
+def _class_loss(targets: np.ndarray, class_weights: np.ndarray) -> _Loss:
     """`targets` is one-hot."""
     row_weights = (targets @ class_weights)[:, None]
 
@@ -70,21 +68,38 @@ def calibrate_classes(
         loss = -(row_weights * targets * log_probabilities).sum()
         return loss, row_weights * (np.exp(log_probabilities) - targets)
 
-    # With few rows, the shifts of classes of equal size and weight would only be noise.
-    is_even = len(targets) < FEW_ROWS and np.ptp(targets.sum(axis=0) * class_weights) == 0
-    return _calibrate(margins, cross_entropy, 0.01 if is_even else 1)
+    return cross_entropy
 
 
-def calibrate_labels(
-    margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
-) -> Calibration:
+def _label_loss(targets: np.ndarray, class_weights: np.ndarray) -> _Loss:
     cell_weights = np.where(targets, class_weights, 1.0)
 
     def cross_entropy(logits: np.ndarray) -> tuple[float, np.ndarray]:
         losses = np.logaddexp(0, logits) - targets * logits
         return (cell_weights * losses).sum(), cell_weights * (expit(logits) - targets)
 
-    return _calibrate(margins, cross_entropy)
+    return cross_entropy
+
+
+def loss_function(task: Task, targets: np.ndarray, class_weights: np.ndarray) -> _Loss:
+    """`targets` is [rows, labels]: marks, or one column of standardised values."""
+    if task.has_classes:
+        return (_label_loss if task.several_labels else _class_loss)(targets, class_weights)
+    return lambda values: (np.square(values - targets).sum(), 2 * (values - targets))
+
+
+def calibrate_classes(
+    margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
+) -> Calibration:
+    # With few rows, the shifts of classes of equal size and weight would only be noise.
+    is_even = len(targets) < FEW_ROWS and np.ptp(targets.sum(axis=0) * class_weights) == 0
+    return _calibrate(margins, _class_loss(targets, class_weights), 0.01 if is_even else 1)
+
+
+def calibrate_labels(
+    margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
+) -> Calibration:
+    return _calibrate(margins, _label_loss(targets, class_weights))
 
 
 def calibrate_values(margins: np.ndarray, targets: np.ndarray) -> Calibration:
@@ -105,6 +120,22 @@ def calibrate(
     if task.has_classes:
         return calibrate_classes(margins, targets, class_weights)
     return calibrate_values(margins, targets)
+
+
+def best_gain(
+    task: Task,
+    logits_at: Callable[[float], np.ndarray],
+    targets: np.ndarray,
+    class_weights: np.ndarray,
+) -> float:
+    """The factor for a neural model's votes that gives the lowest loss. Its prior is around 1."""
+    loss_of = loss_function(task, targets, class_weights)
+
+    def objective(log_gain: float) -> float:
+        loss, _ = loss_of(logits_at(np.exp(log_gain)))
+        return loss + (log_gain / _LOG_GAIN_DEVIATION) ** 2 / 2
+
+    return float(np.exp(minimize_scalar(objective, bounds=(-5, 5)).x))
 
 
 def best_threshold(logits: np.ndarray, targets: np.ndarray) -> float:

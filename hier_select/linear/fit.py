@@ -40,6 +40,7 @@ class Problem:
     prior: Prior | None = None  # It has the same `keys`.
     name_words: list[np.ndarray] | None = None  # The words that resemble each label's name.
     punctuation: np.ndarray | None = None  # A mask of the keys that are punctuation marks.
+    is_quiet: bool | None = None  # Whether progress bars are hidden.
 
     @property
     def has_one_class(self) -> bool:

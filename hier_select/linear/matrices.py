@@ -58,9 +58,9 @@ def inner_folds(strata: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray
     return assign_folds(strata.tolist(), runs.tolist(), min(FOLDS, len(set(runs))), seed)
 
 
-def held_out_masks(folds: np.ndarray) -> Iterator[np.ndarray]:
+def held_out_masks(folds: np.ndarray, enough: float = ENOUGH_HELD_OUT_ROWS) -> Iterator[np.ndarray]:
     """Each fold's rows, until enough have been held out. A large corpus needs only one fold."""
     for number in np.unique(folds):
         yield folds == number
-        if (folds <= number).sum() >= ENOUGH_HELD_OUT_ROWS:
+        if (folds <= number).sum() >= enough:
             return

@@ -20,6 +20,7 @@ from ..hub.loading import (
     weights_mismatch,
 )
 from ..runtime.engine import ModelInfo, Network
+from ..runtime.linear_engines import linear_engine
 from ..runtime.ngram_engine import LinearArrays, NgramEngine, NgramWeights
 from ..runtime.ngrams import Subwords
 from ..runtime.question_engine import QuestionEngine, QuestionWeights
@@ -55,7 +56,11 @@ def weights_class(config: DocumentConfig) -> type[NgramWeights | QuestionWeights
 
 
 def ngram_engine(
-    config: DocumentConfig, weights: LinearArrays, threshold: float, network: Network | None
+    config: DocumentConfig,
+    weights: LinearArrays,
+    threshold: float,
+    network: Network | None,
+    windows: Sequence[int] | None = None,
 ) -> NgramEngine | QuestionEngine:
     pooling = config.sentence_pooling
     info = ModelInfo(
@@ -68,10 +73,10 @@ def ngram_engine(
         k=pooling.get("k"),
         adaptive=(threshold, pooling["max_k"]) if pooling["name"] == "adaptive" else None,
         shortlist=config.shortlist,
+        has_votes=not config.is_cascade,
         warning=None if config.calibrated else NOT_CALIBRATED,
     )
-    kind = QuestionEngine if config.query_column else NgramEngine
-    return kind(info, config.labels, weights, subwords_of(config), network)
+    return linear_engine(info, config.labels, weights, subwords_of(config), network, windows)
 
 
 @dataclass

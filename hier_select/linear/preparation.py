@@ -1,23 +1,19 @@
 """What an n-gram model has before it is fitted: its tokenizer, its config and its targets."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
-from tqdm.auto import tqdm
 
 from ..config.training import Recipe
 from ..data.corpus import Corpus
-from ..data.token_rows import encoded_rows
 from ..errors import InputError
 from ..hub.config import NgramConfig
 from ..hub.data_config import data_config, tokenizer_config
 from ..options import Options
-from ..runtime.examples import Example
 from ..runtime.selection import count_or_share
-from ..runtime.text.encoder import Encoded, TextEncoder
+from ..runtime.text.encoder import TextEncoder
 from ..runtime.text.words import count_words
 from ..tasks import Task
 from .model import Embedder, NgramModel
@@ -75,21 +71,42 @@ def usual_k(config: NgramConfig) -> float:
     return config.sentence_pooling.get("k") or round(config.sentence_pooling["budget"])
 
 
+def _shortlist_of(recipe: Recipe, start: Start) -> int | None:
+    """A reader for questions always has a shortlist. Sentence embeddings have one on request."""
+    model = recipe.model
+    if recipe.data.query_column:
+        return model.shortlist if model.reader else None
+    if start.embedder is None or recipe.data.labels:
+        return None
+    return model.given().get("shortlist", start.saved.config.shortlist if start.saved else None)
+
+
 def new_config(recipe: Recipe, task: Task, rows: Corpus, start: Start) -> NgramConfig:
     """It is made before the fit, so that a bad recipe is refused at once."""
     model, saved = recipe.model, start.saved
     pooling = pooling_of(recipe, saved)
-    per_label = task.several_labels and not recipe.data.query_column
-    inherited = saved is not None and saved.config.strict and not saved.config.per_label
+    asks = bool(recipe.data.query_column)
+    is_cascade = bool(model.reader) and not asks
+    per_label = task.several_labels and not asks and not is_cascade
+    shortlist = _shortlist_of(recipe, start)
+    has_count = isinstance(pooling.get("k"), int)
+    if is_cascade and task.several_labels and not has_count:
+        raise InputError("With model.reader and several labels, K must be a count.")
+    # A reader can only correct the n-grams if they select for both sides, as strict ones do.
+    inherited = is_cascade and has_count
+    if saved:
+        inherited = saved.config.strict and not saved.config.per_label
     # Selecting by each label's own votes, or by a question's scores, is strict at no cost.
-    scores_alone = per_label or (bool(recipe.data.query_column) and not model.reader)
-    is_free = scores_alone and isinstance(pooling.get("k"), int)
+    is_free = (task.several_labels or asks) and has_count and not shortlist
     return NgramConfig(
         vocab_size=start.encoder.size,
         sentence_pooling=pooling,
         per_label=per_label,
+        shortlist=shortlist,
         strict=model.given().get("strict", inherited) or is_free,
-        rationale_loss=(model.rationale_loss or 1.0) if model.reader and recipe.uses_gold else 0.0,
+        rationale_loss=(model.rationale_loss or 1.0)
+        if model.reader and asks and recipe.uses_gold
+        else 0.0,
         **start.pretrained,
         **data_config(recipe, task, rows),
         **tokenizer_config(start.encoder),
@@ -114,10 +131,3 @@ def fold_groups(rows: Corpus) -> np.ndarray:
     if groups.max() == 0:
         raise InputError("Training needs two rows or more, and two groups if rows are grouped.")
     return groups
-
-
-def encode_with_progress(
-    rows: Corpus, encoder: TextEncoder, recipe: Recipe
-) -> Iterable[tuple[Example, Encoded]]:
-    quiet = recipe.run.disable_tqdm or None  # None hides the bar where there is no terminal.
-    return tqdm(encoded_rows(rows, encoder), "Reading", len(rows), leave=False, disable=quiet)

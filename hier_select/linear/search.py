@@ -12,11 +12,12 @@ from sklearn.metrics import roc_auc_score
 from ..data.marks import GOLD, top_hits
 from ..runtime.ngram_engine import NgramWeights, sentence_scores
 from ..runtime.ngrams import PADDING_KEY
-from ..runtime.ragged import shares
+from ..runtime.ragged import places_of, shares, starts_of
 from ..runtime.selection import mean_vote, top
 from .calibration import Calibration, calibrate
 from .fit import Problem, Variant, fit_weights
-from .matrices import Matrices, held_out_masks
+from .matrices import ENOUGH_HELD_OUT_ROWS, Matrices, held_out_masks
+from .progress import progress
 from .weightings import Weighting, candidates
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,15 @@ class CrossValidation:
     folds: np.ndarray  # Each row's fold. In a large corpus, it is -1 for rows never held out.
     logits: np.ndarray  # [held-out rows, labels], in the rows' order
     evidence_precision: float | None  # How often the top sentence is gold, if any row has gold.
-    sentence_scores: np.ndarray | None = None  # Only a model for questions has them.
+    # Those of the held-out rows' sentences, if a pretrained encoder is to learn from them.
+    sentence_scores: np.ndarray | None = None
+    votes: np.ndarray | None = None
+
+    def with_logits(self, is_scored: np.ndarray, logits: np.ndarray) -> "CrossValidation":
+        """A later stage's results, for the held-out rows where `is_scored` is true."""
+        folds = self.folds.copy()
+        folds[np.flatnonzero(folds >= 0)[~is_scored]] = -1
+        return CrossValidation(folds, logits, None)
 
 
 class _HeldOut(NamedTuple):
@@ -57,6 +66,7 @@ class _Trial(NamedTuple):
     document_shift: np.ndarray
     calibration: Calibration
     held_out: _HeldOut
+    scores: np.ndarray
     logits: np.ndarray
     evidence_precision: float | None
 
@@ -77,7 +87,7 @@ def _cross_validate(
 ) -> dict[tuple[Weighting, Variant], _HeldOut]:
     hint_options = (True, False) if any(map(len, problem.name_words or [])) else (True,)
     by_fold = defaultdict(list)
-    for mask in masks:
+    for mask in progress(masks, "Cross-validating", problem.is_quiet):
         seen, unseen, rows = corpus.take(~mask), corpus.take(mask), np.flatnonzero(mask)
         sentences, is_learnable = unseen.for_runtime(), _learnable_rows(problem, targets, mask)
         for weighting in weightings:
@@ -145,7 +155,8 @@ def _evaluate(
         marks = held.marks if task.several_labels else held.marks.max(axis=1)
         precision = float(top_hits(scores, marks, held.lengths).mean())
     logits = calibration.apply(votes)
-    return _Trial(weighting, evidence_share, harmful, shift, calibration, held, logits, precision)
+    settings = (weighting, evidence_share, harmful, shift, calibration)
+    return _Trial(*settings, held, scores, logits, precision)
 
 
 def _best(problem: Problem, trials: Sequence[_Trial], targets: np.ndarray) -> _Trial:
@@ -164,29 +175,36 @@ def _best(problem: Problem, trials: Sequence[_Trial], targets: np.ndarray) -> _T
     return min(trials, key=cost)
 
 
-def rescale(model: NgramWeights, gain: float, offset: np.ndarray | float) -> NgramWeights:
-    """The model that selects the same sentences, and whose votes are gain * votes + offset."""
-    return replace(
-        model,
-        weights=model.weights * np.float32(gain),
-        dense_weights=model.dense_weights * np.float32(gain),
-        bias=(model.bias * gain + offset).astype(np.float32),
-        document_bias=(model.document_bias * gain).astype(np.float32),
-    )
+def _in_row_order(trial: _Trial, folds: np.ndarray, with_sentences: bool) -> CrossValidation:
+    held, order = trial.held_out, np.argsort(trial.held_out.rows)
+    results = CrossValidation(folds, trial.logits[order], trial.evidence_precision)
+    if not with_sentences:
+        return results
+    sentences = places_of(starts_of(held.lengths)[order], held.lengths[order])
+    votes = trial.calibration.apply(held.margins + np.repeat(held.biases, held.lengths, axis=0))
+    votes = votes[sentences].astype(np.float32)
+    return replace(results, sentence_scores=trial.scores[sentences], votes=votes)
 
 
 def search(
-    problem: Problem, corpus: Matrices, targets: np.ndarray, folds: np.ndarray
+    problem: Problem,
+    corpus: Matrices,
+    targets: np.ndarray,
+    folds: np.ndarray,
+    second_stage_rows: int = 0,
 ) -> tuple[NgramWeights, CrossValidation]:
-    """`targets` is [documents, labels]: booleans, or one column of standardised values."""
-    masks = list(held_out_masks(folds))
+    """`targets` is [documents, labels]: booleans, or one column of standardised values.
+
+    If a second stage needs `second_stage_rows` rows, the result has their sentences' votes too.
+    """
+    masks = list(held_out_masks(folds, max(second_stage_rows, ENOUGH_HELD_OUT_ROWS)))
     can_validate = any(_learnable_rows(problem, targets, mask).any() for mask in masks)
     has_embeddings = corpus.embeddings.shape[1] > 0
     weightings = candidates(problem.task, has_embeddings, len(targets), can_validate)
-    results = _cross_validate(problem, weightings, corpus, targets, masks)
+    by_setting = _cross_validate(problem, weightings, corpus, targets, masks)
     trials = [
-        _evaluate(problem, weighting, variant.evidence_share, results, targets)
-        for weighting, variant in results
+        _evaluate(problem, weighting, variant.evidence_share, by_setting, targets)
+        for weighting, variant in by_setting
         if variant.uses_hints
     ]
     best = _best(problem, trials, targets)
@@ -206,8 +224,6 @@ def search(
         document_bias=model.document_bias + best.document_shift,
     )
     gain, shift, _ = best.calibration
-    logits = best.logits[np.argsort(best.held_out.rows)]
     held_out_folds = np.where(np.any(masks, axis=0), folds, -1)
-    return rescale(model, gain, gain * shift), CrossValidation(
-        held_out_folds, logits, best.evidence_precision
-    )
+    results = _in_row_order(best, held_out_folds, with_sentences=second_stage_rows > 0)
+    return model.rescaled(gain, gain * shift), results

@@ -21,20 +21,22 @@ from ..tasks import Task
 from .calibration import best_threshold
 from .features import build_vocabulary, punctuation_keys, sentence_matrix
 from .fit import Problem
+from .head import HEAD_ROWS
 from .label_names import words_like
 from .matrices import Matrices, inner_folds
 from .model import NgramModel, subwords_of
 from .preparation import (
     Start,
     class_weights_of,
-    encode_with_progress,
     fold_groups,
     new_config,
     solver_targets,
     usual_k,
 )
 from .prior import Prior
-from .search import CrossValidation, rescale, search
+from .progress import embed_with_progress, encode_with_progress
+from .search import CrossValidation, search
+from .shortlist import add_shortlist
 
 logger = logging.getLogger(__name__)
 
@@ -72,11 +74,11 @@ def _tokenise(
     )
 
 
-def _embeddings(start: Start, tokens: _Tokens) -> np.ndarray:
-    if start.embedder is None:
-        return np.zeros((len(tokens.sentence_lengths), 0), np.float32)
-    logger.info("Encoding %s sentences.", f"{len(tokens.sentence_lengths):,}")
-    return start.embedder.embed(split(tokens.ids, tokens.sentence_lengths))[0]
+def _second_stage_rows(recipe: Recipe, config: NgramConfig, rows: Corpus) -> int:
+    """How many rows need an out-of-fold selection, for a pretrained encoder to learn from."""
+    if recipe.needs_trainer:
+        return len(rows)
+    return HEAD_ROWS if config.reader or config.shortlist else 0
 
 
 def strata_of(task: Task, targets: np.ndarray) -> np.ndarray:
@@ -133,17 +135,34 @@ def train(
     name_words = None
     if task.several_labels:
         name_words = words_like(task.names, start.encoder.vocabulary, subwords)
-    strict = config.strict or config.per_label
+    strict = config.strict or task.several_labels or bool(config.shortlist)
     punctuation = np.isin(keys, punctuation_keys(start.encoder.vocabulary, subwords))
     k, class_weights = usual_k(config), class_weights_of(config)
     problem = Problem(task, strict, k, keys, class_weights, seed, prior, name_words, punctuation)
-    sentences = sentence_matrix(words, tokens.sentence_lengths, keys)
-    corpus = Matrices(sentences, _embeddings(start, tokens), tokens.document_lengths, tokens.marks)
-    weights, held_out = search(problem, corpus, targets, folds)
+    problem = replace(problem, is_quiet=recipe.run.disable_tqdm)
+
+    def embed(numbers: np.ndarray) -> np.ndarray:
+        assert start.embedder is not None
+        logger.info("Encoding %s sentences.", f"{len(numbers):,}")
+        sentences = split(tokens.ids, tokens.sentence_lengths)
+        wanted = [sentences[i] for i in numbers]
+        return embed_with_progress(start.embedder.embed, wanted, problem.is_quiet)
+
+    count, lengths = len(tokens.sentence_lengths), tokens.document_lengths
+    embeddings = np.zeros((count, 0), np.float32)
+    if start.embedder and not config.shortlist:
+        embeddings = embed(np.arange(count))
+    ngrams = sentence_matrix(words, tokens.sentence_lengths, keys)
+    corpus = Matrices(ngrams, embeddings, lengths, tokens.marks)
+    wanted = _second_stage_rows(recipe, config, rows)
+    weights, held_out = search(problem, corpus, targets, folds, wanted)
+    if config.shortlist:
+        fitted = (weights, held_out, lengths, targets)
+        weights, held_out = add_shortlist(problem, config.shortlist, *fitted, embed)
 
     mean, scale = config.target_mean, config.target_scale  # They are 0 and 1 for classes.
     held_out = replace(held_out, logits=held_out.logits * scale + mean)
-    return finish(config, start, rescale(weights, scale, mean), rows, held_out), held_out
+    return finish(config, start, weights.rescaled(scale, mean), rows, held_out), held_out
 
 
 def untrained(recipe: Recipe, task: Task, rows: Corpus, start: Start) -> NgramModel:

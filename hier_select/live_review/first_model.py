@@ -31,8 +31,9 @@ class FirstModel:
         self.note = ""
         self.explainer = load_document_model(name, "cpu").explainer()
         self.config = self.explainer.config
-        is_plain = self.config.encoder == "ngrams" and not self.config.query_column
-        can_continue = is_plain and self.config.labels.has_classes
+        config = self.config
+        is_plain = not (config.query_column or config.reader or config.shortlist)
+        can_continue = config.encoder == "ngrams" and is_plain and config.labels.has_classes
         self.ngrams = saved_model(name) if can_continue else None
         self.snapshot: Snapshot | None = None  # The learner sets it.
 

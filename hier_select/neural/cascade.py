@@ -28,10 +28,15 @@ class Cascade(nn.Module):
     def __init__(self, config: HierSelectConfig) -> None:
         super().__init__()
         assert config.reader is not None
-        self.backbone = Backbone(config.reader)
+        self.backbone = Backbone(config.reader, config.has_frozen_reader)
         self.head = nn.Linear(self.backbone.width, config.num_labels)
         self.before, self.after = config.wrapping
         self.room = window_of(config.reader) - self.before - self.after
+
+    @property
+    def windows(self) -> list[int]:
+        """The last three arguments of `reader_windows`."""
+        return [self.before, self.after, self.room]
 
     @staticmethod
     def selector_setup(model: ModelSettings, data: DataSettings) -> EncoderSetup:
@@ -45,25 +50,26 @@ class Cascade(nn.Module):
         setup.config |= special_token_config(tokenizer)
         return setup
 
-    def _summed_states(self, ids: Tensor, windows: Ragged) -> tuple[Tensor]:
-        return (windows.sum(self.backbone(ids, windows)),)
+    def _mean_states(self, ids: Tensor, windows: Ragged) -> tuple[Tensor]:
+        return (windows.mean(self.backbone(ids, windows)),)
+
+    def vectors(self, windows: list[np.ndarray]) -> Tensor:
+        """Each window's mean hidden state."""
+        ids = torch.from_numpy(np.concatenate(windows)).long().to(self.head.weight.device)
+        lengths = Ragged(ids.new_tensor([len(window) for window in windows]))
+        return in_chunks(self._mean_states, ids, lengths, self.backbone.chunk_tokens(ids))[0]
+
+    @torch.no_grad()
+    def embed(self, windows: list[np.ndarray]) -> list[np.ndarray]:
+        return [self.vectors(windows).float().cpu().numpy()]
 
     def forward(self, ids: Tensor, sentences: Ragged, documents: Ragged, chosen: Tensor) -> Tensor:
         """The head's outputs [B, labels], from the mean hidden state of the selected tokens."""
         arrays = (ids, sentences.lengths, documents.lengths, chosen)
         tokens, sentence_lengths, document_lengths, mask = (t.cpu().numpy() for t in arrays)
         windows, counts = reader_windows(
-            split(tokens, sentence_lengths),
-            document_lengths,
-            mask,
-            self.before,
-            self.after,
-            self.room,
+            split(tokens, sentence_lengths), document_lengths, mask, *self.windows
         )
-        lengths = ids.new_tensor([len(window) for window in windows])
-        joined = torch.from_numpy(np.concatenate(windows)).to(ids.device)
-        (sums,) = in_chunks(
-            self._summed_states, joined, Ragged(lengths), self.backbone.chunk_tokens(ids)
-        )
+        sizes = ids.new_tensor([[len(window)] for window in windows])
         owners = Ragged(ids.new_tensor(counts), len(windows))
-        return self.head(owners.sum(sums) / owners.sum(lengths).unsqueeze(1))
+        return self.head(owners.sum(self.vectors(windows) * sizes) / owners.sum(sizes))

@@ -28,6 +28,7 @@ class HierSelectConfig(DocumentConfig, Config):
     freeze_encoder: bool = _MODEL.freeze_encoder
     triton: bool = _MODEL.triton
     soft_loss: float = _MODEL.soft_loss
+    logit_gain: float = 1.0  # Calibration sets it. It multiplies the outputs of every head.
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
@@ -38,9 +39,8 @@ class HierSelectConfig(DocumentConfig, Config):
         self._refuse_conflicts()
 
     @property
-    def has_votes(self) -> bool:
-        """A cascade's reader reads the selection as a whole, so no sentence has a vote."""
-        return not self.reader or bool(self.shortlist)
+    def has_frozen_reader(self) -> bool:
+        return self.is_cascade and self.encoder == "ngrams" and self.freeze_encoder
 
     def _refuse_conflicts(self) -> None:
         pooling, task = pooling_class(self.sentence_pooling), self.task_class

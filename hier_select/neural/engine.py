@@ -32,7 +32,7 @@ class TorchEngine(Engine):
             adaptive=adaptive_of(pooling),
             shortlist=config.shortlist,
             mixture=config.head == "mixture",
-            has_votes=config.has_votes,
+            has_votes=not config.is_cascade,
             selects_sentences=pooling.selects,
             selects_words=POOLINGS[config.word_pooling["name"]].selects,
         )

@@ -58,7 +58,7 @@ class HierSelectForSequenceClassification(Model):
             self._add_neural_layers(config)
         self.reader: Any = None
         if config.reader:
-            self.reader = CrossEncoder(config) if config.shortlist else Cascade(config)
+            self.reader = Cascade(config) if config.is_cascade else CrossEncoder(config)
         self.post_init()
         self.apply_freezing()
 
@@ -85,6 +85,8 @@ class HierSelectForSequenceClassification(Model):
         if self.reader:
             self.requires_grad_(False)
             self.reader.requires_grad_(True)
+            if self.config.has_frozen_reader:
+                self.reader.backbone.requires_grad_(False)
 
     @classmethod
     def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:
@@ -108,8 +110,8 @@ class HierSelectForSequenceClassification(Model):
 
     def to_logits(self, outputs: Tensor) -> Tensor:
         """A head's outputs in the task's units."""
-        config = self.config
-        return config.task_class.to_logits(outputs.float(), config.target_mean, config.target_scale)
+        config, outputs = self.config, outputs.float() * self.config.logit_gain
+        return config.task_class.to_logits(outputs, config.target_mean, config.target_scale)
 
     def _select(self, votes: Tensor, scores: Tensor, documents: Ragged) -> Tensor:
         """The pooling's weights for given scores: [S], or [S, labels] with per-label selection."""
@@ -131,7 +133,8 @@ class HierSelectForSequenceClassification(Model):
         """[S, labels], for per-label selection."""
         if self.config.strict:
             return votes
-        return (self.pooling.scorer(keys).unsqueeze(1) + self.label_scorer(keys) + votes).float()
+        scores = self.pooling.scorer(keys).unsqueeze(1) + self.label_scorer(keys)
+        return (scores + votes / self.config.logit_gain).float()
 
     def _votes(self, vectors: Tensor, documents: Ragged) -> tuple[Tensor, Tensor, Tensor]:
         """Votes, scores and weights. The document's context affects only the scores."""
@@ -218,7 +221,7 @@ class HierSelectForSequenceClassification(Model):
         top_k: TopK,
         selection: Tensor | None,
     ) -> HierSelectOutput:
-        if self.config.shortlist and self.training and labels is not None:
+        if isinstance(self.reader, CrossEncoder) and self.training and labels is not None:
             return HierSelectOutput(loss=self._cross_encoder_loss(batch, labels, marked))
         output, word_weights = self._first_stage(batch, top_k, selection)
         logits, loss = output.logits, None

@@ -1,6 +1,7 @@
 """Converts between an `NgramModel` and its torch form, and loads its pretrained parts."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -16,10 +17,13 @@ from .ngram_forward import runtime_engine
 from .tokenizer import HierSelectTokenizer
 
 
-def to_torch(model: NgramModel) -> tuple[Classifier, HierSelectTokenizer]:
-    """The torch model and its tokenizer. If the config has a reader, its weights are random."""
+def to_torch(model: NgramModel, **keys: Any) -> tuple[Classifier, HierSelectTokenizer]:
+    """The torch model and its tokenizer. If the config has a reader, its weights are random.
+
+    `keys` are config keys that only a torch model has.
+    """
     with torch.random.fork_rng(devices=[], enabled=not model.config.reader):
-        twin = Classifier(HierSelectConfig(**model.config.to_dict()))
+        twin = Classifier(HierSelectConfig(**model.config.to_dict() | keys))
     twin.name_or_path = twin.config.name_or_path = model.config.name_or_path
     tensors = {name: torch.tensor(array) for name, array in model.tensors().items()}
     twin.load_state_dict(tensors, strict=not model.config.reader)

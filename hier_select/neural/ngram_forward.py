@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..linear.model import ngram_engine, weights_class
+from ..runtime.cascade_engine import CascadeEngine
 from ..runtime.ngram_engine import NgramEngine
 from ..runtime.question_engine import QuestionEngine
 from ..runtime.selection import TopK, adaptive_threshold
@@ -35,8 +36,16 @@ def runtime_engine(model: "HierSelectForSequenceClassification") -> NgramEngine 
             outputs, scores = model.reader(pairs)
         return [model.to_logits(outputs).cpu().numpy(), scores.cpu().numpy()]
 
-    network = read if config.reader else model.encoder.words.embed if config.backbone else None
+    @torch.no_grad()
+    def read_windows(windows: list[np.ndarray]) -> list[np.ndarray]:
+        with model.autocast():
+            outputs = model.reader.head(model.reader.vectors(windows))
+        return [model.to_logits(outputs).cpu().numpy()]
+
     weights = weights_class(config).from_arrays(model.encoder.arrays())
+    if config.is_cascade:
+        return ngram_engine(config, weights, 0.0, read_windows, model.reader.windows)
+    network = read if config.reader else model.encoder.words.embed if config.backbone else None
     return ngram_engine(config, weights, float(getattr(model.pooling, "threshold", 0)), network)
 
 
@@ -47,23 +56,25 @@ def ngram_forward(
     selection: Tensor | None,
 ) -> HierSelectOutput:
     engine, encoder, rows = runtime_engine(model), model.encoder, batch.rows()
+    mask = None if selection is None else selection.bool().numpy(force=True)
+    if isinstance(engine, CascadeEngine):  # Its selector is frozen, and needs no gradients.
+        arrays = engine.run_selector(rows, top_k, mask)[:4]
+        return HierSelectOutput(None, *map(encoder.tensor, arrays))
     pooling, documents = model.config.sentence_pooling, batch.documents
     trains_adaptive = model.training and pooling["name"] == "adaptive"
     if trains_adaptive:  # As in `nn.Adaptive`, training takes one sentence more than the budget.
         top_k = top_k or int(pooling["budget"]) + 1
-    if model.training and engine.info.per_label:  # Every label must train on its own sentences.
-        engine.info.strict = False
 
     if isinstance(engine, QuestionEngine):
-        outputs = engine.run(
-            rows, top_k, None if selection is None else selection.bool().numpy(force=True)
-        )
+        outputs = engine.run(rows, top_k, mask)
         weights, scores, votes = map(encoder.tensor, outputs[1:4])
         if torch.is_grad_enabled() and not model.reader:
             votes, scores = encoder.votes_and_scores(engine.features(rows))
             weights = documents.softmax(scores.masked_fill(weights == 0, -torch.inf))
     else:
-        sentences = engine.features(rows)
+        sentences = engine.features(rows, top_k, mask)
+        if model.training and engine.info.per_label:  # Every label trains on its own sentences.
+            engine.info.strict, engine.info.shortlist = False, None
         outputs = engine.run_on_features(sentences, top_k)
         weights, scores, votes = map(encoder.tensor, outputs[1:4])
         if selection is not None:

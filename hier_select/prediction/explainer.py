@@ -127,7 +127,7 @@ class Explainer(Recorder):
     @property
     def give_back_k(self) -> TopK:
         """The `top_k` with which a rationale, given back to the model, reproduces its answer."""
-        selects_again = self.config.strict and self.config.per_label
+        selects_again = self.info.has_one_rationale
         return self.top_k if selects_again and isinstance(self.top_k, int) else "all"
 
     def logits_given(

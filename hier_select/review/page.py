@@ -102,7 +102,7 @@ class Page(Writer):
             page=self,
             config=config,
             labels=self.labels,
-            has_reader=bool(config.reader),
+            is_cascade=config.is_cascade,
             is_live=False,
             unreadable=self.unreadable,
             title=title,

@@ -1,10 +1,12 @@
 """What a cascade's reader reads, and how its logits combine with the selector's."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
 
-from .ragged import owners_of
+from .engine import Network
+from .ragged import owners_of, sums
 
 Logits = TypeVar("Logits")  # An array or a tensor.
 
@@ -32,6 +34,23 @@ def reader_windows(
         windows += [np.concatenate([opening, part, closing]) for part in parts]
         counts.append(len(parts))
     return windows, counts
+
+
+def read_together(
+    reader: Network,
+    sentences: list[np.ndarray],
+    lengths: np.ndarray,
+    selected: np.ndarray,
+    windows: Sequence[int],
+) -> np.ndarray:
+    """The reader's output for each document: the mean over its windows, weighted by their sizes.
+
+    `windows` are the last three arguments of `reader_windows`.
+    """
+    inputs, counts = reader_windows(sentences, lengths, selected, *windows)
+    sizes = np.array([[len(window)] for window in inputs], np.float32)
+    (outputs,) = reader(inputs)
+    return sums(outputs * sizes, np.array(counts)) / sums(sizes, np.array(counts))
 
 
 def cascade_logits(selector: Logits, reader: Logits) -> Logits:

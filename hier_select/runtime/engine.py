@@ -56,6 +56,11 @@ class ModelInfo:
     selects_words: bool = False
     warning: str | None = None  # Every record of this model gets it.
 
+    @property
+    def has_one_rationale(self) -> bool:
+        """Whether each label selects, and all logits come from the predicted labels' sentences."""
+        return self.per_label and bool(self.strict or self.shortlist)
+
 
 def flat(documents: Sequence[Tokens]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The concatenated tokens, each sentence's token count, and each document's sentence count."""
@@ -89,15 +94,14 @@ class Engine:
     ) -> np.ndarray:
         """A mask of the selected sentences: [S], or [S, labels] with per-label selection."""
         info = self.info
-        strict_by_label = info.strict and info.per_label
         # When such a model is given its rationale back, each label selects its own K again.
-        if top_k is not None and info.faithful and not (strict_by_label and is_all(top_k)):
+        if top_k is not None and info.faithful and not (info.has_one_rationale and is_all(top_k)):
             selected = top(scores, lengths, top_k)
         elif info.adaptive:
             selected = adaptive_top(votes, scores, lengths, *info.adaptive)
         else:
             selected = top(scores, lengths, info.k or 1)
-        if strict_by_label:
+        if info.has_one_rationale:
             return within_rationale(votes, selected, lengths, self.task.thresholds)
         return selected
 

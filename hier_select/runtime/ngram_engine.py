@@ -4,7 +4,7 @@ Prediction, the folds of training, exports and the torch model all use this code
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -54,6 +54,7 @@ class Sentences(NamedTuple):
     ngrams: SparseRows  # [sentences, n-grams]: 1 where the sentence contains the n-gram
     embeddings: np.ndarray  # [sentences, d]. Without sentence embeddings, d is 0.
     lengths: np.ndarray  # Each document's sentence count.
+    listed: np.ndarray | None = None  # With a shortlist, a mask of the encoded sentences.
 
 
 def document_embeddings(centred: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -70,6 +71,16 @@ class NgramWeights(LinearArrays):
     dense_weights: np.ndarray  # [d, labels]
     document_bias: np.ndarray  # [labels]
     repeat_weight: float  # Multiplies the log of an n-gram's count in a document.
+
+    def rescaled(self, gain: float, offset: np.ndarray | float = 0.0) -> "NgramWeights":
+        """The model that selects the same sentences, and whose votes are gain * votes + offset."""
+        return replace(
+            self,
+            weights=self.weights * np.float32(gain),
+            dense_weights=self.dense_weights * np.float32(gain),
+            bias=(self.bias * gain + offset).astype(np.float32),
+            document_bias=(self.document_bias * gain).astype(np.float32),
+        )
 
     def sentence_margins(self, sentences: Sentences) -> np.ndarray:
         """[sentences, labels]: each sentence's vote without the bias."""
@@ -137,22 +148,31 @@ class NgramEngine(LinearEngine):
 
     model: NgramWeights
 
-    def features(self, documents: Sequence[Tokens]) -> Sentences:
-        ids, sentence_lengths, lengths = flat(documents)
+    def ngrams(self, ids: np.ndarray, sentence_lengths: np.ndarray) -> SparseRows:
         words = word_ids(ids, sentence_lengths, self.subwords)
+        return sentence_features(words, sentence_lengths, self.index)
+
+    def features(
+        self, documents: Sequence[Tokens], top_k: TopK = None, selection: np.ndarray | None = None
+    ) -> Sentences:
+        """Only a shortlist depends on `top_k`, and on a mask of sentences that must be selected."""
+        ids, sentence_lengths, lengths = flat(documents)
         embeddings = np.zeros((len(sentence_lengths), 0), np.float32)
         if self.network:
             (embeddings,) = self.network(split(ids, sentence_lengths))
-        ngrams = sentence_features(words, sentence_lengths, self.index)
-        return Sentences(ngrams, embeddings, lengths)
+        return Sentences(self.ngrams(ids, sentence_lengths), embeddings, lengths)
+
+    def votes_and_scores(self, sentences: Sentences) -> tuple[np.ndarray, np.ndarray]:
+        margins = self.model.sentence_margins(sentences)
+        votes = margins + self.model.bias
+        if self.task.several_labels:
+            return votes, votes
+        whole = None if self.info.strict else self.model.document_margins(sentences)
+        return votes, sentence_scores(self.task, margins, whole, sentences.lengths)
 
     def run(self, documents: Sequence[Tokens], top_k: TopK = None) -> Outputs:
-        return self.run_on_features(self.features(documents), top_k)
+        return self.run_on_features(self.features(documents, top_k), top_k)
 
     def run_on_features(self, sentences: Sentences, top_k: TopK) -> Outputs:
-        margins, lengths = self.model.sentence_margins(sentences), sentences.lengths
-        scores = votes = margins + self.model.bias
-        if not self.info.per_label:
-            whole = None if self.info.strict else self.model.document_margins(sentences)
-            scores = sentence_scores(self.task, margins, whole, lengths)
+        (votes, scores), lengths = self.votes_and_scores(sentences), sentences.lengths
         return self.pool(votes, scores, self.select(votes, scores, lengths, top_k), lengths)

@@ -46,6 +46,13 @@ def places_of(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - starts_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
 
 
+def distinct(sequences: list[np.ndarray]) -> tuple[list[np.ndarray], list[int]]:
+    """Each different sequence once, and the place among those of every given sequence."""
+    numbers: dict[bytes, int] = {}
+    places = [numbers.setdefault(sequence.tobytes(), len(numbers)) for sequence in sequences]
+    return [np.frombuffer(key, sequences[0].dtype) for key in numbers], places
+
+
 def groups_by_length(sizes: list[int], most: int, call_cost: int) -> Iterator[list[int]]:
     """Groups sequences of similar length, so that a padded group has at most `most` rows."""
     group: list[int] = []

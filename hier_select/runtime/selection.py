@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .errors import InputError
-from .ragged import owners_of, shares, sigmoid, starts_of, sums
+from .ragged import maxima, owners_of, shares, sigmoid, starts_of, sums
 
 TopK = float | str | None  # A count, a share, "all", or None for the model's own K.
 Count = TypeVar("Count", bound=Any)  # An int, an array or a tensor.
@@ -117,6 +117,19 @@ def adaptive_threshold(
     ordered = np.append(np.sort(norms, axis=None), np.inf)
     ceiling = 2 * ordered.max(where=np.isfinite(ordered), initial=0)
     return float(min(ordered[int((budget - 1) * len(norms))], ceiling))
+
+
+def in_any(mask: np.ndarray) -> np.ndarray:
+    """[sentences], from a mask that may have a column for each label."""
+    return np.asarray(mask.reshape(len(mask), -1).any(axis=1))
+
+
+def others_below(scores: np.ndarray, listed: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Lowers the scores that are not `listed` to below the others, and keeps their order."""
+    mask = listed if scores.ndim == 1 else listed[:, None]
+    lowest_listed = -maxima(np.where(mask, -scores, -np.inf), lengths)
+    drop = maxima(scores, lengths) - lowest_listed + 1
+    return np.where(mask, scores, scores - np.repeat(drop, lengths, axis=0))
 
 
 def mean_vote(votes: np.ndarray, weights: np.ndarray, lengths: np.ndarray) -> np.ndarray:

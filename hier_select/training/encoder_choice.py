@@ -29,7 +29,6 @@ _NGRAM_TRAINING_KEYS = (
 _SAME_AS_NGRAMS = {"faithful": True, "head": "linear", "per_label": True, "rationale_loss": 0}
 # These keys ask for a model that n-grams cannot be. The other keys only tune training.
 _CONFLICTING = ("vectors", "reader", "faithful", "head", "per_label")
-_READER_KEYS = {"model.reader", "model.shortlist"}
 
 
 def _pooling_keys(spec: str | dict[str, Any]) -> list[str]:
@@ -84,9 +83,34 @@ def conflicting_keys(model: ModelSettings) -> list[str]:
     return [key for key in neural_keys(model, {}) if key in {*conflicts, "model.sentence_pooling"}]
 
 
-def check_ngram_keys(recipe: Recipe, has_callbacks: bool) -> None:
-    model, with_reader = recipe.model, _reads_a_shortlist(recipe)
-    usable = {"model.rationale_loss", *(_READER_KEYS if with_reader else ())}
+def _pretrained_keys(recipe: Recipe, saved: dict[str, Any]) -> set[str]:
+    """The keys that an n-gram model uses for its pretrained part."""
+    if _reads_a_shortlist(recipe):
+        return {"model.reader", "model.shortlist"}
+    if recipe.model.reader:
+        return {"model.reader", "model.freeze_encoder"}
+    has_embeddings = recipe.model.sentence_embeddings or saved.get("backbone")
+    return {"model.shortlist"} if has_embeddings and not recipe.data.labels else set()
+
+
+def check_ngram_keys(recipe: Recipe, has_callbacks: bool, saved: dict[str, Any]) -> None:
+    """`saved` is the config of `model.init_from`, or empty."""
+    model, is_tuned = recipe.model, recipe.needs_trainer
+    usable = {"model.rationale_loss", *_pretrained_keys(recipe, saved)}
+    if model.reader and not recipe.data.query_column:
+        for key, value in {
+            "model.sentence_embeddings": model.sentence_embeddings,
+            "model.per_label": model.per_label,
+            "data.labels": recipe.data.labels,
+        }.items():
+            if value:
+                raise InputError(
+                    f"N-grams with model.reader cannot take {key}. Remove one of them."
+                )
+        if saved and not saved.get("reader"):
+            raise InputError(
+                "model.reader cannot be added to model.init_from, whose tokens differ."
+            )
     if conflicts := [key for key in conflicting_keys(model) if key not in usable]:
         raise InputError(
             f"An n-gram model cannot take this {conflicts[0]}. Remove it, or use model.encoder gru."
@@ -96,8 +120,8 @@ def check_ngram_keys(recipe: Recipe, has_callbacks: bool) -> None:
             "With questions, an n-gram model takes neither model.sentence_embeddings nor "
             "model.per_label. For a pretrained encoder's help, name it in model.reader."
         )
-    keys = neural_keys(model, {} if with_reader else recipe.training)
-    keys += ["callbacks"] * (has_callbacks and not with_reader)
+    keys = neural_keys(model, {} if is_tuned else recipe.training)
+    keys += ["callbacks"] * (has_callbacks and not is_tuned)
     if unused := [key for key in keys if key not in usable]:
         logger.warning("Not used by an n-gram model, which a solver fits: %s.", listing(unused))
 
@@ -109,9 +133,9 @@ def check_neural_keys(recipe: Recipe) -> None:
     if _reads_a_shortlist(recipe):
         raise InputError("With questions, model.reader needs model.encoder ngrams.")
     if model.shortlist != ModelSettings().shortlist:
-        raise InputError("model.shortlist needs model.reader and data.query_column.")
-    if model.selector_training and not model.reader:
-        raise InputError("model.selector_training is for a cascade, which model.reader makes.")
+        raise InputError(
+            "model.shortlist needs model.sentence_embeddings, or model.reader with questions."
+        )
     if "rationale_column" in data.model_fields_set and "rationale_loss" not in model.given():
         logger.warning("A neural encoder learns from evidence only with model.rationale_loss.")
 
@@ -148,9 +172,17 @@ def _check_label_names(recipe: Recipe, encoder: str) -> None:
         )
 
 
+def _with_saved_reader(model: ModelSettings, saved: dict[str, Any]) -> ModelSettings:
+    """A cascade of n-grams keeps its reader, which stays frozen or not unless the recipe says."""
+    if model.reader not in (None, model.init_from):
+        logger.warning("Not used, since model.init_from brings its own: model.reader.")
+    is_frozen = model.given().get("freeze_encoder", saved["freeze_encoder"])
+    return model.model_copy(update={"reader": model.init_from, "freeze_encoder": is_frozen})
+
+
 def with_encoder(recipe: Recipe, has_callbacks: bool = False) -> Recipe:
     """The recipe with `model.encoder` settled: what `auto` stands for, or `init_from`'s own."""
-    model, encoder = recipe.model, recipe.model.encoder
+    model, encoder, config = recipe.model, recipe.model.encoder, {}
     if model.init_from:
         config = saved_config(model.init_from)
         saved = config.get("encoder")
@@ -160,6 +192,8 @@ def with_encoder(recipe: Recipe, has_callbacks: bool = False) -> Recipe:
         if encoder not in ("auto", saved):
             logger.warning("Not used, since model.init_from brings its own: model.encoder.")
         may_be_gru = encoder == "auto" and saved == "ngrams" and not recipe.data.labels
+        if saved == "ngrams" and config.get("reader"):
+            model, may_be_gru = _with_saved_reader(model, config), False
         if may_be_gru and (conflicts := conflicting_keys(model)):
             # A script that trains the default and continues with such a key must still finish.
             logger.warning(
@@ -173,9 +207,10 @@ def with_encoder(recipe: Recipe, has_callbacks: bool = False) -> Recipe:
         encoder = str(saved)
     elif encoder == "auto":
         encoder = choose_encoder(recipe, has_callbacks)
+    recipe = replace(recipe, model=model.model_copy(update={"encoder": encoder}))
     _check_label_names(recipe, encoder)
     if encoder == "ngrams":
-        check_ngram_keys(recipe, has_callbacks)
+        check_ngram_keys(recipe, has_callbacks, config)
     else:
         check_neural_keys(recipe)
-    return replace(recipe, model=model.model_copy(update={"encoder": encoder}))
+    return recipe

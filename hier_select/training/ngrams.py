@@ -8,9 +8,11 @@ from ..config.training import Recipe
 from ..data.splits import Splits
 from ..data.token_rows import logits_and_precision, token_rows
 from ..evaluation.report import HeldOut, TrainedModel
+from ..hub.folders import SaveableModel
 from ..linear import training
 from ..linear.model import NgramModel
 from ..linear.preparation import pooling_of
+from ..linear.progress import progress
 from ..linear.questions import training as questions
 from ..linear.search import CrossValidation
 from . import label_names
@@ -24,7 +26,7 @@ _ONLY_IF_GIVEN = {"validation_share", "rationale_column"}
 def resolved_recipe(recipe: Recipe) -> dict[str, Any]:
     """The keys that an n-gram model uses. Cross-validation will make the same choices again."""
     data = recipe.data.model_dump(exclude=_ONLY_IF_GIVEN - recipe.data.model_fields_set)
-    used = {*NGRAM_MODEL_KEYS, "rationale_loss"}
+    used = {*NGRAM_MODEL_KEYS, "rationale_loss", "shortlist", "reader", "freeze_encoder"}
     model = {key: value for key, value in recipe.model.given().items() if key in used}
     if "sentence_pooling" in recipe.model.model_fields_set:
         model["sentence_pooling"] = pooling_of(recipe)
@@ -47,7 +49,21 @@ def fit(recipe: Recipe, splits: Splits) -> TrainedModel:
         splits.cut_validation(recipe.data.validation_share)
     # The rows go back to the file's order, so that the folds can keep neighbours together.
     splits.train = splits.train.take(np.argsort(splits.train.places))
-    model, folds = (label_names.train if recipe.data.labels else _from_rows)(recipe, splits)
+    model: SaveableModel
+    tokenizer = None
+    folds: CrossValidation | None
+    if recipe.model.reader:
+        from ..neural.engine import engine_of
+        from ..neural.training.ngram_cascade import build_cascade
+
+        task = splits.task()
+        splits.log_sizes()
+        built, folds, _ = build_cascade(recipe, task, splits.train)
+        model, tokenizer = built.model, built.tokenizer
+        engine, encoder = engine_of(built.model), tokenizer.text_encoder
+    else:
+        ngrams, folds = (label_names.train if recipe.data.labels else _from_rows)(recipe, splits)
+        model, engine, encoder = ngrams, ngrams.engine, ngrams.encoder
     task, rows, held_out = model.config.labels, splits.train, {}
     if folds and "validation" not in splits.held_out:
         targets = task.encode(rows.labels, rows.ids)[folds.folds >= 0]
@@ -55,7 +71,8 @@ def fit(recipe: Recipe, splits: Splits) -> TrainedModel:
             folds.logits, targets, folds.folds, folds.evidence_precision
         )
     for name, others in splits.held_out.items():
-        tokens = token_rows(others, task, model.encoder, task.several_labels)
-        logits, precision = logits_and_precision(model.engine, tokens)
+        tokens = token_rows(others, task, encoder, task.several_labels and engine.info.has_votes)
+        shown = progress(tokens, f"Scoring {name}", recipe.run.disable_tqdm, len(others))
+        logits, precision = logits_and_precision(engine, shown)
         held_out[name] = HeldOut(logits, task.encode(others.labels, others.ids), None, precision)
-    return TrainedModel(model, None, resolved_recipe(recipe), held_out)
+    return TrainedModel(model, tokenizer, resolved_recipe(recipe), held_out)

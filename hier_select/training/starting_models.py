@@ -34,6 +34,8 @@ def starting_model(recipe: Recipe, rows: Corpus) -> Start:
 
         return start_with_embeddings(recipe, settings.sentence_embeddings)
     saved = saved_model(settings.init_from)
+    if recipe.data.labels and (saved.config.reader or saved.config.shortlist):
+        raise InputError("data.labels cannot add labels to a model with a reader or a shortlist.")
     if settings.sentence_embeddings:
         if not saved.embedder:
             raise InputError("model.sentence_embeddings cannot be added to model.init_from.")

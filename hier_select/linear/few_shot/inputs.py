@@ -17,7 +17,8 @@ from ...tasks import Task
 from ..features import build_vocabulary, sentence_matrix
 from ..label_names import words_like
 from ..matrices import Matrices
-from ..preparation import Start, encode_with_progress
+from ..preparation import Start
+from ..progress import embed_with_progress, encode_with_progress
 from .features import FeatureSpace
 
 logger = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class Tokenised:
     lengths: np.ndarray  # Each document's sentence count.
     places: np.ndarray  # Where each sentence starts, in the concatenation of all texts.
     marks: np.ndarray | None  # [sentences, labels], as in data/marks.py
+    is_quiet: bool | None  # Whether progress bars are hidden.
 
     def word_keys(self, labels: int) -> np.ndarray:
         words = word_ids(self.ids, self.sentence_lengths, self.subwords)
@@ -53,7 +55,8 @@ class Tokenised:
         if self.start.embedder is None:
             return np.zeros((len(self.sentence_lengths), 0), np.float32)
         logger.info("Encoding %s sentences.", f"{len(self.sentence_lengths):,}")
-        return self.start.embedder.embed(split(self.ids, self.sentence_lengths))[0]
+        sentences = split(self.ids, self.sentence_lengths)
+        return embed_with_progress(self.start.embedder.embed, sentences, self.is_quiet)
 
 
 def tokenise(
@@ -80,6 +83,7 @@ def tokenise(
         np.array([len(sentences) for sentences in lengths]),
         np.concatenate(places),
         np.concatenate(marks) if with_gold else None,
+        recipe.run.disable_tqdm,
     )
 
 

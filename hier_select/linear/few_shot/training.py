@@ -15,7 +15,7 @@ from ..calibration import calibrate
 from ..matrices import held_out_masks, inner_folds
 from ..model import NgramModel, ngram_engine
 from ..preparation import Start, new_config, solver_targets, usual_k
-from ..search import CrossValidation, rescale
+from ..search import CrossValidation
 from ..training import finish, strata_of
 from .inputs import tokenise
 from .solver import UNCALIBRATED_GAIN
@@ -63,7 +63,7 @@ def _calibrated(
     found = calibrate(task, margins, targets[held_out.folds >= 0], np.ones(targets.shape[1]))
     if not task.several_labels:  # The labelled rows need not show how common each class is.
         found = found._replace(shift=np.zeros_like(found.shift))
-    weights = rescale(weights, found.gain / UNCALIBRATED_GAIN, found.gain * found.shift)
+    weights = weights.rescaled(found.gain / UNCALIBRATED_GAIN, found.gain * found.shift)
     return weights, replace(held_out, logits=found.apply(margins))
 
 

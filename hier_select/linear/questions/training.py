@@ -13,19 +13,18 @@ from ...data.token_rows import TokenRow
 from ...runtime.ngrams import word_count
 from ...runtime.question_engine import READER_SHARE
 from ...runtime.question_pairs import Pairs
-from ...runtime.ragged import places_of, starts_of
 from ...runtime.text.encoder import Encoded
 from ...tasks import Task
 from ..model import NgramModel, subwords_of
 from ..preparation import (
     Start,
     class_weights_of,
-    encode_with_progress,
     fold_groups,
     new_config,
     solver_targets,
     usual_k,
 )
+from ..progress import encode_with_progress
 from ..search import CrossValidation
 from ..training import finish
 from .fit import fit_questions
@@ -75,11 +74,8 @@ def shortlisted(rows: Iterable[TokenRow], scores: np.ndarray, size: int) -> Iter
     """Keeps each row's best sentences by the held-out `scores`, and its best gold sentence."""
     first = 0
     for row in rows:
-        lengths = np.array(row.lengths)
-        own = scores[first : first + len(lengths)].copy()
-        first += len(lengths)
+        own = scores[first : first + len(row.lengths)].copy()
+        first += len(row.lengths)
         if GOLD in row.marks:
             own[np.where(row.marks == GOLD, own, -np.inf).argmax()] = np.inf
-        kept = np.sort(np.argsort(-own, kind="stable")[:size])
-        ids = row.ids[places_of(starts_of(lengths)[kept], lengths[kept])]
-        yield row._replace(ids=ids, lengths=lengths[kept].tolist(), marks=row.marks[kept])
+        yield row.keeping(np.sort(np.argsort(-own, kind="stable")[:size]))

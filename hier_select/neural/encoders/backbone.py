@@ -84,6 +84,16 @@ class Backbone(nn.Module):
         return budget // (self.layers * self.width)
 
     @contextmanager
+    def temporarily_frozen(self) -> Iterator[None]:
+        self.frozen = True
+        self.requires_grad_(False)
+        try:
+            yield
+        finally:
+            self.frozen = False
+            self.requires_grad_(True)
+
+    @contextmanager
     def cache(self) -> Iterator[None]:
         """Inside this context, a frozen model caches each sentence's states in a temporary file."""
         with tempfile.TemporaryFile() as file:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...linear.model import subwords_of
-from ...runtime.ngram_engine import Sentences
+from ...runtime.ngram_engine import NgramWeights, Sentences
 from ...runtime.ngrams import word_count
 from ...runtime.question_engine import SCORE_FEATURES, PairFeatures, QuestionWeights
 from ...runtime.question_pairs import OVERLAP_FEATURES
@@ -27,6 +27,7 @@ class LinearEncoder(Encoder):
     """Base class of the linear n-gram encoders. `runtime.LinearArrays` describes the tensors."""
 
     is_linear = True
+    runtime_class: type[NgramWeights | QuestionWeights]
     weights: Tensor
 
     def __init__(self, config: HierSelectConfig) -> None:
@@ -44,6 +45,11 @@ class LinearEncoder(Encoder):
             for name, tensor in tensors
         }
 
+    def rescale(self, gain: float, offset: float = 0.0) -> None:
+        """Makes each vote gain * vote + offset. The same sentences are selected."""
+        arrays = self.runtime_class.from_arrays(self.arrays()).rescaled(gain, offset).arrays()
+        self.load_state_dict({name: torch.tensor(a) for name, a in arrays.items()}, strict=False)
+
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.weights.device)
 
@@ -59,6 +65,8 @@ class LinearEncoder(Encoder):
 @register_encoder("ngrams")
 class NgramEncoder(LinearEncoder):
     """With `model.sentence_embeddings`, `words` is the frozen pretrained encoder."""
+
+    runtime_class = NgramWeights
 
     def __init__(self, config: HierSelectConfig) -> None:
         super().__init__(config)
@@ -86,6 +94,8 @@ class NgramEncoder(LinearEncoder):
 
 class QuestionEncoder(LinearEncoder):
     """`model.encoder: ngrams` for rows that have a question."""
+
+    runtime_class = QuestionWeights
 
     def __init__(self, config: HierSelectConfig) -> None:
         super().__init__(config)

@@ -151,11 +151,7 @@ def build_question_model(recipe: Recipe, task: Task, rows: Corpus) -> tuple[Buil
     reader, weights = load_backbone(name)
     # The question and the sentence share the reader's window.
     tokenizer = load_tokenizer(name, reader, recipe.data.text_options(), parts=2)
-    keys = {
-        "reader": reader,
-        "shortlist": recipe.model.shortlist,
-        **special_token_config(tokenizer),
-    }
+    keys = {"reader": reader, **special_token_config(tokenizer)}
     ngrams, held_out = questions.train(recipe, task, rows, Start(tokenizer, keys))
     built = Built(*to_torch(ngrams))
     built.model.reader.backbone.model.load_state_dict(weights)

@@ -1,8 +1,8 @@
-"""Trains a model by gradient descent: one stage, or a cascade's two."""
+"""Trains a model by gradient descent: one stage, or a selector's and then an encoder's."""
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +13,11 @@ from transformers import TrainerCallback, set_seed
 from ...atomic import STAGING
 from ...config.arguments import Arguments, build_arguments, training_values
 from ...config.training import Recipe
+from ...data.corpus import Corpus
 from ...data.marks import GOLD
 from ...data.row_file import RowFile
 from ...data.splits import Splits
-from ...data.token_rows import logits_and_precision, token_rows
+from ...data.token_rows import TokenRow, logits_and_precision, token_rows
 from ...errors import InputError
 from ...evaluation.report import HeldOut, TrainedModel
 from ...hub.checkpoints import SELECTOR_STAGE, remove_checkpoints
@@ -31,9 +32,11 @@ from ..encoders.backbone import Backbone
 from ..engine import engine_of
 from ..loading import load
 from ..modeling import HierSelectForSequenceClassification as Classifier
+from .calibration import calibrate
 from .checkpoints import check_resumable
 from .factory import Built, add_reader, build_model, build_question_model
 from .inputs import TrainerRows
+from .ngram_cascade import build_cascade
 from .trainer import WITH_EVIDENCE, DocumentTrainer
 
 logger = logging.getLogger(__name__)
@@ -64,7 +67,7 @@ def _resolved(recipe: Recipe, config: HierSelectConfig, training: dict[str, Any]
         model["per_label"] = config.per_label
     for key in model.keys() & {"word_pooling", "sentence_pooling"}:
         model[key] = getattr(config, key)  # The config has every option spelt out.
-    if config.shortlist and "sentence_pooling" in model:
+    if config.encoder == "ngrams" and "sentence_pooling" in model:
         model["sentence_pooling"] = {"k": config.sentence_pooling["k"]}  # N-grams accept no more.
     if config.sentence_pooler and "word_pooling" not in settings.model_fields_set:
         model.pop("word_pooling", None)  # Naming one would replace the encoder's own.
@@ -95,6 +98,26 @@ def _checkpoint_metric(task: Task, splits: Splits, start: Path | None) -> str:
     return WITH_EVIDENCE if marked and not is_released else task.main_metric
 
 
+def _build(recipe: Recipe, task: Task, rows: Corpus) -> tuple[Built, Iterable[TokenRow] | None]:
+    """With n-grams, which the solver fits here, this also returns what their reader trains on."""
+    if recipe.model.encoder != "ngrams":
+        return build_model(recipe, task, rows), None
+    if not recipe.data.query_column:
+        built, _, selections = build_cascade(recipe, task, rows)
+        built.model.cpu()  # The other ranks get a copy.
+        return built, selections
+    built, folds = build_question_model(recipe, task, rows)
+    assert folds.sentence_scores is not None
+    tokens = token_rows(rows, task, built.tokenizer.text_encoder)
+    return built, shortlisted(tokens, folds.sentence_scores, recipe.model.shortlist)
+
+
+def _starts_frozen(recipe: Recipe, built: Built) -> bool:
+    """Whether the new layers train first, on the vectors of the frozen pretrained encoder."""
+    is_tuned = built.model.encoder.pretrained and not built.model.config.freeze_encoder
+    return is_tuned and recipe.model.names_first_stage
+
+
 def _prepare(
     recipe: Recipe, splits: Splits, arguments: Arguments, start: Path | None, scratch: Path
 ) -> Prepared:
@@ -104,13 +127,14 @@ def _prepare(
     task = splits.task()
     splits.log_sizes()
     set_seed(arguments.seed)
-    if (
-        recipe.model.encoder == "ngrams"
-    ):  # The solver fits the n-grams, and only the reader is left.
-        built, folds = build_question_model(recipe, task, splits.train)
-        scores = folds.sentence_scores
-    else:
-        built, scores = build_model(recipe, task, splits.train), None
+    built, selections = _build(recipe, task, splits.train)
+    if recipe.model.selector_training and not (
+        recipe.model.reader or _starts_frozen(recipe, built)
+    ):
+        raise InputError(
+            "model.selector_training is for a cascade, which model.reader makes, or for a "
+            "pretrained encoder that is fine-tuned."
+        )
     pretrained = built.model.config.has_pretrained_layers or bool(recipe.model.reader)
     if arguments.gradient_checkpointing and not pretrained:
         raise InputError("training.gradient_checkpointing needs a pretrained encoder or reader.")
@@ -126,12 +150,14 @@ def _prepare(
     if start:
         built = _resumed(start, built, resolved)
     for name, rows in {"train": splits.train, **splits.held_out}.items():
-        tokens = token_rows(rows, task, built.tokenizer.text_encoder, built.model.config.per_label)
-        if scores is not None and name == "train":
-            tokens = shortlisted(tokens, scores, recipe.model.shortlist)
+        encoder, per_label = built.tokenizer.text_encoder, built.model.config.per_label
+        tokens: Iterable[TokenRow] = token_rows(rows, task, encoder, per_label)
+        if name == "train" and selections is not None:
+            tokens = selections
         # Ranks on other machines cannot read this machine's files, so they get the rows themselves.
         path = scratch / f"{name}.tokens"
         sets[name] = TrainerRows(list(tokens) if on_several_machines() else RowFile(tokens, path))
+    sets["train"].are_selections = selections is not None and built.model.config.is_cascade
     if not start:  # Old checkpoints are removed only once the new run is sure to start.
         remove_checkpoints(Path(str(arguments.output_dir)))
     return Prepared(built, sets, values, resolved, start)
@@ -171,6 +197,8 @@ def _selector_values(recipe: Recipe, prepared: Prepared) -> dict[str, Any]:
     if recipe.model.selector_epochs:
         given["num_train_epochs"] = recipe.model.selector_epochs
     given |= recipe.model.selector_training or {}
+    if "learning_rate" in given:  # In this stage every layer that trains is a new one.
+        given.setdefault("head_learning_rate", given["learning_rate"])
     metric = prepared.built.model.config.task_class.main_metric
     if prepared.values["metric_for_best_model"] == WITH_EVIDENCE:
         metric = WITH_EVIDENCE
@@ -192,7 +220,14 @@ def fit(
         _train_stage(model, prepared, _selector_values(recipe, prepared), start, callbacks)
         set_seed(prepared.values["seed"])
         model, start = add_reader(model, recipe.model.reader), None
+    elif _starts_frozen(recipe, prepared.built) and (
+        start is None or start.parent.name == SELECTOR_STAGE
+    ):
+        with model.encoder.words.temporarily_frozen():
+            _train_stage(model, prepared, _selector_values(recipe, prepared), start, callbacks)
+        start = None
     trainer = _train_stage(model, prepared, prepared.values, start, callbacks)
+    calibrate(model, prepared.sets["validation"].rows)
     if model.config.strict and model.config.per_label:
         # With thresholds of 0, each label is scored on its own sentences while they are chosen.
         model.config.thresholds = [0.0] * model.config.num_labels

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..cascade import cascade_logits, reader_windows
+from ..cascade import cascade_logits, read_together
 from ..decisions import Decision
 from ..engine import Engine, ModelInfo, Network, Outputs, Tokens, flat
-from ..ragged import split, sums
+from ..ragged import distinct, split, sums
 from ..selection import TopK
 
 
@@ -36,24 +36,12 @@ class NeuralEngine(Engine):
         matches = sums(np.stack([matched, matched * word_weights], axis=1), sentence_lengths)
         return np.hstack([vectors, questions, matches])
 
-    def _read(
-        self, sentences: list[np.ndarray], lengths: np.ndarray, chosen: np.ndarray
-    ) -> np.ndarray:
-        """A cascade reader's logits for each document's selected sentences, joined."""
-        assert self.windows is not None
-        windows, counts = reader_windows(sentences, lengths, chosen, *self.windows)
-        sizes = np.array([[len(window)] for window in windows], np.float32)
-        (logits,) = self.graphs["reader"](windows)
-        return sums(logits * sizes, np.array(counts)) / sums(sizes, np.array(counts))
-
     def run(self, documents: Sequence[Tokens], top_k: TopK = None) -> Outputs:
         ids, sentence_lengths, lengths = flat(documents)
         sentences = split(ids, sentence_lengths)
-        numbers: dict[bytes, int] = {}  # Each distinct sentence is encoded once.
-        places = [numbers.setdefault(sentence.tobytes(), len(numbers)) for sentence in sentences]
-        distinct = [np.frombuffer(key, ids.dtype) for key in numbers]
-        vectors, weights = self.graphs["sentences"](distinct)
-        by_sentence = split(weights, np.array([len(sentence) for sentence in distinct]))
+        encoded, places = distinct(sentences)
+        vectors, weights = self.graphs["sentences"](encoded)
+        by_sentence = split(weights, np.array([len(sentence) for sentence in encoded]))
         vectors, word_weights = vectors[places], np.concatenate([by_sentence[i] for i in places])
         if self.info.query_column:
             vectors = self._with_questions(documents, vectors, word_weights)
@@ -65,6 +53,6 @@ class NeuralEngine(Engine):
             chosen = self.select(votes, scores, lengths, top_k)
             outputs = self.pool(votes, scores, chosen, lengths)
         if self.windows:
-            logits = cascade_logits(outputs.logits, self._read(sentences, lengths, chosen))
-            outputs = outputs._replace(logits=logits)
+            read = read_together(self.graphs["reader"], sentences, lengths, chosen, self.windows)
+            outputs = outputs._replace(logits=cascade_logits(outputs.logits, read))
         return outputs._replace(word_weights=word_weights)

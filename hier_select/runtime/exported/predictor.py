@@ -14,9 +14,10 @@ from ..decisions import DECISIONS
 from ..engine import Engine, ModelInfo
 from ..errors import InputError
 from ..examples import Columns, example_batches
-from ..ngram_engine import NgramEngine, NgramWeights
+from ..linear_engines import linear_engine
+from ..ngram_engine import NgramWeights
 from ..ngrams import Subwords
-from ..question_engine import QuestionEngine, QuestionWeights
+from ..question_engine import QuestionWeights
 from ..ragged import shares
 from ..recorder import Recorder
 from ..selection import TopK, adaptive_top, top
@@ -66,10 +67,8 @@ class DocumentPredictor(Predictor):
         arrays = {key: np.load(folder / f"{key}.npy") for key in settings["arrays"]}
         subwords = settings["subwords"] and Subwords(*settings["subwords"])
         network = self._graphs.get("transformer")
-        if info.query_column:
-            weights = QuestionWeights.from_arrays(arrays)
-            return QuestionEngine(info, self._task, weights, subwords, network)
-        return NgramEngine(info, self._task, NgramWeights.from_arrays(arrays), subwords, network)
+        weights = (QuestionWeights if info.query_column else NgramWeights).from_arrays(arrays)
+        return linear_engine(info, self._task, weights, subwords, network, settings["windows"])
 
     def stream(
         self,

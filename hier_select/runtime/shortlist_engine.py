@@ -1,0 +1,57 @@
+"""The n-gram model with sentence embeddings for only a shortlist of each document's sentences."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .decisions import Decision
+from .engine import Tokens, flat
+from .ngram_engine import NgramEngine, Sentences, sentence_scores
+from .ragged import shares, split
+from .selection import TopK, in_any, mean_vote, others_below, top
+
+
+def shortlist_scores(
+    task: Decision, margins: np.ndarray, bias: np.ndarray, listed: np.ndarray, lengths: np.ndarray
+) -> np.ndarray:
+    """The scores that rank the sentences. Those that are not `listed` come last.
+
+    With one answer for each document, the shortlist's mean vote stands in for the document margin.
+    """
+    scores = margins + bias
+    if not task.several_labels:
+        guide = mean_vote(margins, shares(listed, lengths), lengths) + bias
+        scores = sentence_scores(task, margins, guide, lengths)
+    return others_below(scores, listed, lengths)
+
+
+class ShortlistEngine(NgramEngine):
+    """The n-grams alone make the shortlist. With several labels, each has its own."""
+
+    def features(
+        self, documents: Sequence[Tokens], top_k: TopK = None, selection: np.ndarray | None = None
+    ) -> Sentences:
+        assert self.network is not None
+        assert self.info.shortlist is not None
+        ids, sentence_lengths, lengths = flat(documents)
+        # At the centre, an embedding adds nothing to its sentence's vote.
+        embeddings = np.tile(self.model.dense_centre, (len(sentence_lengths), 1))
+        sentences = Sentences(self.ngrams(ids, sentence_lengths), embeddings, lengths)
+        scores = self.model.sentence_margins(sentences)
+        if not self.task.several_labels:
+            scores = sentence_scores(self.task, scores, None, lengths)
+        listed = in_any(top(scores, lengths, self.info.shortlist))
+        if top_k is not None:  # Whatever is selected must have been encoded.
+            listed |= in_any(top(scores, lengths, top_k))
+        if selection is not None:
+            listed |= in_any(selection)
+        tokens = split(ids, sentence_lengths)
+        (embeddings[listed],) = self.network([tokens[i] for i in np.flatnonzero(listed)])
+        return sentences._replace(listed=listed)
+
+    def votes_and_scores(self, sentences: Sentences) -> tuple[np.ndarray, np.ndarray]:
+        assert sentences.listed is not None
+        model, margins = self.model, self.model.sentence_margins(sentences)
+        bias = model.bias if self.task.several_labels else model.document_bias
+        scores = shortlist_scores(self.task, margins, bias, sentences.listed, sentences.lengths)
+        return margins + model.bias, scores
