@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import yaml
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
@@ -36,10 +37,11 @@ CORPORA = {
     "LEDGAR-1k": ("ledgar_1k", ["text"], "label", None, None),
     "NLBSE": ("nlbse_issues", ["text"], "label", None, None),
 }
-E5, FIVE = "intfloat/e5-small-v2", {"k": 5}
+READER = yaml.safe_load((Path(__file__).parent.parent / "recipes/imdb/shortlist.yaml").read_text())
+E5 = READER["model"]["reader"]
 OURS = {
     "Default": {},
-    "Reader": {"encoder": "ngrams", "reader": E5, "freeze_encoder": True, "sentence_pooling": FIVE},
+    "Reader": READER["model"],
     "Shortlist": {"sentence_embeddings": E5, "shortlist": 5},
     "Every sentence": {"sentence_embeddings": E5},
     "Strict": {"strict": True},

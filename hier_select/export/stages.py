@@ -116,10 +116,10 @@ def stages_of(model: BagModel | Classifier) -> dict[str, Stage]:
     if model.encoder.is_linear:
         if not config.has_pretrained_layers:
             return {}
-        run, row = _cascade_reader if config.is_cascade else _embeddings, token
         if config.query_column:
-            run, row = _cross_encoder, token.repeat(2)
-        return {"transformer": Stage(padded_copy(model), run, row)}
+            return {"transformer": Stage(padded_copy(model), _cross_encoder, token.repeat(2))}
+        run = _cascade_reader if config.is_cascade else _embeddings
+        return {"transformer": Stage(padded_copy(model), run, token)}
     counts_states = isinstance(model.pooling, Adaptive) and not model.pools_votes
     if counts_states or isinstance(model.encoder.pooling, Adaptive):
         raise _refusal("the adaptive pooling exports only over a faithful model's sentences")

@@ -1,5 +1,6 @@
 # IMDB from as few sentences as each review needs, two on average.
 # hier-select train recipes/imdb/adaptive.yaml
+# Results: docs/results.md
 data:
   path: stanfordnlp/imdb
 model:

@@ -1,6 +1,6 @@
 # HN-Max: the maximum over words, then over sentences.
 # hier-select train recipes/imdb/hn_max.yaml
-# Results, on Yelp: docs/results.md
+# Results: docs/results.md
 data:
   path: stanfordnlp/imdb
 model:

@@ -1,6 +1,6 @@
 # HN-Mean: the mean over words, then over sentences.
 # hier-select train recipes/imdb/hn_mean.yaml
-# Results, on Yelp: docs/results.md
+# Results: docs/results.md
 data:
   path: stanfordnlp/imdb
 model:

@@ -1,6 +1,6 @@
 # MILNET: a CNN over each sentence, and an attention-weighted mixture of their predictions.
 # hier-select train recipes/imdb/milnet.yaml
-# Results, on Yelp: docs/results.md
+# Results: docs/results.md
 data:
   path: stanfordnlp/imdb
 model:

@@ -1,5 +1,6 @@
 # ERASER Movies from 30% of each review's sentences. No gold rationale is used.
 # hier-select train recipes/movies/glove.yaml --model.init_from out/imdb-faithful
+# Results: docs/results.md
 data:
   path: eraser-benchmark/movie_rationales
   revision: refs/convert/parquet

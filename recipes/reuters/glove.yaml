@@ -1,5 +1,6 @@
 # Reuters-21578 ModApte, 90 topics. Each predicted topic has its own two sentences.
 # hier-select train recipes/reuters/glove.yaml
+# Results: docs/results.md
 data:
   path: rjjan/reuters21578
   revision: refs/convert/parquet

@@ -1,6 +1,6 @@
-# Reuters-21578 ModApte with a fine-tuned MiniLM. Each topic has its own two sentences.
+# Reuters-21578 ModApte. N-grams select three sentences a topic, and a frozen MiniLM reads them.
 # hier-select train recipes/reuters/pretrained.yaml
-# Results, of a shorter run: docs/results.md
+# Results: docs/results.md
 data:
   path: rjjan/reuters21578
   revision: refs/convert/parquet
@@ -8,12 +8,8 @@ data:
   text_column: [title, text]
   label_column: topics
 model:
-  encoder: sentence-transformers/all-MiniLM-L6-v2
-  per_label: true
-  sentence_pooling: {name: dmis, k: 2}
+  encoder: ngrams
+  reader: sentence-transformers/all-MiniLM-L6-v2
+  freeze_encoder: true
 training:
   output_dir: out/reuters-pretrained
-  learning_rate: 1.0e-4
-  head_learning_rate: 5.0e-3
-  num_train_epochs: 6
-  bf16: true

@@ -1,5 +1,6 @@
 # Yelp star ratings from three sentences a review.
 # hier-select train recipes/yelp/glove.yaml
+# Results: docs/results.md
 data:
   path: Yelp/yelp_review_full
   task: rating

@@ -1,14 +1,16 @@
-# Yelp star ratings from three sentences, each read by a fine-tuned MiniLM.
+# Yelp star ratings. N-grams select five sentences, and a frozen e5-small reads them together.
 # hier-select train recipes/yelp/pretrained.yaml
+# Results: docs/results.md
 data:
   path: Yelp/yelp_review_full
   task: rating
   backslash_escapes: true  # This set writes a line break as \n, and a quote as \".
+  max_train_samples: 10000
+  max_test_samples: 2000
 model:
-  encoder: sentence-transformers/all-MiniLM-L6-v2
-  sentence_pooling: {name: dmis, k: 3}
+  encoder: ngrams
+  reader: intfloat/e5-small-v2
+  freeze_encoder: true
+  sentence_pooling: {k: 5}
 training:
   output_dir: out/yelp-pretrained
-  learning_rate: 1.0e-4
-  num_train_epochs: 1
-  bf16: true

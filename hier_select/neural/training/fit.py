@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from transformers import TrainerCallback, set_seed
 
 from ...atomic import STAGING
@@ -205,6 +206,15 @@ def _selector_values(recipe: Recipe, prepared: Prepared) -> dict[str, Any]:
     return training_values(given, False, metric, len(prepared.sets["train"]))
 
 
+def _scored(trainer: DocumentTrainer, data: TrainerRows, name: str) -> HeldOut:
+    """`Trainer` spreads the rows over the ranks, but does not return the sentences' scores."""
+    if any(GOLD in row.marks for row in data.rows):
+        logits, precision = logits_and_precision(engine_of(trainer.model.eval()), data.rows)
+        return HeldOut(logits, np.stack([row.target for row in data.rows]), None, precision)
+    output = trainer.predict(data, metric_key_prefix=name)
+    return HeldOut(output.predictions, output.label_ids)
+
+
 def fit(
     recipe: Recipe,
     splits: Splits,
@@ -233,13 +243,8 @@ def fit(
         model.config.thresholds = [0.0] * model.config.num_labels
     held_out = {}
     for name in [name for name in prepared.sets if name != "train"]:
-        output = trainer.predict(prepared.sets[name], metric_key_prefix=name)
-        precision = None
-        if any(GOLD in row.marks for row in prepared.sets[name].rows):
-            _, precision = logits_and_precision(engine_of(model.eval()), prepared.sets[name].rows)
-        held_out[name] = HeldOut(output.predictions, output.label_ids, None, precision)
+        held_out[name] = own = _scored(trainer, prepared.sets[name], name)
         if name == "validation":
-            task = model.config.labels
-            model.config.thresholds = task.choose_thresholds(output.predictions, output.label_ids)
+            model.config.thresholds = model.config.labels.choose_thresholds(own.logits, own.targets)
     built = prepared.built
     return TrainedModel(model, built.tokenizer, prepared.recipe, held_out, built.metrics)

@@ -45,25 +45,42 @@ class Schedule(TrainerCallback):
         torch.manual_seed(int(entropy.generate_state(1)[0]))
 
 
+def _bar(name: str, total: int, done: int, args: Arguments, state: TrainerState) -> tqdm:
+    shown = state.is_world_process_zero and not args.disable_tqdm
+    # None hides it where there is no terminal.
+    return tqdm(desc=name, total=total, initial=done, disable=None if shown else True)
+
+
 class Progress(TrainerCallback):
-    """One bar, on standard error, that shows the latest loss and validation metric."""
+    """Bars on standard error. The training bar shows the latest loss and validation metric."""
+
+    scoring_bar: tqdm | None = None
 
     def on_train_begin(
         self, args: Arguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
-        shown = state.is_world_process_zero and not args.disable_tqdm
         self.figures: dict[str, str] = {}
-        self.bar = tqdm(
-            desc="Training",
-            total=state.max_steps,
-            initial=state.global_step,
-            disable=None if shown else True,  # None hides it where there is no terminal.
-        )
+        self.bar = _bar("Training", state.max_steps, state.global_step, args, state)
 
     def on_step_end(
         self, args: Arguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
         self.bar.update()
+
+    def on_prediction_step(
+        self, args: Arguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        if self.scoring_bar is None:
+            self.scoring_bar = _bar("Scoring", len(kwargs["eval_dataloader"]), 0, args, state)
+            self.scoring_bar.leave = False
+        self.scoring_bar.update()
+
+    def on_evaluate(self, *args: Any, **kwargs: Any) -> None:
+        if self.scoring_bar is not None:
+            self.scoring_bar.close()
+        self.scoring_bar = None
+
+    on_predict = on_evaluate
 
     def on_log(
         self,
