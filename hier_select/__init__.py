@@ -4,6 +4,7 @@ Importing the package registers its models and its pipeline with transformers.
 """
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError
@@ -21,7 +22,11 @@ if TYPE_CHECKING:
     from .training.cross_validation import cross_validate
     from .training.run import new_model, train
 
+# `evaluate.load` takes this path, and gives our measures of agreement with people's rationales.
+RATIONALE_METRIC = str(Path(__file__).parent / "evaluation" / "rationale_agreement.py")
+
 __all__ = [
+    "RATIONALE_METRIC",
     "DocumentClassifier",
     "InputError",
     "WordEncoder",

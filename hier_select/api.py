@@ -7,6 +7,7 @@ from .atomic import refuse_same_file
 from .data.source import Source
 from .errors import InputError, memory_errors
 from .evaluation.evaluate import score
+from .evaluation.library_metrics import MetricNames
 from .loading import is_bag_model, load
 from .output.predictions import Predictions
 from .output.writers import FilePath
@@ -91,6 +92,7 @@ def evaluate(
     top_k: TopK = None,
     min_score: float | None = None,
     target_accuracy: float | None = None,
+    metrics: MetricNames = None,
     text_column: str | Sequence[str] | None = None,
     label_column: str | Sequence[str] | None = None,
     rationale_column: str | None = None,
@@ -108,6 +110,7 @@ def evaluate(
         min_score: Also give the share of rows that reach this score, and their accuracy.
         target_accuracy: Also certify a `min_score` at which this share of the answers is right.
             The rows must be a random sample that the model has not trained on.
+        metrics: Further metrics, as names or folders that `evaluate.load` takes.
         text_column: By default, the one used in training.
         label_column: By default, the one used in training.
         rationale_column: The gold spans, if the data has them. By default, as in training.
@@ -120,10 +123,11 @@ def evaluate(
     if is_bag_model(loaded):
         from .bags.commands import evaluate_bags
 
-        if rationales or independent or text_column or {min_score, target_accuracy} != {None}:
+        has_flags = rationales or independent or text_column or metrics
+        if has_flags or {min_score, target_accuracy} != {None}:
             raise InputError(
-                "rationales, independent, text_column, min_score and target_accuracy are for "
-                "document models."
+                "rationales, independent, metrics, text_column, min_score and target_accuracy are "
+                "for document models."
             )
         return evaluate_bags(loaded, data, top_k, label_column=label_column, **reading)
     explainer = loaded.explainer(top_k=top_k, min_score=min_score)
@@ -132,4 +136,4 @@ def evaluate(
     if rationales or independent:
         gold = rationale_column or explainer.config.rationale_column
     with memory_errors(MEMORY_ADVICE):
-        return score(explainer, source, split, gold, independent, target_accuracy)
+        return score(explainer, source, split, gold, independent, target_accuracy, metrics)

@@ -138,6 +138,13 @@ def build_parser() -> argparse.ArgumentParser:
         help="also have a TF-IDF classifier, trained on DATA's train split, read the rationales",
     )
     evaluate.add_argument(
+        "--metric",
+        dest="metrics",
+        action="append",
+        metavar="NAME",
+        help="a module of the evaluate library, by its name or folder; repeat it for several",
+    )
+    evaluate.add_argument(
         "--target-accuracy",
         type=float,
         metavar="P",

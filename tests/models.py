@@ -47,6 +47,7 @@ KINDS |= {
     "strict": {"strict": True},
     "strict_labels": {"strict": True, "sentence_pooling": {**DMIS, "k": 2}},
 }
+FROZEN_READER = {"encoder": "ngrams", "reader": "wordpiece", "freeze_encoder": True}
 NGRAM_KINDS = {
     "ngrams": {},
     "ngrams_strict": {"strict": True},
@@ -55,8 +56,12 @@ NGRAM_KINDS = {
     "ngrams_labels": {},
     "ngrams_regression": {},
     "ngrams_embeddings": {"sentence_embeddings": "wordpiece"},
+    "ngrams_shortlist": {"sentence_embeddings": "wordpiece", "shortlist": 4},
+    "ngrams_shortlist_labels": {"sentence_embeddings": "wordpiece", "shortlist": 3},
+    "ngrams_reader": FROZEN_READER,
+    "ngrams_reader_labels": {**FROZEN_READER, "sentence_pooling": {"k": 1}},
 }
-KINDS |= NGRAM_KINDS
+KINDS |= NGRAM_KINDS | {"ngrams_tuned_reader": {"encoder": "ngrams", "reader": "wordpiece"}}
 QUESTION_KINDS = {
     "questions": {},
     "questions_new": {},
@@ -149,10 +154,10 @@ def is_opinion(text, label=None):
 
 def recipe_for(kind, folder, root=None, **training):
     model = {**SMALL, "sentence_pooling": DMIS, "dropout": 0.1, **KINDS.get(kind, {})}
-    if kind in NGRAM_KINDS | QUESTION_KINDS:
+    if kind.startswith(("ngrams", "questions")):
         model = dict((KINDS | QUESTION_KINDS)[kind])
     for key in ("encoder", "reader", "sentence_embeddings"):
-        if model.get(key) not in (None, "cnn"):
+        if model.get(key) not in (None, "cnn", "ngrams"):
             model[key] = tiny_encoder(model[key], root / f"encoder-{model[key]}")
     defaults = {
         "num_train_epochs": 7,
@@ -162,7 +167,7 @@ def recipe_for(kind, folder, root=None, **training):
     }
     if kind in (*NGRAM_KINDS, "questions", "questions_new"):
         defaults = {}
-    elif kind == "questions_reader":
+    elif kind in ("questions_reader", "ngrams_tuned_reader"):
         defaults["num_train_epochs"] = 2
     recipe = {"model": model, "training": {"output_dir": str(folder), **defaults, **training}}
     return recipe | ({"data": {"query_column": "query"}} if kind in QUESTION_KINDS else {})

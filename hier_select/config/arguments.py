@@ -26,6 +26,7 @@ class Arguments(TrainingArguments):
     overwrite_output_dir: bool = _RUN.overwrite_output_dir
     folds: int = _RUN.folds
     repeats: int = _RUN.repeats
+    metrics: str | list[str] | None = None
 
 
 def parse_arguments(given: dict[str, Any], section: str) -> dict[str, Any]:

@@ -19,6 +19,7 @@ class RunSettings(Options):
     data_seed: Seed | None = None
     folds: Annotated[int, Field(ge=2)] = 5
     repeats: PositiveInt = 1
+    metrics: str | list[str] | None = None
     use_cpu: bool = False
     disable_tqdm: bool | None = None
     log_level: str = "passive"

@@ -22,6 +22,36 @@ def iou_hits(predicted: np.ndarray, gold: np.ndarray) -> tuple[float, float]:
     return hits / max(len(predicted), 1), hits / len(gold)
 
 
+def span_agreement(
+    tokens: Tokens, selected: Sequence[Span], gold: Sequence[Span]
+) -> dict[str, float]:
+    """The measures of a selection. There are none if the gold spans cover no token.
+
+    As in ERASER, an empty gold span still counts for the IOU.
+    """
+    truth, ranges = np.unique(tokens.ranges(gold), axis=0), tokens.ranges(selected)
+    marked = tokens.token_values(truth)
+    if not marked.any():
+        return {}
+    iou_precision, iou_recall = iou_hits(without_overlaps(ranges), truth)
+    f1 = token_f1(tokens.token_values(ranges), marked)
+    return {"token_f1": f1, "iou_precision": iou_precision, "iou_recall": iou_recall}
+
+
+def ranking_agreement(
+    tokens: Tokens, sentences: Sequence[Span], scores: np.ndarray, gold: Sequence[Span]
+) -> dict[str, float]:
+    """The measures of the scores of all sentences."""
+    marked = tokens.token_values(tokens.ranges(gold))
+    token_scores = tokens.token_values(tokens.ranges(sentences), scores)
+    precision, recall, _ = precision_recall_curve(marked, token_scores)
+    return {
+        # ERASER uses the trapezoidal rule, which overrates tied scores. Average precision does not.
+        "auprc": float(auc(recall, precision)),
+        "average_precision": float(-(np.diff(recall) * precision[:-1]).sum()),
+    }
+
+
 def document_agreement(
     tokens: Tokens,
     sentences: Sequence[Span],
@@ -29,24 +59,9 @@ def document_agreement(
     scores: np.ndarray,
     gold: Sequence[Span],
 ) -> dict[str, float]:
-    """One document's measures. There are none if its gold spans cover no token.
-
-    As in ERASER, an empty gold span still counts for the IOU.
-    """
-    truth, ranges = np.unique(tokens.ranges(gold), axis=0), tokens.ranges(sentences)
-    marked = tokens.token_values(truth)
-    if not marked.any():
-        return {}
-    precision, recall, _ = precision_recall_curve(marked, tokens.token_values(ranges, scores))
-    iou_precision, iou_recall = iou_hits(without_overlaps(ranges[chosen]), truth)
-    return {
-        "token_f1": token_f1(tokens.token_values(ranges[chosen]), marked),
-        "iou_precision": iou_precision,
-        "iou_recall": iou_recall,
-        # ERASER uses the trapezoidal rule, which overrates tied scores. Average precision does not.
-        "auprc": float(auc(recall, precision)),
-        "average_precision": float(-(np.diff(recall) * precision[:-1]).sum()),
-    }
+    """Both kinds of measures. `chosen` is a mask of the selected `sentences`."""
+    found = span_agreement(tokens, [sentences[i] for i in np.flatnonzero(chosen)], gold)
+    return found and found | ranking_agreement(tokens, sentences, scores, gold)
 
 
 def with_iou_f1(means: dict[str, float]) -> dict[str, float]:

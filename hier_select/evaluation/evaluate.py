@@ -9,6 +9,7 @@ from tqdm import tqdm
 from ..data.source import Source
 from ..prediction.explainer import Explainer
 from ..runtime.examples import example_batches
+from .library_metrics import MetricNames, check_metrics, with_library_metrics
 
 logger = logging.getLogger(__name__)
 
@@ -20,9 +21,11 @@ def score(
     rationale_column: str | None = None,
     independent: bool = False,
     target_accuracy: float | None = None,
+    metric_names: MetricNames = None,
 ) -> dict[str, Any]:
     """With `rationale_column`, the rationales are scored too, even if the data lacks it."""
     task, board = explainer.task, None
+    check_metrics(metric_names)
     if target_accuracy is not None:
         from .certification import Outcomes, certify, check_target  # They need scipy.
 
@@ -44,7 +47,8 @@ def score(
         if board:
             board.add(results)
     logits, targets = np.concatenate(parts), task.encode(cells, ids)
-    metrics: dict[str, Any] = task.metrics(logits, targets, cells)
+    own = task.metrics(logits, targets, cells)
+    metrics = with_library_metrics(own, metric_names, task, logits, targets)
     metrics[f"{task.main_metric}_se"] = task.main_score(logits, targets)[1]
     metrics["rows"] = len(ids)
     if explainer.min_score is not None:

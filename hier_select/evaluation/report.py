@@ -12,6 +12,7 @@ from ..errors import listing
 from ..hub.folders import Saveable, SaveableModel
 from ..tasks import Task
 from .baselines import majority_by_question, svm_scores, word_counts
+from .library_metrics import MetricNames, with_library_metrics
 
 logger = logging.getLogger(__name__)
 
@@ -159,7 +160,7 @@ def _standard_error(task: Task, name: str, held_out: HeldOut) -> dict[str, float
 
 
 def report(
-    trained: TrainedModel, train: Corpus, others: dict[str, Corpus]
+    trained: TrainedModel, train: Corpus, others: dict[str, Corpus], metrics: MetricNames = None
 ) -> tuple[dict[str, Any], ...]:
     """The run's single figures, and its tables. Each key starts with its split's name."""
     task = trained.model.config.labels
@@ -172,6 +173,7 @@ def report(
     for name, held_out in trained.held_out.items():
         cells = others[name].labels if held_out.folds is None else ()
         found = task.metrics(held_out.logits, held_out.targets, cells)
+        found = with_library_metrics(found, metrics, task, held_out.logits, held_out.targets)
         if comparison:
             found |= comparison.figures(name, held_out)
         else:

@@ -16,6 +16,7 @@ from ..config.training import Recipe
 from ..data.folds import assign_folds, repeat_seed
 from ..data.splits import Splits
 from ..errors import InputError, memory_errors
+from ..evaluation.library_metrics import check_metrics, with_library_metrics
 from ..evaluation.report import Comparison, HeldOut
 from ..ranks import world_size
 from ..runtime.decisions import NEVER
@@ -69,6 +70,7 @@ def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str
     """
     parsed = with_encoder(Recipe.parse(read_sections(recipe)))
     settings = parsed.run
+    check_metrics(settings.metrics)
     if world_size() > 1:
         raise InputError("Cross-validation runs in one process. Start it without a launcher.")
     total = settings.folds * settings.repeats
@@ -95,10 +97,10 @@ def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str
                     logits[folds == fold] = _fold_logits(parsed, splits, task, folds == fold)
                     bar.update()
                 repeats.append(HeldOut(logits, targets, folds))
-    figures = [
-        task.metrics(held_out.logits, targets) | comparison.figures("held-out", held_out)
-        for held_out in repeats
-    ]
-    means = {name: float(np.mean([found[name] for found in figures])) for name in figures[0]}
+    figures = []
+    for held_out in repeats:
+        own = task.metrics(held_out.logits, targets) | comparison.figures("held-out", held_out)
+        figures.append(with_library_metrics(own, settings.metrics, task, held_out.logits, targets))
+    means = {name: np.mean([found[name] for found in figures], 0).tolist() for name in figures[0]}
     sizes = {"rows": len(rows), "folds": settings.folds, "repeats": settings.repeats}
     return {**means, **sizes, **task.tables(repeats[0].logits, targets)}

@@ -23,7 +23,7 @@ _NGRAM_POOLING_OPTIONS = {"dmis": {"k"}, "adaptive": {"budget", "max_k"}}
 # Training keys that start like this mean the same without gradient descent.
 _NGRAM_TRAINING_KEYS = (
     *("output_dir", "overwrite_output_dir", "seed", "folds", "repeats", "disable_tqdm"),
-    *("use_cpu", "ddp_", "hub_", "push_to_hub", "log_level"),
+    *("use_cpu", "ddp_", "hub_", "push_to_hub", "log_level", "metrics"),
 )
 # At these values a key asks for what an n-gram model does anyway.
 _SAME_AS_NGRAMS = {"faithful": True, "head": "linear", "per_label": True, "rationale_loss": 0}

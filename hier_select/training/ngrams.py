@@ -30,7 +30,9 @@ def resolved_recipe(recipe: Recipe) -> dict[str, Any]:
     model = {key: value for key, value in recipe.model.given().items() if key in used}
     if "sentence_pooling" in recipe.model.model_fields_set:
         model["sentence_pooling"] = pooling_of(recipe)
-    run = {"output_dir": recipe.run.output_dir, "seed": recipe.run.seed}
+    run: dict[str, Any] = {"output_dir": recipe.run.output_dir, "seed": recipe.run.seed}
+    if recipe.run.metrics:
+        run["metrics"] = recipe.run.metrics
     return {"data": data, "model": model, "training": run}
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from huggingface_hub import create_repo, upload_folder
 
@@ -18,12 +18,15 @@ from ..config.training import Recipe
 from ..data.source import Source
 from ..data.splits import Splits, read_splits
 from ..errors import InputError, memory_errors
+from ..evaluation.library_metrics import check_metrics
 from ..evaluation.report import TrainedModel, report
 from ..hub.checkpoints import SELECTOR_STAGE, remove_checkpoints, starting_point
+from ..hub.config import DocumentConfig
 from ..hub.folders import locked, save_model
 from ..linear.training import untrained
 from ..ranks import on_main_rank, world_size
 from . import ngrams
+from .advice import advise
 from .encoder_choice import with_encoder
 from .starting_models import starting_model
 
@@ -88,11 +91,13 @@ def _push(settings: RunSettings, folder: Path, files: list[str]) -> None:
 
 
 def _finish(
-    trained: TrainedModel, splits: Splits, settings: RunSettings, seconds: float
+    trained: TrainedModel, splits: Splits, recipe: Recipe, seconds: float
 ) -> dict[str, Any]:
     """Scores and saves the model, and returns the figures."""
+    settings = recipe.run
     folder = Path(settings.output_dir)
-    figures, tables = report(trained, splits.train, splits.held_out)
+    figures, tables = report(trained, splits.train, splits.held_out, settings.metrics)
+    advise(recipe, cast(DocumentConfig, trained.model.config), len(splits.train))
     metrics = {**figures, **trained.metrics, "train_seconds": seconds}
     files = save_model(folder, trained.model, trained.tokenizer, trained.recipe, metrics | tables)
     if (folder / SELECTOR_STAGE).exists():
@@ -123,6 +128,7 @@ def train(
 
         build_arguments(training_values(parsed.training))  # It checks the keys and joins the ranks.
     settings = parsed.run
+    check_metrics(settings.metrics)
     folder = Path(settings.output_dir)
     scratch = folder / SCRATCH
     splits: Any = None
@@ -140,7 +146,7 @@ def train(
         start = on_main_rank(open_run)
         trained = fit(parsed, splits, scratch, start, callbacks)
         seconds = time.perf_counter() - began
-        return on_main_rank(lambda: _finish(trained, splits, settings, seconds))
+        return on_main_rank(lambda: _finish(trained, splits, parsed, seconds))
 
 
 def new_model(recipe: RecipeSource = None, dataset: Any = None) -> tuple[Any, Any]:

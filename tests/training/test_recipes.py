@@ -109,7 +109,8 @@ def train(cli, name, folder, small_downloads):
         for key, value in recipe["model"].items()
         if key == "vectors" or (key in small_downloads and "/" in value)
     ]
-    flags += ["--model.selector_epochs=1"] if "reader" in recipe["model"] else []
+    if recipe["model"].keys() & {"reader", "selector_epochs"}:
+        flags.append("--model.selector_epochs=1")
     (result,) = cli(
         "train", RECIPES[name], *flags, "--training.max_steps=2", f"--training.output_dir={folder}"
     )

@@ -22,7 +22,7 @@ _MAY_CHANGE_ON_RESUME = (
     *("output_dir", "disable_tqdm", "log", "report_to", "run_name", "project", "save_total_limit"),
     *("dataloader_num", "dataloader_pin", "dataloader_p", "per_device_eval", "eval_accumulation"),
     *("use_cpu", "ddp_", "hub_", "push_to_hub", "gradient_checkpointing", "torch_", "folds"),
-    *("repeats", "full_determinism", "early_stopping_patience"),
+    *("repeats", "full_determinism", "early_stopping_patience", "metrics"),
 )
 _LENGTHS = ("num_train_epochs", "max_steps")
 _DATA_KEYS = ("language", "backslash_escapes", "unit", "task")  # The fingerprint checks the rest.

@@ -22,6 +22,7 @@ from ...atomic import STAGING, disk_errors, flush, remove_folder
 from ...config.arguments import Arguments
 from ...data.token_rows import logits_and_precision
 from ...errors import InputError
+from ...evaluation.library_metrics import with_library_metrics
 from ...hub.checkpoints import remove_old
 from ...hub.folders import write_recipe
 from ...nn.selection import set_progress
@@ -122,7 +123,7 @@ class DocumentTrainer(Trainer):
             data_collator=collate,
             train_dataset=sets["train"],
             eval_dataset=sets["validation"],
-            compute_metrics=lambda p: model.config.labels.metrics(p.predictions, p.label_ids),
+            compute_metrics=self._metrics,
             callbacks=[Schedule(), Progress(), *callbacks],
         )
         self.remove_callback(PrinterCallback)
@@ -131,6 +132,10 @@ class DocumentTrainer(Trainer):
             self.add_callback(EarlyStoppingCallback(args.early_stopping_patience))
         self._recipe = recipe
         self._staging: Path | None = None
+
+    def _metrics(self, output: Any) -> dict[str, Any]:
+        task, scored = self.model.config.labels, (output.predictions, output.label_ids)
+        return with_library_metrics(task.metrics(*scored), self.args.metrics, task, *scored)
 
     def evaluation_loop(self, *args: Any, **kwargs: Any) -> Any:
         """Adds the evidence precision, if that helps to choose the checkpoint."""
