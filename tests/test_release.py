@@ -45,13 +45,17 @@ def assert_holds(found, wanted):
         assert found == (pytest.approx(wanted, abs=1e-4) if isinstance(wanted, float) else wanted)
 
 
+NEW_IN_FORMAT_3 = {
+    *("ngrams_shortlist", "ngrams_shortlist_labels"),
+    *("ngrams_reader", "ngrams_reader_labels", "ngrams_tuned_reader"),
+}
+
+
 @pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
 def test_every_kind_has_a_fixture(version):
-    assert {folder.name for folder in FIXTURES if folder.parent.name == f"format-{version}"} == {
-        *KINDS,
-        *QUESTION_KINDS,
-        *(f"bags-{name}" for name in ARCHITECTURES),
-    }
+    kinds = {*KINDS, *QUESTION_KINDS, *(f"bags-{name}" for name in ARCHITECTURES)}
+    found = {folder.name for folder in FIXTURES if folder.parent.name == f"format-{version}"}
+    assert found == (kinds - NEW_IN_FORMAT_3 if version == 2 else kinds)
 
 
 @pytest.mark.parametrize(
