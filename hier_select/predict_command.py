@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from tqdm import tqdm
 
@@ -11,12 +12,13 @@ from .atomic import refuse_same_file
 from .data.source import Source
 from .errors import InputError, memory_errors
 from .loading import load_document_model
-from .output.writers import choose_format, open_writer
+from .output.writers import ColumnWriter, choose_format, open_writer
 from .prediction.explainer import MEMORY_ADVICE, Explainer
 from .prediction.highlights import Highlights
 from .ranks import world_size
 from .review.page import Page
 from .runtime.examples import Example, example_batches
+from .runtime.record_columns import Table
 from .runtime.selection import TopK
 
 
@@ -71,10 +73,14 @@ def predict_command(
 
     examples = Source.for_model(explainer.config, data, **reading).examples(split, quiet=rank > 0)
     rows = tqdm(examples, "Predicting", unit=" rows", disable=None if output and not rank else True)
+    results: Iterator[Table | list[Any]]
     if ranks:
         results = _over_ranks(explainer, rows, unselected or bool(html), rank)
     else:
-        results = explainer.record_batches(rows, unselected or bool(html), workers=None)
+        as_columns = issubclass(kind, ColumnWriter) and not (html or highlights)
+        make = explainer.batch_columns if as_columns else explainer.batch_records
+        work = partial(make, unselected=unselected or bool(html))
+        results = explainer.map_batches(work, rows, workers=None)
     if rank > 0:
         for _ in results:
             pass
@@ -84,6 +90,10 @@ def predict_command(
         page = stack.enter_context(open_writer(Page, html, explainer)) if html else None
         writer = stack.enter_context(open_writer(kind, output or stdout, explainer))
         for records in results:
+            if isinstance(records, dict):
+                cast(ColumnWriter, writer).write_columns(records)
+                count += len(records["id"])
+                continue
             if page:
                 page.write(records)
             if highlights:

@@ -10,7 +10,7 @@ from .models import ROOT
 LEVELS = [
     {"runtime", "registration", "moved_modules", "allocator"},
     {"errors"},
-    {"options", "registry", "atomic", "ranks"},
+    {"options", "registry", "atomic", "ranks", "workers"},
     {"nn", "tasks"},
     {"config", "output", "files"},
     {"data"},

@@ -11,6 +11,7 @@ from typing import IO, Any, ClassVar
 from ..atomic import atomic_write
 from ..errors import InputError, listing
 from ..registry import Class, Registry
+from ..runtime.record_columns import Table, rows_of
 from ..tasks import Task
 from .escaping import spreadsheet_cell
 from .evidence import evidence_columns
@@ -45,6 +46,13 @@ class Writer:
 
     def close(self) -> None:
         """Called after the last batch. The file is still open."""
+
+
+class ColumnWriter(Writer):
+    """A format that needs only the records' keys, and so can take a batch as columns."""
+
+    def write_columns(self, columns: Table) -> None:
+        self.write(rows_of(columns))
 
 
 FORMATS: Registry[Writer] = Registry("output format")
@@ -108,7 +116,7 @@ def shown_label(label: Any) -> Any:
 
 
 @register_format("jsonl")
-class JsonLines(Writer):
+class JsonLines(ColumnWriter):
     suffixes = (".jsonl", ".ndjson", ".json")
 
     def write(self, records: Sequence[Record]) -> None:

@@ -1,7 +1,8 @@
 """Builds the records that the library returns, with references to their rows and their model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,15 +11,18 @@ from ..errors import InputError, memory_errors, unknown
 from ..hub.config import DocumentConfig
 from ..runtime.engine import Engine
 from ..runtime.examples import Example, batches, example_batches
+from ..runtime.record_columns import Table
 from ..runtime.recorder import Recorder
 from ..runtime.results import Result
 from ..runtime.selection import TopK
 from ..runtime.text.encoder import TextEncoder
 from ..runtime.text.sentences import Document, visible
 from ..tasks import Task
+from ..workers import forked_map
 from . import formats, workbook  # noqa: F401  (They register the output formats for documents.)
 from .records import Record, Records
-from .workers import forked_map
+
+Batch = TypeVar("Batch")
 
 OPTIONS = ("top_k", "all_sentences", "unselected", "min_score")
 MEMORY_ADVICE = "Split the longest documents, or use a device with more memory."
@@ -68,8 +72,8 @@ class Explainer(Recorder):
                 raise InputError(example.error)
         return super().run(examples)
 
-    def _new_record(self, example: Example) -> Record:
-        record, document = Record(id=example.id), example.document
+    def _new_record(self, example: Example, keys: dict[str, Any]) -> Record:
+        record, document = Record(keys), example.document
         escapes = self.encoder.options.backslash_escapes and document.may_have_escapes
         record.text = visible(document.text, escapes)
         record.example = example
@@ -77,7 +81,7 @@ class Explainer(Recorder):
 
     def _unreadable_record(self, example: Example, unselected: bool) -> Record:
         """It has the keys of any other record, so that tables keep their columns."""
-        record = self._new_record(example)
+        record = self._new_record(example, {"id": example.id})
         if self.info.query_column:
             record["query"] = example.document.query
         probabilities = dict.fromkeys(self.task.names if self.task.has_classes else [])
@@ -97,28 +101,36 @@ class Explainer(Recorder):
         readable = [example for example in examples if not example.error]
         records = iter(self.records(self.run(readable), unselected) if readable else [])
         return [
-            self._unreadable_record(example, unselected) if example.error else next(records)
+            self._unreadable_record(example, unselected)
+            if example.error
+            else self._new_record(example, next(records))
             for example in examples
         ]
 
-    def record_batches(
-        self, examples: Iterable[Example], unselected: bool, workers: int | None = 1
-    ) -> Iterator[list[Any]]:
-        """The records in order, a batch at a time. With `workers` None, every core is used."""
+    def batch_columns(self, examples: Sequence[Example], unselected: bool) -> Table | list[Any]:
+        """The records as columns. A batch with an unreadable file gives records instead."""
+        if any(example.error for example in examples):
+            return self.batch_records(examples, unselected)
+        return self.columns(self.run(examples), unselected)
+
+    def map_batches(
+        self,
+        work: Callable[[Sequence[Example]], Batch],
+        examples: Iterable[Example],
+        workers: int | None = 1,
+    ) -> Iterator[Batch]:
+        """What `work` gives for each batch, in order. With `workers` None, every core is used."""
         # torch already uses every core, and cannot be forked safely.
         if self.config.encoder != "ngrams" or self.config.has_pretrained_layers:
             workers = 1
-        return forked_map(
-            lambda batch: self.batch_records(batch, unselected),
-            example_batches(examples),
-            workers,
-        )
+        return forked_map(work, example_batches(examples), workers)
 
     def explain(
         self, examples: Iterable[Example], unselected: bool, index: Any = None, workers: int = 1
     ) -> Records:
         with memory_errors(MEMORY_ADVICE):
-            parts = self.record_batches(examples, unselected, workers)
+            work = partial(self.batch_records, unselected=unselected)
+            parts = self.map_batches(work, examples, workers)
             records = [record for part in parts for record in part]
         if index is not None and len(index) != len(records):
             index = None  # Each file was asked several questions.

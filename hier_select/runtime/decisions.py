@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .ragged import sigmoid, softmax
+from .record_columns import ByName, Table, rows_of
 
 Label = str | int | float  # One of the user's label values.
 NEVER = -1e4  # The logit of a label that a model has no output for.
@@ -44,9 +45,20 @@ class Decision:
         """Predictions, in the form of targets."""
         raise NotImplementedError
 
+    def labels_of(self, logits: np.ndarray) -> list[Any]:
+        """Predictions, as the user's own values."""
+        raise NotImplementedError
+
+    def answer_columns(self, logits: np.ndarray) -> Table:
+        return {
+            "label": self.labels_of(logits),
+            "score": self.scores(logits),
+            "probabilities": ByName(self.names, self.probabilities(logits)),
+        }
+
     def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
         """Each row's `label`, `score` and `probabilities`, as records hold them."""
-        raise NotImplementedError
+        return rows_of(self.answer_columns(logits))
 
     @property
     def polarity_scale(self) -> np.ndarray | None:
@@ -65,16 +77,8 @@ class OneClass(Decision):
     def decide(self, logits: np.ndarray) -> np.ndarray:
         return np.asarray(logits.argmax(1))
 
-    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        rows = zip(self.decide(logits).tolist(), self.probabilities(logits).tolist(), strict=True)
-        return [
-            {
-                "label": self.values[choice],
-                "score": probabilities[choice],
-                "probabilities": dict(zip(self.names, probabilities, strict=True)),
-            }
-            for choice, probabilities in rows
-        ]
+    def labels_of(self, logits: np.ndarray) -> list[Any]:
+        return [self.values[choice] for choice in self.decide(logits).tolist()]
 
     @property
     def polarity_scale(self) -> np.ndarray | None:
@@ -106,16 +110,8 @@ class AnyLabels(Decision):
         weakest = np.where(marks, probabilities, 1).min(1)
         return np.where(marks.any(1), weakest, 1 - probabilities.max(1))
 
-    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        columns = (self.decide(logits), self.scores(logits).tolist(), self.probabilities(logits))
-        return [
-            {
-                "label": [self.values[i] for i in np.flatnonzero(marks)],
-                "score": score,
-                "probabilities": dict(zip(self.names, probabilities.tolist(), strict=True)),
-            }
-            for marks, score, probabilities in zip(*columns, strict=True)
-        ]
+    def labels_of(self, logits: np.ndarray) -> list[Any]:
+        return [[self.values[i] for i in np.flatnonzero(marks)] for marks in self.decide(logits)]
 
 
 class OneValue(Decision):
@@ -127,9 +123,13 @@ class OneValue(Decision):
     def decide(self, logits: np.ndarray) -> np.ndarray:
         return logits[:, 0]
 
-    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        values = self.decide(logits).tolist()
-        return [{"label": value, "score": None, "probabilities": {}} for value in values]
+    def answer_columns(self, logits: np.ndarray) -> Table:
+        scores, probabilities = [None] * len(logits), ByName([], logits[:, :0])
+        return {
+            "label": self.decide(logits).tolist(),
+            "score": scores,
+            "probabilities": probabilities,
+        }
 
 
 DECISIONS = {kind.__name__: kind for kind in (OneClass, OrderedClass, AnyLabels, OneValue)}

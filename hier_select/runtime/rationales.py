@@ -1,0 +1,151 @@
+"""Lists a batch's sentences and their words, as the columns of its records."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .engine import Engine, flat
+from .fragments import fragment_of
+from .ragged import owners_of, places_of, softmax, starts_of, sums
+from .record_columns import ByName, Lists, OmittedIfNone, Table
+from .results import SOFT_LISTED, Result
+from .text.encoder import TextEncoder
+from .top_words import heaviest, shares_of_votes, whole_words
+
+
+class Rationales:
+    """The sentences of a batch. A `place` is a sentence's number in the whole batch."""
+
+    def __init__(self, engine: Engine, encoder: TextEncoder, results: Sequence[Result]) -> None:
+        self.engine, self.encoder, self.results = engine, encoder, results
+        self.lengths = np.array([len(result.chosen) for result in results])
+        self.starts, self.owners = starts_of(self.lengths), owners_of(self.lengths)
+        self.chosen = np.concatenate([result.chosen for result in results])
+        self.weights = np.concatenate([result.weights for result in results])
+        self.scores = np.concatenate([result.scores for result in results])
+        self.votes = np.concatenate([result.votes for result in results])
+
+    def _locate(self, places: np.ndarray) -> list[tuple[Result, int]]:
+        """Each sentence's result, and its index in that document."""
+        owners = self.owners[places]
+        indexes = (places - self.starts[owners]).tolist()
+        return [(self.results[own], i) for own, i in zip(owners.tolist(), indexes, strict=True)]
+
+    def _locations(self, places: np.ndarray) -> Table:
+        """The keys of a sentence that locate it in its document."""
+        starts, ends, texts, pages, fragments = [], [], [], OmittedIfNone(), []
+        for result, index in self._locate(places):
+            text, spans, file = result.encoded.text, result.encoded.spans, result.example.file
+            start, end = spans[index]
+            starts.append(start)
+            ends.append(end)
+            texts.append(text[start:end])
+            pages.append(file.page_of(start) if file else None)
+            is_list = not any(isinstance(cell, str) for cell in result.example.document.cells)
+            fragments.append(fragment_of(text, spans, index, is_list))
+        indexes = places - self.starts[self.owners[places]]
+        columns: Table = {"index": indexes, "start": starts, "end": ends, "text": texts}
+        if any(result.example.file for result in self.results):
+            columns["page"] = pages
+        return columns | {"fragment": fragments}
+
+    def _token_values(self, places: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each token's pooling weight or, in an n-gram model, its contribution to the vote."""
+        documents, owners = [result.encoded for result in self.results], self.owners[places]
+        ids, all_lengths, counts = flat(documents)  # It includes empty documents' dummy sentences.
+        numbers = starts_of(counts)[owners] + places - self.starts[owners]
+        lengths = all_lengths[numbers]
+        tokens = places_of(starts_of(all_lengths)[numbers], lengths)
+        weights = [own.word_weights for own in self.results if own.word_weights is not None]
+        if weights:
+            values = np.concatenate(weights)[tokens]
+        else:
+            rows = [documents[own] for own in owners.tolist()]
+            values = self.engine.token_votes(ids[tokens], lengths, labels, rows)
+        before, after = map(len, self.encoder.wrapping)
+        return values[places_of(starts_of(lengths)[:-1] + before, lengths - before - after)]
+
+    def _words(self, places: np.ndarray, labels: np.ndarray) -> Lists:
+        """Each sentence's heaviest words, for its entry of `labels`."""
+        if not len(places):
+            return Lists(np.zeros(0, int), [])
+        located = [(result.encoded, index) for result, index in self._locate(places)]
+        spans = [document.normalised_spans[index] for document, index in located]
+        pairs = zip(located, spans, strict=True)
+        texts = [document.normalised.text[a:b] for (document, _), (a, b) in pairs]
+        words = whole_words(self.encoder, texts, self._token_values(places, labels))
+        are_votes, weights = self.results[0].word_weights is None, words.values
+        if are_votes:
+            weights = shares_of_votes(words, either_sign=not self.engine.task.has_classes)
+        most = None if self.engine.info.selects_words else SOFT_LISTED
+        kept = heaviest(words.sentences, weights, most)
+
+        sentences = words.sentences[kept]
+        offsets = np.array([start for start, _ in spans])[sentences]
+        starts, ends = (
+            (offsets + words.starts[kept]).tolist(),
+            (offsets + words.ends[kept]).tolist(),
+        )
+        spellings = []
+        for word, sentence in enumerate(sentences.tolist()):
+            document = located[sentence][0]
+            if document.normalised.origins is not None:
+                starts[word], ends[word] = document.normalised.original_span(
+                    starts[word], ends[word]
+                )
+            spellings.append(document.text[starts[word] : ends[word]])
+        columns: Table = {"start": starts, "end": ends, "text": spellings}
+        columns["weight"] = weights[kept]
+        if are_votes:
+            columns["vote"] = words.values[kept]
+        return Lists(np.bincount(sentences, minlength=len(places)), columns)
+
+    def _sentences(self, places: np.ndarray, weights: np.ndarray, words: Lists) -> Table:
+        task, has_votes = self.engine.task, self.engine.info.has_votes
+        votes, nothing = self.votes[places], [None] * len(places)
+        scale = task.polarity_scale if has_votes else None
+        return self._locations(places) | {
+            "weight": weights,
+            "score": self.scores[places],
+            "logits": ByName(task.names, votes) if has_votes else nothing,
+            "polarity": nothing if scale is None else softmax(votes) @ scale,
+            "words": words,
+        }
+
+    def _explained_labels(self, places: np.ndarray) -> np.ndarray:
+        """The label that each sentence's words explain: the answer, or the one it serves best."""
+        if not self.engine.info.per_label:
+            answers = np.stack([result.logits for result in self.results]).argmax(axis=1)
+            return answers[self.owners[places]]
+        labels = []
+        for result, index in self._locate(places):
+            served = [label for label, weights in result.by_label.items() if weights[index]]
+            labels.append(max(served, key=result.votes[index].__getitem__, default=0))
+        return np.array(labels, int)
+
+    def selected(self) -> Lists:
+        places = np.flatnonzero(self.chosen)
+        words = self._words(places, self._explained_labels(places))
+        counts = sums(self.chosen.astype(int), self.lengths)
+        return Lists(counts, self._sentences(places, self.weights[places], words))
+
+    def unselected(self) -> Lists:
+        places = np.flatnonzero(~self.chosen)
+        no_words = Lists(np.zeros(len(places), int), [])
+        counts = self.lengths - sums(self.chosen.astype(int), self.lengths)
+        return Lists(counts, self._sentences(places, self.weights[places], no_words))
+
+    def by_label(self) -> Lists:
+        """With per-label selection, each predicted label's own sentences."""
+        labels, places, weights = [], [], []
+        for result, start in zip(self.results, self.starts, strict=False):
+            for label, own in result.by_label.items():
+                indexes = np.flatnonzero(result.chosen & (own != 0))
+                labels.append(label)
+                places.append(start + indexes)
+                weights.append(own[indexes])
+        counts, listed = np.array(list(map(len, places))), np.concatenate(places)
+        words = self._words(listed, np.repeat(labels, counts))
+        sentences = Lists(counts, self._sentences(listed, np.concatenate(weights), words))
+        names = [self.engine.task.names[label] for label in labels]
+        return Lists(np.array([len(result.by_label) for result in self.results]), sentences, names)
