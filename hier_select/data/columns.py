@@ -71,6 +71,8 @@ class LabelledColumns(Columns):
                 refuse_other_labels(label_gold, label, named)
         doc_id = read_id(row.get("doc_id"))
         group = read_id(row.get(column_key(self.group))) if self.group else None
+        if label is gold is label_gold is doc_id is group is None:
+            return example
         return example._replace(
             label=label,
             gold=gold,

@@ -115,9 +115,8 @@ class Parquet(ColumnWriter):
         import pyarrow.parquet
 
         if self._writer is None:
-            self._writer = pyarrow.parquet.ParquetWriter(
-                self.file, self._schema(columns, has_files)
-            )
+            schema = self._schema(columns, has_files)
+            self._writer = pyarrow.parquet.ParquetWriter(self.file, schema, use_dictionary=False)
         schema, ids = self._writer.schema, rows_of(columns["id"])
         if schema.field("id").type == pa.string():
             columns = columns | {"id": list(map(str, ids))}

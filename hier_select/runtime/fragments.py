@@ -21,6 +21,8 @@ _LINE_BREAK = re.compile(r"[\n\r<\\]")  # Markup and escapes can stand for a lin
 
 def _continues(text: str, first: Span, second: Span, is_list: bool) -> bool:
     """Whether one sentence runs from the first of two neighbouring spans into the second."""
+    if text[first[1] - 1] in _STOPS and "A" <= text[second[0]] <= "Z":
+        return False  # This is the usual case, and it is quick to test.
     ending = text[max(first[0], first[1] - _WINDOW) : first[1]].rstrip(QUOTES + " ")
     on_one_line = not _LINE_BREAK.search(text, first[1], second[0])
     if not ending or (is_list and not on_one_line):

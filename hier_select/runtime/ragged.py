@@ -10,7 +10,9 @@ import numpy as np
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
     """The offset of each sequence, followed by the total length."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
 
 
 def owners_of(lengths: np.ndarray) -> np.ndarray:

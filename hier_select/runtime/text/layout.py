@@ -18,13 +18,14 @@ _ENUMERATOR = r"(?:\d{1,3}|[a-zA-Z]|[ivxl]{2,6}|[IVXL]{2,6}|aa|bb|cc)"
 _SECTION_WORD = r"(?i:section|article|clause|chapter|part|schedule|exhibit|annex|appendix|§+)"
 _BULLET = r"(?:[-*+–](?=\s)|[•◦▪▫●○■□‣⁃·・\uf0a7\uf0b7])"
 # A comma after a bracket separates references, not items: "clauses (a), (b) and (c)".
-_INLINE_ITEM = re.compile(rf"[:;,](?<!\),) +(?:and +|or +)?(?=\(?{_ENUMERATOR}\) )")
+# The pattern starts at the item's closing bracket, which is quick to search for.
+_INLINE_ITEM = regex.compile(rf"\) (?<=[:;,](?<!\),) +(?:and +|or +)?(\(?{_ENUMERATOR})\) )")
 # Stray closing marks, or the rule under a table's header.
 _CLOSING = regex.compile(r"[\p{Pe}\p{Pf}\"'.,;:!?…\s]+|\|[-|: ]+")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}，、]")
 # Most sentences start with a plain word. Those that also end with a stop cannot be headings.
 _PLAIN_START = re.compile(rf"(?!(?=[SACPEsacpe]){_SECTION_WORD})[A-Za-z']++,? ")
-_LINE = re.compile(r"\S(?:[^\n]*\S)?")
+_LINE = re.compile(r"\S(?:.*\S)?")
 _STOP = re.compile(r"[.!?](?!\w)")
 
 
@@ -32,10 +33,9 @@ def _ends_sentence(text: str) -> bool:
     return text.rstrip(QUOTES + " ")[-1:] in ".!?。！？"
 
 
-def inline_item_cuts(text: str) -> Iterator[int]:
+def inline_item_cuts(text: str) -> list[int]:
     """Where an item of a list within a line starts, as in "if: (a) it rains; or (b) it snows"."""
-    if ") " in text:
-        yield from (match.end() for match in _INLINE_ITEM.finditer(text))
+    return [match.start(1) for match in _INLINE_ITEM.finditer(text)] if ")" in text else []
 
 
 class Layout:

@@ -6,6 +6,7 @@ same sentences and tokens however they were typed.
 """
 
 import html
+import re
 import unicodedata
 from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
@@ -20,12 +21,14 @@ TEXT_RULES = 2  # The version that new models get.
 _SHORTEST_COMPOUND_PART = 3  # letters
 
 _IGNORABLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_NOT_ASCII = re.compile(r"([^\x00-\x7f])")
 _GRAPHEME = regex.compile(r"\X")
 _ENTITY = regex.compile(r"&(?:#\d{1,7}|#x[0-9a-f]{1,6}|[a-z]{2,30}\d{0,2});")
 # Case folding turns the Turkish capital İ into an i with a second dot.
 _DOTTED_I = regex.compile("i\u0307")
 # NFKC writes the acute accent, which people also type for an apostrophe, as a space and a mark.
-_APOSTROPHE = regex.compile("[’‘ʼ`]| \u0301")
+_ACUTE = regex.compile(" \u0301")
+_APOSTROPHES = "’‘ʼ`"
 _LINE_BREAK = r"[ \t]*+\r?\n[ \t]*+"
 _WORD_PART = r"[\p{L}\p{M}]{1,40}"
 # This runs before the other ignorable characters are removed, so it has to skip them.
@@ -33,6 +36,7 @@ _SKIPPED = r"\p{Default_Ignorable_Code_Point}{0,9}"
 _LINE_END_SOFT_HYPHEN = regex.compile(
     rf"\u00ad(?<=[\p{{L}}\p{{M}}]{_SKIPPED}){_SKIPPED}{_LINE_BREAK}(?={_SKIPPED}\p{{L}})"
 )
+_HYPHEN_BEFORE_BREAK = re.compile(f"[-‐]{_LINE_BREAK}")  # It is a quick test for the next pattern.
 _LINE_END_HYPHEN = regex.compile(
     rf"[-‐](?=\s)(?<=(?P<before>{_WORD_PART}).){_LINE_BREAK}(?=(?P<after>{_WORD_PART}))"
 )
@@ -51,6 +55,8 @@ class MappedText(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence["MappedText"], original_lengths: Sequence[int]) -> "MappedText":
         """Joins the parts by newlines, as their original texts are joined."""
+        if len(parts) == 1:
+            return parts[0]
         text = "\n".join([part.text for part in parts])
         if all(part.origins is None for part in parts):
             return cls(text)
@@ -108,14 +114,20 @@ def _fold_character(character: str) -> str:
 
 def _fold(source: MappedText) -> MappedText:
     """Folds case and compatibility forms, and removes ignorable characters."""
+    if source.text.isascii():
+        return MappedText(source.text.lower(), source.origins)
     text = _casefold(source.text)
-    if len(text) == len(source.text) and (
-        text.isascii() or (unicodedata.is_normalized("NFKC", text) and not _IGNORABLE.search(text))
-    ):
+    is_folded = len(text) == len(source.text) and unicodedata.is_normalized("NFKC", text)
+    if is_folded and not _IGNORABLE.search(text):
         return MappedText(text, source.origins)
-    pieces = list(map(_fold_character, source.text))
-    origins = np.repeat(source.all_origins(), list(map(len, pieces)), axis=0)
-    return MappedText("".join(pieces), origins)
+    pieces = _NOT_ASCII.split(source.text)  # Runs of ASCII alternate with single other characters.
+    pieces[::2] = runs = [run.lower() for run in pieces[::2]]
+    pieces[1::2] = others = list(map(_fold_character, pieces[1::2]))
+    sizes = np.ones(len(source.text), np.int64)
+    sizes[np.cumsum([len(run) + 1 for run in runs])[:-1] - 1] = list(map(len, others))
+    if (sizes == 1).all():
+        return MappedText("".join(pieces), source.origins)
+    return MappedText("".join(pieces), np.repeat(source.all_origins(), sizes, axis=0))
 
 
 def _decode_entity(match: regex.Match[str]) -> str:
@@ -143,8 +155,11 @@ def normalise(text: str, vocabulary: Container[str] = ()) -> MappedText:
         result = result.replace(_ENTITY, _decode_entity)
     if not unicodedata.is_normalized("NFC", result.text):
         result = result.replace(_GRAPHEME, lambda match: unicodedata.normalize("NFC", match[0]))
-    if "`" in result.text or not result.text.isascii():
-        result = result.replace(_DOTTED_I, lambda _: "i").replace(_APOSTROPHE, lambda _: "'")
-    if "\n" in result.text:
+    if "\u0307" in result.text or "\u0301" in result.text:
+        result = result.replace(_DOTTED_I, lambda _: "i").replace(_ACUTE, lambda _: "'")
+    for apostrophe in _APOSTROPHES:
+        if apostrophe in result.text:
+            result = MappedText(result.text.replace(apostrophe, "'"), result.origins)
+    if "\n" in result.text and _HYPHEN_BEFORE_BREAK.search(result.text):
         result = result.replace(_LINE_END_HYPHEN, hyphen_if_compound)
     return result

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import sentencex
@@ -22,10 +22,10 @@ _CASED, _CASELESS = Layout(), CaselessLayout()
 _BREAK = re.compile(r"</?(?:br|p)\s{0,3}/?>", re.IGNORECASE)
 # Rare spaces make sentencex panic, and control characters and surrogates break tokenizers.
 _BLANK = re.compile(r"[^\S\n ]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
-_ASCII_BLANKS = _BLANK.sub(" ", bytes(range(128)).decode())
+_ASCII_BLANKS = _BLANK.sub(" ", bytes(range(256)).decode("latin-1")).encode("latin-1")
 # sentencex keeps quoted and bracketed passages whole, however many sentences they hold.
 _QUOTE = re.compile(f"[{re.escape(QUOTES)}](?<!\\w['’](?=\\w))")
-_ASCII_QUOTES = str.maketrans(dict.fromkeys('"`()[]\n', " "))
+_ASCII_QUOTES = bytes.maketrans(b'"`()[]\n', b" " * 7)
 _SINGLE_QUOTE = re.compile(r"'(?<!\w'(?=\w))")
 _PASSAGE_ENDS = {"line": re.compile(r"\n"), "paragraph": re.compile(r"\n *\n")}
 
@@ -49,6 +49,8 @@ class Document(NamedTuple):
     @property
     def text(self) -> str:
         """All parts, joined by one newline. Offsets refer to this text."""
+        if len(self.cells) == 1 and isinstance(self.cells[0], str):
+            return self.cells[0]
         return "\n".join([c if isinstance(c, str) else "\n".join(c) for c in self.cells])
 
     @property
@@ -72,7 +74,7 @@ def visible(text: str, backslash_escapes: bool = False) -> str:
     if "<" in text:
         text = _BREAK.sub(lambda match: "\n" * len(match[0]), text)
     if text.isascii():  # This gives the same result as the line below, ten times as fast.
-        return text.translate(_ASCII_BLANKS)
+        return text.encode().translate(_ASCII_BLANKS).decode()
     return text if text.replace("\n", "").isprintable() else _BLANK.sub(" ", text)
 
 
@@ -93,29 +95,30 @@ def cut(mapped: MappedText, start: int, end: int, near: int) -> tuple[Span, Span
     return trim(text, start, middle), trim(text, middle, end)
 
 
-def _sentence_ends(passage: str, language: str) -> list[int]:
-    """Where sentencex ends each sentence but the last."""
+def _segments(passage: str, language: str) -> list[str]:
+    """The sentences that sentencex finds. They keep all their spaces."""
     try:
-        found = sentencex.segment(language, passage)  # Its pieces keep all their spaces.
+        return sentencex.segment(language, passage)
     except BaseException as error:  # A Rust panic is not an Exception.
         if type(error).__name__ != "PanicException":
             raise
         return []
-    return list(accumulate(map(len, found[:-1])))
 
 
-def _sentence_cuts(text: str, unquoted: str, start: int, end: int, language: str) -> Iterator[int]:
+def _sentence_cuts(text: str, unquoted: str, start: int, end: int, language: str) -> list[int]:
+    cuts = []
     while start < end:
         stop = min(end, start + _WINDOW)
-        last = start
-        for sentence_end in _sentence_ends(unquoted[start:stop], language):
-            place = before_quotes = start + sentence_end
+        last = place = start
+        for segment in _segments(unquoted[start:stop], language)[:-1]:
+            before_quotes = place = place + len(segment)
             while before_quotes > last and text[before_quotes - 1] in QUOTES:
                 before_quotes -= 1
             # An opening quote goes with the sentence after it.
             last = before_quotes if text[before_quotes - 1].isspace() else place
-            yield last
+            cuts.append(last)
         start = last if stop < end and last > start + _WINDOW // 2 else stop
+    return cuts
 
 
 def _between(text: str, cuts: list[int]) -> list[Span]:
@@ -131,8 +134,16 @@ def _between(text: str, cuts: list[int]) -> list[Span]:
 def _unquoted(text: str) -> str:
     """Replaces line breaks, quotes and brackets by spaces. An apostrophe within a word stays."""
     if text.isascii():
-        return _SINGLE_QUOTE.sub(" ", text.translate(_ASCII_QUOTES))
+        return _SINGLE_QUOTE.sub(" ", text.encode().translate(_ASCII_QUOTES).decode())
     return _QUOTE.sub(" ", text).replace("\n", " ")
+
+
+def _titled(text: str) -> str:
+    """Gives each word a capital, unless that would change the offsets."""
+    if text.isascii():
+        return text.encode().title().decode()  # This is three times as fast.
+    titled = text.title()
+    return titled if len(titled) == len(text) else text
 
 
 def _sentences(raw: MappedText, text: str, options: TextOptions) -> list[Span]:
@@ -140,12 +151,12 @@ def _sentences(raw: MappedText, text: str, options: TextOptions) -> list[Span]:
     layout, unquoted = _CASED, _unquoted(text)
     if options.text_rules > 1:
         # In several languages sentencex ends a sentence only before a capital.
-        layout, titled = _CASELESS, unquoted.title()
-        unquoted = titled if len(titled) == len(text) else unquoted
+        layout, unquoted = _CASELESS, _titled(unquoted)
     blocks = sorted({0, *layout.block_starts(text, raw.text), *inline_item_cuts(text), len(text)})
     cuts = [0]
     for start, end in pairwise(blocks):
-        cuts += [*_sentence_cuts(text, unquoted, start, end, options.language), end]
+        cuts += _sentence_cuts(text, unquoted, start, end, options.language)
+        cuts.append(end)
     if raw.origins is not None:
         cuts = list(filter(raw.can_cut, cuts))
     return layout.join_headings(text, raw.text, _between(text, cuts))
