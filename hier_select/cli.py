@@ -224,9 +224,11 @@ def _run(options: dict[str, Any], flags: dict[str, str], out: IO[str]) -> dict[s
     if "recipe" in options:
         from .config.recipe import read_sections
         from .options import RawFlag
+        from .workers import in_command
 
         typed = {key: RawFlag(value) for key, value in flags.items()}
-        return function(read_sections(options["recipe"], typed))
+        with in_command():
+            return function(read_sections(options["recipe"], typed))
     if command == "review":
         return function(**options, flags=flags)
     return function(**options, stdout=out) if "output" in options else function(**options)

@@ -8,15 +8,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# The parent processes the first items itself. A small job then starts no process, and the
-# workers of a large one inherit warm caches.
-_ITEMS_BEFORE_FORKING = 4
+_in_command = ContextVar("in_command", default=False)
 _work: Callable[[Any], Any]  # It is set in each worker.
 
 
@@ -26,6 +26,21 @@ def usable_cores() -> int:
 
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return min(cpu_count(), int(limit)) if limit.isdigit() else cpu_count()
+
+
+@contextmanager
+def in_command() -> Iterator[None]:
+    """Inside this context training may start processes, which a call from Python never does."""
+    token = _in_command.set(True)
+    try:
+        yield
+    finally:
+        _in_command.reset(token)
+
+
+def training_workers() -> int:
+    # Once torch has started its threads, the process cannot be forked safely.
+    return usable_cores() if _in_command.get() and "torch" not in sys.modules else 1
 
 
 def _exit_with_parent() -> None:
@@ -74,11 +89,15 @@ def _in_pool(
 
 
 def forked_map(
-    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None, own_items: int = 4
 ) -> Iterator[Result]:
-    """Like `map`, and it reads only a few items ahead. With `workers` None, every core is used."""
+    """Like `map`, and it reads only a few items ahead. With `workers` None, every core is used.
+
+    The parent processes the first `own_items` itself. A small job then starts no process, and the
+    workers of a large one inherit warm caches.
+    """
     pending = iter(items)
-    yield from map(work, islice(pending, _ITEMS_BEFORE_FORKING))
+    yield from map(work, islice(pending, own_items))
     if following := list(islice(pending, 1)):
         rest, workers = chain(following, pending), workers or usable_cores()
         yield from _in_pool(work, rest, workers) if workers > 1 and _can_fork() else map(work, rest)

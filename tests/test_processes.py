@@ -68,7 +68,7 @@ def test_the_default_folder_is_an_ordinary_hugging_face_model(trained, tmp_path)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("kind", [*KINDS, *QUESTION_KINDS])
 def test_half_precision_predicts(kind, dtype):
-    folder, rows = str(ROOT / "tests/fixtures/format-2" / kind), TEXTS[:4]
+    folder, rows = str(ROOT / "tests/fixtures/format-3" / kind), TEXTS[:4]
     rows = QUESTIONS[:4] if kind in QUESTION_KINDS else rows
     half = transformers.pipeline("rationale-classification", model=folder, dtype=dtype)
     options = {"all_sentences": kind != "paper"}  # Rounding may change a close selection.

@@ -71,7 +71,7 @@ class LabelledColumns(Columns):
                 refuse_other_labels(label_gold, label, named)
         doc_id = read_id(row.get("doc_id"))
         group = read_id(row.get(column_key(self.group))) if self.group else None
-        if label is gold is label_gold is doc_id is group is None:
+        if (label, gold, label_gold, doc_id, group) == (None,) * 5:
             return example
         return example._replace(
             label=label,

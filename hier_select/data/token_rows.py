@@ -10,6 +10,7 @@ from ..runtime.examples import Example, batches, example_batches
 from ..runtime.ragged import places_of, starts_of
 from ..runtime.text.encoder import Encoded, TextEncoder
 from ..tasks import Task
+from ..workers import forked_map, training_workers
 from .corpus import Corpus
 from .marks import GOLD, label_marks, sentence_marks, top_hits
 
@@ -32,8 +33,11 @@ class TokenRow(NamedTuple):
 
 
 def encoded_rows(rows: Corpus, encoder: TextEncoder) -> Iterator[tuple[Example, Encoded]]:
-    for batch in example_batches(rows):
-        yield from zip(batch, encoder.encode([row.document for row in batch]), strict=True)
+    def encode(batch: list[Example]) -> list[tuple[Example, Encoded]]:
+        return list(zip(batch, encoder.encode([row.document for row in batch]), strict=True))
+
+    for pairs in forked_map(encode, example_batches(rows), training_workers()):
+        yield from pairs
 
 
 def token_rows(

@@ -1,6 +1,7 @@
 """Two baselines: the commonest answer, and a linear SVM over TF-IDF of words."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,7 @@ from ..data.columns import Example
 from ..linear.solver import using_liblinear
 from ..runtime.text.sentences import visible
 from ..tasks import Task
+from ..workers import forked_map, training_workers
 
 
 def word_counts(rows: Iterable[Example]) -> tuple[sparse.csr_matrix | None, np.ndarray]:
@@ -58,11 +60,12 @@ def majority_by_question(
 
 
 def _two_class_scores(
-    train: sparse.csr_matrix, marks: np.ndarray, held_out: sparse.csr_matrix
+    train: sparse.csr_matrix, held_out: sparse.csr_matrix, marks: np.ndarray
 ) -> np.ndarray:
     if marks.min() == marks.max():
         return np.full(held_out.shape[0], 1.0 if marks[0] else -1.0)
-    svm = LinearSVC(class_weight="balanced", random_state=0).fit(train, marks)
+    # The default tolerance takes several times as long, for nearly the same answers.
+    svm = LinearSVC(class_weight="balanced", tol=0.1, random_state=0).fit(train, marks)
     return np.asarray(svm.decision_function(held_out))
 
 
@@ -84,6 +87,7 @@ def svm_scores(
             svr = LinearSVR(random_state=0).fit(train, (targets - mean) / scale)
             return np.asarray(svr.predict(held_out)[:, None] * scale + mean)
         if task.several_labels:
-            return np.stack([_two_class_scores(train, marks, held_out) for marks in targets.T], 1)
+            fit = partial(_two_class_scores, train.astype(np.float64), held_out)
+            return np.stack(list(forked_map(fit, targets.T, training_workers())), axis=1)
         svm = LinearSVC(class_weight="balanced", random_state=0).fit(train, targets)
     return task.marks(svm.predict(held_out)).astype(float)

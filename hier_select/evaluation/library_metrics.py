@@ -17,7 +17,7 @@ _INPUTS = {"predictions", "prediction_scores", "references"}
 
 def _names(given: MetricNames) -> list[str]:
     several = [given] if isinstance(given, str | os.PathLike) else given or []
-    return list(map(os.fspath, several))
+    return [os.fspath(name) for name in several]
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -57,6 +58,7 @@ class Comparison:
         self.keys = np.concatenate([rows.text_keys for rows in (train, *others.values())])
         ends = np.cumsum([len(train), *map(len, others.values())])
         self.rows = {name: np.arange(ends[i], ends[i + 1]) for i, name in enumerate(others)}
+        self._scores_of_others: np.ndarray | None = None
 
     def _cuts(self, name: str, folds: np.ndarray | None) -> list[tuple[np.ndarray, np.ndarray]]:
         """Pairs of the rows to train on and the rows to score."""
@@ -64,6 +66,17 @@ class Comparison:
             return [(np.arange(len(self.targets)), self.rows[name])]
         scored = np.unique(folds[folds >= 0])
         return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in scored]
+
+    def _svm_scores(self, train: np.ndarray, held: np.ndarray) -> np.ndarray:
+        """The validation and test splits share one fit, on all training rows."""
+        assert self.counts is not None
+        counts, first_other = self.counts, len(self.targets)
+        fit = partial(svm_scores, self.task, counts[train], self.targets[train])
+        if len(train) < first_other:
+            return fit(counts[held])
+        if self._scores_of_others is None:
+            self._scores_of_others = fit(counts[first_other:])
+        return self._scores_of_others[held - first_other]
 
     def _baseline_scores(self, cuts: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, np.ndarray]:
         scores: dict[str, list[np.ndarray]] = {"majority": [], "svm": []}
@@ -74,8 +87,7 @@ class Comparison:
             if self.counts is None:
                 scores["svm"].append(scores["majority"][-1])
             else:
-                counts = self.counts
-                scores["svm"].append(svm_scores(self.task, counts[train], targets, counts[held]))
+                scores["svm"].append(self._svm_scores(train, held))
         order = np.concatenate([held for _, held in cuts]).argsort()
         return {name: np.concatenate(parts)[order] for name, parts in scores.items()}
 

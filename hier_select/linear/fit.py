@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +12,20 @@ from sklearn.svm import LinearSVC, LinearSVR
 from ..runtime.ngram_engine import NgramWeights, document_embeddings
 from ..runtime.ngrams import is_word
 from ..tasks import Task
+from ..workers import forked_map, training_workers
 from .evidence import fit_evidence
 from .features import damp_repeats, normalise, top_k_averager
 from .label_names import label_name_similarity, with_hint
 from .matrices import Matrices, count_columns
 from .prior import Prior
+from .screening import centroid_scores, hard_rows, is_rare
 from .solver import Features, LinearWeights, average, make_solver, solve
 from .weightings import Weighting
 
 COUNT_SMOOTHING = 4.0  # It is added to both counts of a log-count ratio, to damp rare n-grams.
 EPSILON_QUANTILE = 0.5  # `norm_epsilon` is this quantile of the sentences' squared norms.
+_SEVERAL_LABELS_TOLERANCE = 0.1  # Each label averages two fits, so each can stop earlier.
+_WORK_FOR_WORKERS = 10_000_000  # With fewer values times labels, starting processes does not pay.
 _EVIDENCE_C = 0.25
 # The share of the weights fitted to marked sentences, against those fitted to documents.
 _EVIDENCE_SHARES = (0.3, 0.7, 1.0)
@@ -69,8 +73,9 @@ def norm_epsilon_of(corpus: Matrices, scales: np.ndarray) -> float:
 def _log_count_ratios(corpus: Matrices, positive: np.ndarray) -> np.ndarray:
     """Each n-gram's absolute naive Bayes log-count ratio, of the positive documents to the rest."""
     inside = count_columns(corpus.documents[positive])
-    outside = corpus.document_counts - inside
-    share = (inside.sum() + 1) / (corpus.document_counts.sum() + 2)
+    share = float((inside.sum() + 1) / (corpus.documents.nnz + 2))
+    inside = inside.astype(np.float32)
+    outside = corpus.document_counts.astype(np.float32) - inside
     return np.abs(
         np.log((inside / share + COUNT_SMOOTHING) / (outside / (1 - share) + COUNT_SMOOTHING))
     )
@@ -140,13 +145,19 @@ class _Fit:
         problem, weighting, target = self.problem, self.weighting, self.targets[:, label]
         ratios = _log_count_ratios(self.corpus, target > 0) ** weighting.log_count_ratio_power
         solver = _solver(problem, self.targets, label, weighting.C)
+        scales = self.scales * ratios
 
-        def fit(rows: Features) -> LinearWeights:
-            return solve(solver, rows, target, self.scales * ratios, weighting.dense_scale)
+        def fit(rows: Features, own_target: np.ndarray) -> LinearWeights:
+            return solve(solver, rows, own_target, scales, weighting.dense_scale)
 
-        on_documents = fit(self.documents)
         if not problem.task.several_labels:
-            return [on_documents]
+            return [fit(self.documents, target)]
+        solver.set_params(tol=_SEVERAL_LABELS_TOLERANCE)
+        if is_rare(target):
+            kept = hard_rows(target, centroid_scores(self.documents.ngrams, target, scales))
+            on_documents = fit(self.documents.take(kept), target[kept])
+        else:
+            on_documents = fit(self.documents, target)
         # A label is predicted from its best sentences, so it is fitted again on those. There the
         # best sentences of negative documents are not outweighed by the rest of their text.
         margins = on_documents.margins(self.sentences)
@@ -155,7 +166,9 @@ class _Fit:
         def refit(uses_hint: bool) -> LinearWeights:
             scores = with_hint(margins, self.name_similarity, label) if uses_hint else margins
             averager = top_k_averager(scores, self.corpus.lengths, problem.k)
-            return average([on_documents, fit(self.sentences.averaged(averager))])
+            kept = hard_rows(target, averager @ scores)
+            on_sentences = fit(self.sentences.averaged(averager[kept]), target[kept])
+            return average([on_documents, on_sentences])
 
         has_hint = bool(problem.name_words and len(problem.name_words[label]))
         return [refit(wanted and has_hint) for wanted in hint_options]
@@ -185,7 +198,8 @@ class _Fit:
         weights = np.stack([label.weights for label in labels], axis=1)
         dense_weights = np.stack([label.dense_weights for label in labels], axis=1)
         dense_weights, of_prior_votes = np.split(dense_weights, [len(self.centre)])
-        weights += self.prior_weights @ of_prior_votes
+        if self.problem.prior:
+            weights += self.prior_weights @ of_prior_votes
         bias = np.array([label.bias for label in labels], np.float32)
         if self.problem.has_one_class:
             # A softmax ignores what all classes share, so the ranking of sentences must too.
@@ -220,7 +234,10 @@ def fit_weights(
         (second,) = fit.fit_label(1, hint_options)
         by_label = [[second.negated()], [second]]
     else:
-        by_label = [fit.fit_label(label, hint_options) for label in range(targets.shape[1])]
+        labels = targets.shape[1]
+        workers = training_workers() if corpus.documents.nnz * labels > _WORK_FOR_WORKERS else 1
+        work = partial(fit.fit_label, hint_options=hint_options)
+        by_label = list(forked_map(work, range(labels), workers, own_items=1))
     from_marks = None if corpus.marks is None else fit.fit_evidence([own[0] for own in by_label])
     for uses_hints, from_labels in zip(hint_options, zip(*by_label, strict=True), strict=True):
         if from_marks is None:

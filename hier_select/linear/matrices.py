@@ -23,12 +23,14 @@ class Matrices:
     embeddings: np.ndarray  # [sentences, d]. Without sentence embeddings, d is 0.
     lengths: np.ndarray  # Each document's sentence count, which is at least 1.
     marks: np.ndarray | None = None  # [sentences, labels], as in data/marks.py
+    taken_from: "tuple[Matrices, np.ndarray] | None" = None  # The folds share its `documents`.
 
     def take(self, wanted: np.ndarray) -> "Matrices":
         """The documents where the mask `wanted` is true."""
         rows = np.repeat(wanted, self.lengths)
         marks = None if self.marks is None else self.marks[rows]
-        return Matrices(self.sentences[rows], self.embeddings[rows], self.lengths[wanted], marks)
+        parts = (self.sentences[rows], self.embeddings[rows], self.lengths[wanted], marks)
+        return Matrices(*parts, (self, wanted))
 
     def for_runtime(self) -> Sentences:
         matrix = self.sentences
@@ -37,6 +39,9 @@ class Matrices:
 
     @cached_property
     def documents(self) -> sparse.csr_array:
+        if self.taken_from:
+            whole, wanted = self.taken_from
+            return whole.documents[wanted]
         return document_matrix(self.sentences, self.lengths)
 
     @cached_property

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC, LinearSVR
@@ -65,7 +66,9 @@ def make_solver(
 
 def average(parts: list[LinearWeights], shares: list[float] | None = None) -> LinearWeights:
     factors = np.array(shares or [1 / len(parts)] * len(parts), np.float32)
-    weights, dense_weights, bias = (factors @ np.stack(part) for part in zip(*parts, strict=True))
+    weights, dense_weights, bias = (
+        np.einsum("i,i...", factors, field) for field in zip(*parts, strict=True)
+    )
     return LinearWeights(weights, dense_weights, float(bias))
 
 
@@ -77,10 +80,10 @@ def _solve_at_once(
     dense_scale: float,
 ) -> LinearWeights:
     """Fits on scaled features. A larger scale means a smaller penalty on that weight."""
-    values = feature_scales[rows.ngrams.indices]
+    values = feature_scales.take(rows.ngrams.indices)
     values *= rows.ngrams.data
     # Rows of about unit norm give C the same meaning on every corpus.
-    typical_norm = np.sqrt(values @ values / len(target)) or 1.0
+    typical_norm = np.sqrt(np.square(values).sum() / len(target)) or 1.0
     values /= typical_norm
     features = with_values(rows.ngrams, values)
     if np.count_nonzero(values) < len(values) / 2:
@@ -90,7 +93,7 @@ def _solve_at_once(
         dense = sparse.csr_array(rows.dense * dense_scale)
         features = sparse.hstack([features, dense], format="csr")
 
-    with using_liblinear():
+    with using_liblinear(), config_context(assume_finite=True, skip_parameter_validation=True):
         solver.fit(features, target)
     weights, dense_weights = np.split(solver.coef_.ravel(), [len(feature_scales)])
     return LinearWeights(
