@@ -4,6 +4,7 @@ import ast
 import importlib
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 import venv
@@ -101,6 +102,20 @@ def test_a_model_from_label_names_exports_with_its_warning(exported, tmp_path, d
 def test_words_are_the_librarys(trained, exported, kind):
     records = exported(kind).load().predict(TEXTS), hier_select.predict(trained(kind), TEXTS)
     assert_same(*([entry["words"] for r in own for entry in r["rationale"]] for own in records))
+
+
+@pytest.mark.parametrize("kind", ["ngrams", "gru"])
+def test_a_package_loads_once_from_a_zip(exported, kind, tmp_path):
+    package = exported(kind)
+    name, root = package.__name__, Path(package.__file__).parent.parent
+    archive = shutil.make_archive(tmp_path / name, "zip", root, name)
+    program = f"""import json, pickle, sys
+sys.path.insert(0, {archive!r})
+from {name} import load
+assert pickle.loads(pickle.dumps(load())) is load()
+print(json.dumps(load().predict({TEXTS!r})))"""
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
+    assert json.loads(output) == package.load().predict(TEXTS)
 
 
 @pytest.mark.parametrize("kind", BAG_MODELS)

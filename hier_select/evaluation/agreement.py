@@ -60,7 +60,7 @@ def document_agreement(
     gold: Sequence[Span],
 ) -> dict[str, float]:
     """Both kinds of measures. `chosen` is a mask of the selected `sentences`."""
-    found = span_agreement(tokens, [sentences[i] for i in np.flatnonzero(chosen)], gold)
+    found = span_agreement(tokens, [sentences[i] for i in np.flatnonzero(chosen).tolist()], gold)
     return found and found | ranking_agreement(tokens, sentences, scores, gold)
 
 

@@ -1,8 +1,7 @@
 """One ONNX graph, run over ragged sequences."""
 
 from collections.abc import Sequence
-from importlib import resources
-from importlib.resources.abc import Traversable
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -16,14 +15,13 @@ _GROUPS = (256, 16)  # a group's most rows, and a call's cost in rows
 class Graph:
     """Its inputs are padded `rows` [B, T, ...] and their `lengths` [B]. Threads may share one."""
 
-    def __init__(self, file: Traversable, threads: int | None) -> None:
+    def __init__(self, file: Path, threads: int | None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or 0
         options.log_severity_level = 3
-        with resources.as_file(file) as path:
-            self.session = onnxruntime.InferenceSession(
-                path, options, providers=["CPUExecutionProvider"]
-            )
+        self.session = onnxruntime.InferenceSession(
+            file, options, providers=["CPUExecutionProvider"]
+        )
         self.names = [output.name for output in self.session.get_outputs()]
         self.dtype = np.int64 if "int" in self.session.get_inputs()[0].type else np.float32
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from importlib.resources.abc import Traversable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,15 +35,10 @@ def _load_package(name: str, threads: int | None) -> "Predictor":
     return import_module(name).load(threads)
 
 
-def _array(file: Traversable) -> np.ndarray:
-    with file.open("rb") as opened:
-        return np.asarray(np.load(opened))
-
-
 class Predictor:
     """Base class of exported models. It is thread-safe, and its pickle holds only a name."""
 
-    def __init__(self, folder: Traversable, settings: dict[str, Any], threads: int | None) -> None:
+    def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
         self._package, self._threads = settings["package"], threads
         self._task = DECISIONS[settings["decision"]](**settings["task"])
         self._graphs = {}
@@ -59,19 +56,17 @@ class Predictor:
 
 
 class DocumentPredictor(Predictor):
-    def __init__(self, folder: Traversable, settings: dict[str, Any], threads: int | None) -> None:
+    def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
         super().__init__(folder, settings, threads)
         info = ModelInfo(**settings["info"])
         self._encoder = TextEncoder.load(folder)
         self._engine = self._make_engine(folder, info, settings)
         self.columns = Columns(info.text_column, info.query_column, refuses_query=True)
 
-    def _make_engine(
-        self, folder: Traversable, info: ModelInfo, settings: dict[str, Any]
-    ) -> Engine:
+    def _make_engine(self, folder: Path, info: ModelInfo, settings: dict[str, Any]) -> Engine:
         if not settings["arrays"]:
             return NeuralEngine(info, self._task, self._graphs, settings["windows"])
-        arrays = {key: _array(folder / f"{key}.npy") for key in settings["arrays"]}
+        arrays = {key: np.load(folder / f"{key}.npy") for key in settings["arrays"]}
         subwords = settings["subwords"] and Subwords(*settings["subwords"])
         network = self._graphs.get("transformer")
         weights = (QuestionWeights if info.query_column else NgramWeights).from_arrays(arrays)
@@ -128,7 +123,7 @@ class BagInfo(NamedTuple):
 
 
 class BagPredictor(Predictor):
-    def __init__(self, folder: Traversable, settings: dict[str, Any], threads: int | None) -> None:
+    def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
         super().__init__(folder, settings, threads)
         self._bags = BagInfo(**settings["bags"])
 
@@ -169,5 +164,10 @@ class BagPredictor(Predictor):
 
 
 def load(folder: Traversable, threads: int | None = None) -> BagPredictor | DocumentPredictor:
+    if not isinstance(folder, Path):  # It is in a zip, and ONNX Runtime reads only real files.
+        with TemporaryDirectory(ignore_cleanup_errors=True) as copy:
+            for file in folder.iterdir():
+                Path(copy, file.name).write_bytes(file.read_bytes())
+            return load(Path(copy), threads)
     settings = json.loads((folder / "settings.json").read_bytes())
     return (BagPredictor if "bags" in settings else DocumentPredictor)(folder, settings, threads)

@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
-from importlib.resources.abc import Traversable
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -79,9 +78,9 @@ class TextEncoder:
         return cls(backend, options)
 
     @classmethod
-    def load(cls, folder: Traversable) -> "TextEncoder":
+    def load(cls, folder: Path) -> "TextEncoder":
         options = TextOptions.from_dict(json.loads((folder / "tokenizer_config.json").read_bytes()))
-        return cls.from_json((folder / "tokenizer.json").read_text(encoding="utf-8"), options)
+        return cls.from_json((folder / "tokenizer.json").read_text("utf-8"), options)
 
     def with_options(self, options: TextOptions) -> "TextEncoder":
         if isinstance(self.backend.model, models.WordLevel):

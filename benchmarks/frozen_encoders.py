@@ -1,0 +1,80 @@
+"""Each way to run a frozen encoder, beside sentence-transformers on the same sentences.
+
+OMP_NUM_THREADS=1 python -m benchmarks.frozen_encoders IMDB [--encoder NAME]
+
+It needs `sentence-transformers`. Rates include tokenising. The two last columns are the largest
+change in a unit vector: from the library's float32, and when a sentence is encoded alone.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from sentence_transformers import SentenceTransformer
+
+import hier_select
+from hier_select.export.command import export
+from hier_select.nn.cpu import cpu_has_bf16
+from hier_select.runtime.exported.graph import Graph
+from hier_select.runtime.ragged import split
+
+Embed = Callable[[list[str]], np.ndarray]
+
+
+def systems(name: str, rows: pd.DataFrame, folder: Path) -> dict[str, Embed]:
+    saved = str(folder / "model")
+    recipe = {"model": {"sentence_embeddings": name}, "training": {"output_dir": saved}}
+    hier_select.train(recipe, rows)
+    explainer = hier_select.load(saved).explainer()
+
+    def through(network: Callable, sentences: list[str]) -> np.ndarray:
+        (document,) = explainer.encoder.encode([sentences])
+        return network(split(document.ids, np.array(document.lengths)))[0]
+
+    found = {"Our library, float32": partial(through, explainer.engine.network)}
+    if cpu_has_bf16():
+        half = hier_select.load(saved).model.to(torch.bfloat16)
+        found["Our library, bf16"] = partial(through, half.encoder.words.embed)
+    for kind in ("float32", "int8"):
+        export(saved, str(folder / kind), "exported", int8=kind == "int8")
+        graph = Graph(folder / kind / "exported/model/transformer.onnx", threads=1)
+        found[f"Our export, {kind}"] = partial(through, graph)
+    prompt = explainer.encoder.options.prefix
+    theirs = SentenceTransformer(name, device="cpu")
+    found["sentence-transformers"] = partial(
+        theirs.encode, prompt=prompt, normalize_embeddings=True
+    )
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--encoder", default="intfloat/e5-small-v2")
+    parser.add_argument("--sentences", type=int, default=600)
+    args = parser.parse_args()
+    rows = pd.read_parquet(args.data / "train.parquet").sample(1000, random_state=42)
+    pieces = rows["text"].str.replace("<br />", " ").str.split(r"(?<=[.!?]) +").explode()
+    # A longer one could be cut in two, which sentence-transformers would not do.
+    sentences = list(pieces[pieces.str.len().between(10, 300)].unique()[: args.sentences])
+    print("| | Sentences a second | From float32 | Alone |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        reference = None
+        for name, embed in systems(args.encoder, rows.head(10), Path(folder)).items():
+            alone = np.concatenate([embed([sentence]) for sentence in sentences[:20]])
+            began = time.process_time()
+            vectors = embed(sentences)
+            rate = len(sentences) / (time.process_time() - began)
+            reference = vectors if reference is None else reference
+            changes = np.abs(vectors - reference).max(), np.abs(vectors[:20] - alone).max()
+            print(f"| {name} | {rate:.0f} | {changes[0]:.0e} | {changes[1]:.0e} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
