@@ -3,7 +3,7 @@
 OMP_NUM_THREADS=1 python -m benchmarks.frozen_encoders IMDB [--encoder NAME]
 
 It needs `sentence-transformers`. Rates include tokenising. The two last columns are the largest
-change in a unit vector: from the library's float32, and when a sentence is encoded alone.
+change in a unit vector: from torch's float32, and when a sentence is encoded alone.
 """
 
 import argparse
@@ -37,14 +37,14 @@ def systems(name: str, rows: pd.DataFrame, folder: Path) -> dict[str, Embed]:
         (document,) = explainer.encoder.encode([sentences])
         return network(split(document.ids, np.array(document.lengths)))[0]
 
-    found = {"Our library, float32": partial(through, explainer.engine.network)}
+    found = {"torch, float32": partial(through, explainer.engine.network)}
     if cpu_has_bf16():
         half = hier_select.load(saved).model.to(torch.bfloat16)
-        found["Our library, bf16"] = partial(through, half.encoder.words.embed)
+        found["torch, bf16"] = partial(through, half.encoder.words.embed)
     for kind in ("float32", "int8"):
         export(saved, str(folder / kind), "exported", int8=kind == "int8")
         graph = Graph(folder / kind / "exported/model/transformer.onnx", threads=1)
-        found[f"Our export, {kind}"] = partial(through, graph)
+        found[f"ONNX Runtime, {kind}"] = partial(through, graph)
     prompt = explainer.encoder.options.prefix
     theirs = SentenceTransformer(name, device="cpu")
     found["sentence-transformers"] = partial(

@@ -163,6 +163,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="every given sentence is selected, as when giving a rationale back",
     )
     predict.add_argument("--unselected", action="store_true", help="list the other sentences too")
+    predict.add_argument("--int8", action="store_true", help="run a pretrained encoder in 8 bits")
 
     export = _command(commands, "export", "Write a package that predicts without torch.", "model")
     export.add_argument("out", metavar="OUT", help="a folder for the project")

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from .atomic import refuse_same_file
 from .data.source import Source
 from .errors import InputError, memory_errors
+from .export.in_process import use_onnx_runtime
 from .loading import load_document_model
 from .output.writers import ColumnWriter, choose_format, open_writer
 from .prediction.explainer import MEMORY_ADVICE, Explainer
@@ -58,6 +59,7 @@ def predict_command(
     unselected: bool,
     min_score: float | None,
     stdout: IO[str],
+    int8: bool = False,
     **reading: Any,
 ) -> dict[str, Any] | None:
     """The arguments are the command's flags. `reading` has those that say how to read `data`."""
@@ -69,6 +71,7 @@ def predict_command(
     rank = ranks.process_index if ranks else 0
     loaded = load_document_model(model, ranks.device if ranks else None)
     explainer = loaded.explainer(top_k=top_k, all_sentences=all_sentences, min_score=min_score)
+    use_onnx_runtime(loaded, explainer.engine, int8)
     unselected = unselected or kind.needs_unselected
 
     examples = Source.for_model(explainer.config, data, **reading).examples(split, quiet=rank > 0)

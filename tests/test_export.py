@@ -20,7 +20,8 @@ from datasets import Dataset
 
 import hier_select
 from hier_select import InputError, bags
-from hier_select.export import check, project
+from hier_select.cli import main
+from hier_select.export import check, in_process, project
 from hier_select.export.command import export
 from hier_select.nn.pooling import POOLINGS, register_pooling
 
@@ -116,6 +117,27 @@ assert pickle.loads(pickle.dumps(load())) is load()
 print(json.dumps(load().predict({TEXTS!r})))"""
     output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
     assert json.loads(output) == package.load().predict(TEXTS)
+
+
+def test_a_long_job_switches_to_onnx_runtime_with_the_same_records(
+    trained, cli, tmp_path, monkeypatch
+):
+    folder, rows = trained("ngrams_shortlist"), tmp_path / "rows.parquet"
+    pd.DataFrame({"text": TEXTS}).to_parquet(rows)
+    graphs, make_graph = [], in_process._graph
+    monkeypatch.setattr(
+        in_process, "_graph", lambda *a, **k: graphs.append(a) or make_graph(*a, **k)
+    )
+    expected = cli("predict", folder, rows)
+    assert not graphs
+    monkeypatch.setattr(in_process, "TOKENS_BEFORE_SWITCHING", 1)
+    monkeypatch.setattr("hier_select.runtime.examples.BATCH_ROWS", 2)
+    assert_same(cli("predict", folder, rows), expected)
+    assert len(graphs) == 1
+    scores = [record["score"] for record in cli("predict", folder, rows, "--int8")]
+    assert scores == pytest.approx([record["score"] for record in expected], abs=0.05)
+    assert len(graphs) == 2
+    assert main(["predict", str(trained("ngrams")), str(rows), "--int8"]) == 2
 
 
 @pytest.mark.parametrize("kind", BAG_MODELS)

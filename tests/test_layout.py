@@ -20,9 +20,10 @@ LEVELS = [
     {"evaluation"},
     {"neural"},
     {"loading", "auto", "training"},
-    {"api", "predict_command", "serving"},
+    {"api", "serving"},
     {"live_review"},
-    {"export", "estimator", "cli"},
+    {"export", "estimator"},
+    {"predict_command", "cli"},
     {"__init__", "__main__"},
 ]
 FILES = {
