@@ -59,7 +59,7 @@ def ngram_keys(ids: np.ndarray, sentence_lengths: np.ndarray) -> np.ndarray:
     for extra in range(1, MAX_ORDER):
         shorter = keys[extra - 1, :-extra]
         valid = (shorter != NO_KEY) & continues[extra - 1 :]
-        keys[extra, :-extra] = np.where(valid, (shorter << ID_BITS) | ids[extra:], NO_KEY)
+        np.copyto(keys[extra, :-extra], (shorter << ID_BITS) | ids[extra:], where=valid)
     return keys
 
 
@@ -142,13 +142,15 @@ def token_contributions(
     """
     parts = np.zeros(len(ids))
     sentences, places, columns = _found_ngrams(ids, sentence_lengths, vocabulary)
-    first_tokens, extra_tokens = np.divmod(places, MAX_ORDER)
     last = _last_of_pairs(sentences, columns)
-    repeats = np.bincount(last)[last]
-    squared_norms = np.bincount(sentences, scales[columns] ** 2 / repeats, len(sentence_lengths))
-    values = weights[columns, labels[sentences]] / np.sqrt(squared_norms + norm_epsilon)[sentences]
-    values /= repeats * (extra_tokens + 1)
-    for offset in range(MAX_ORDER):
-        reaches = extra_tokens >= offset
-        parts += np.bincount(first_tokens[reaches] + offset, values[reaches], len(ids))
+    repeats = np.bincount(last).take(last)
+    squared_norms = np.bincount(sentences, scales.take(columns) ** 2 / repeats, len(labels))
+    norms = np.sqrt(squared_norms + norm_epsilon).take(sentences)
+    own_weights = weights.take(columns * weights.shape[1] + labels.take(sentences))
+    by_first_token = np.zeros((len(ids), MAX_ORDER))
+    by_first_token.ravel()[places] = own_weights / (norms * repeats)
+    for extra in range(MAX_ORDER):
+        each = by_first_token[:, extra] / (extra + 1)
+        for offset in range(extra + 1):
+            parts[offset:] += each[: max(0, len(ids) - offset)]
     return parts

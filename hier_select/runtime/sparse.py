@@ -29,7 +29,9 @@ class SparseRows(NamedTuple):
         blocks = []
         for first, last in pairwise(edges):
             own = slice(starts[first], starts[last])
-            products = weights.take(self.columns[own], axis=0) * self.values[own, None]
+            taken = weights.take(self.columns[own], axis=0)
+            # numpy is much faster when it runs along the long axis, as it does in this order.
+            products = np.multiply(taken, self.values[own, None], order="F")
             blocks.append(sums(products, self.lengths[first:last]))
         return np.concatenate(blocks)
 
