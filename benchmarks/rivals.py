@@ -79,20 +79,25 @@ def fasttext(texts: list[str], labels: list) -> Callable:
     return predict
 
 
-def setfit(texts: list[str], labels: list) -> Callable:
+def fit_setfit(texts: list[str], targets, several_labels: bool = False):
     """MiniLM, with 50 contrastive steps of 16 pairs, and a head fitted on every row."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
+    strategy = "one-vs-rest" if several_labels else None
+    model = SetFitModel.from_pretrained(MINILM, multi_target_strategy=strategy)
+    rows = Dataset.from_dict({"text": texts, "label": list(targets)})
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = TrainingArguments(
+            folder, num_iterations=1, max_steps=50, save_strategy="no", report_to="none"
+        )
+        Trainer(model, arguments, train_dataset=rows).train()
+    return model
+
+
+def setfit(texts: list[str], labels: list) -> Callable:
     def fit(texts: list[str], targets) -> Callable:
-        strategy = "one-vs-rest" if isinstance(labels[0], list) else None
-        model = SetFitModel.from_pretrained(MINILM, multi_target_strategy=strategy)
-        rows = Dataset.from_dict({"text": texts, "label": list(targets)})
-        with tempfile.TemporaryDirectory() as folder:
-            arguments = TrainingArguments(
-                folder, num_iterations=1, max_steps=50, save_strategy="no", report_to="none"
-            )
-            Trainer(model, arguments, train_dataset=rows).train()
+        model = fit_setfit(texts, targets, isinstance(labels[0], list))
         return partial(model.predict, as_numpy=True)
 
     return _through_marks(fit, texts, labels)

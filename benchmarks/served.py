@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 
 SINGLES = 200
+SETFIT_TEXTS = 300  # It is too slow for more.
 
 
 def load(system: str, model: str) -> Callable[[list[str]], list]:
@@ -34,6 +35,16 @@ def load(system: str, model: str) -> Callable[[list[str]], list]:
         if system == "transform":
             return lambda texts: [None] * pipeline[0].transform(texts).shape[0]
         return lambda texts: pipeline.predict(texts).tolist()
+    if system == "model2vec":
+        from model2vec.inference import StaticModelPipeline
+
+        static = StaticModelPipeline.from_pretrained(model)
+        return lambda texts: list(map(int, static.predict(texts, use_multiprocessing=False)))
+    if system == "setfit":
+        from setfit import SetFitModel
+
+        tuned = SetFitModel.from_pretrained(model)
+        return lambda texts: tuned.predict(texts, as_numpy=True).tolist()
     if system == "library":
         import hier_select
 
@@ -52,7 +63,7 @@ def main(system: str, model: str, texts_file: str | None = None) -> None:
     if texts_file is None:
         return
     with open(texts_file, encoding="utf-8") as file:
-        texts = json.load(file)
+        texts = json.load(file)[: SETFIT_TEXTS if system == "setfit" else None]
     began = time.perf_counter()
     labels = predict(texts)
     rate = len(texts) / (time.perf_counter() - began)

@@ -1,7 +1,8 @@
 """Serving IMDB on one core: fastText, scikit-learn, our library and our export, side by side.
 
-python -m benchmarks.serving IMDB MODEL [--neural --rows 200]
+python -m benchmarks.serving IMDB MODEL [--others PYTHON FOLDER] [--neural --rows 200]
 
+--others adds model2vec and SetFit: their environment, and what `embedding_rivals` saved there.
 With --neural, MODEL's export in float32 and in int8 stand beside the library, and no rival does.
 The systems take turns in each round, each in a new process. It needs Linux.
 """
@@ -28,6 +29,7 @@ from hier_select.export.command import export
 from .rivals import fit_fasttext, svm_pipeline
 
 PACKAGE = "hier_select_model"
+OTHERS = {"model2vec": "model2vec", "SetFit": "setfit"}
 SERVED = Path(__file__).with_name("served.py")
 
 
@@ -69,11 +71,12 @@ def rivals(train: pd.DataFrame, folder: Path) -> dict[str, tuple[str, Path]]:
     }
 
 
-def serve(system: str, model: Path, texts: Path) -> dict:
+def serve(system: str, model: Path, texts: Path, other_python: str) -> dict:
+    python = other_python if system in OTHERS.values() else sys.executable
     one_core = {min(os.sched_getaffinity(0))}
     began = time.perf_counter()
     with subprocess.Popen(
-        [sys.executable, "-P", SERVED, system, model, texts],
+        [python, "-P", SERVED, system, model, texts],
         stdout=subprocess.PIPE,
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         preexec_fn=lambda: os.sched_setaffinity(0, one_core),
@@ -94,6 +97,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="IMDB's train.parquet and test.parquet")
     parser.add_argument("model", type=Path)
+    parser.add_argument("--others", nargs=2, default=("", ""), metavar=("PYTHON", "FOLDER"))
     parser.add_argument("--neural", action="store_true")
     parser.add_argument("--rows", type=int, default=25_000)
     parser.add_argument("--rounds", type=int, default=3)
@@ -104,12 +108,18 @@ def main() -> None:
         folder = Path(scratch)
         (folder / "texts.json").write_text(json.dumps(list(test["text"])))
         systems = {} if args.neural else rivals(train.sample(frac=1, random_state=42), folder)
+        python, saved = args.others
+        if python:
+            systems |= {name: (system, Path(saved, system)) for name, system in OTHERS.items()}
         systems["Our library"] = ("library", args.model)
         for name in ["Our export", "Our export, int8"][: 1 + args.neural]:
             export(str(args.model), str(folder / name), PACKAGE, int8=name.endswith("int8"))
             systems[name] = ("export", folder / name)
         rounds = [
-            {name: serve(*system, folder / "texts.json") for name, system in systems.items()}
+            {
+                name: serve(*system, folder / "texts.json", python)
+                for name, system in systems.items()
+            }
             for _ in range(args.rounds)
         ]
         print(
@@ -121,11 +131,13 @@ def main() -> None:
             latency, cold_start, peak = (
                 median(run[key] for run in runs) for key in ("latency", "cold_start", "peak_mb")
             )
+            labels = runs[0]["labels"]
+            size = "" if name in OTHERS else f"{megabytes(*system):,.0f}"
             print(
-                f"| {name} | {100 * (test['label'] == runs[0]['labels']).mean():.1f} "
+                f"| {name} | {100 * (test['label'].head(len(labels)) == labels).mean():.1f} "
                 f"| {median(rates):,.1f} | {min(rates):,.1f} to {max(rates):,.1f} "
                 f"| {1000 * latency:.2f} | {cold_start:.2f} | {peak:,.0f} "
-                f"| {megabytes(*system):,.0f} |"
+                f"| {size} |"
             )
         if args.neural:
             share = changed_rationales(args.model, folder / "Our export, int8", list(test["text"]))

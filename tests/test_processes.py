@@ -11,6 +11,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -20,7 +21,7 @@ from examples.generate_reviews import reviews
 from hier_select import workers
 from hier_select.workers import forked_map
 
-from .models import KINDS, QUESTION_KINDS, QUESTIONS, ROOT, TEXTS, numbers
+from .models import KINDS, QUESTION_KINDS, QUESTIONS, ROOT, TEXTS, numbers, rows_for
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks workers")
 HEAVY = {"torch", "transformers", "datasets"}
@@ -116,6 +117,26 @@ def test_the_library_starts_processes_only_if_asked(trained, monkeypatch):
     monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)  # as in Celery
     assert hier_select.predict(trained("ngrams"), texts, workers=2) == records
     assert pools == [2]
+
+
+@linux_only
+def test_the_train_command_gives_the_same_model_on_any_number_of_cores(tmp_path):
+    pd.DataFrame(rows_for("ngrams_labels", 120, 0)).to_parquet(tmp_path / "rows.parquet")
+    program = """import hier_select.cli as cli, hier_select.workers as workers
+import hier_select.linear.fit as fit, hier_select.runtime.examples as examples
+fit._WORK_FOR_WORKERS, examples.BATCH_ROWS = 0, 10
+pools, in_pool = [], workers._in_pool
+workers._in_pool = lambda *a: pools.append(a[2]) or in_pool(*a)
+for cores in (1, 2):
+    workers.usable_cores = lambda: cores
+    assert cli.main(["train", "--data.path=rows.parquet", f"--training.output_dir={cores}"]) == 0
+    assert set(pools) == {cores} - {1}
+pools.clear()
+hier_select.train({"training": {"output_dir": "from Python"}}, "rows.parquet")
+assert not pools"""
+    imported_by(program, tmp_path)
+    one, two = ((tmp_path / name / "model.safetensors").read_bytes() for name in "12")
+    assert one == two
 
 
 def test_cores_are_counted_as_the_container_allows(monkeypatch):
