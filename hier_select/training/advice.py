@@ -17,7 +17,8 @@ def _helpful_keys(recipe: Recipe, config: DocumentConfig, rows: int) -> str:
         return "--model.encoder ngrams"
     if config.query_column:
         return "a pretrained cross-encoder in model.reader"
-    if config.task_class.has_classes and rows < FEW_ROWS_A_LABEL * len(config.id2label):
+    has_one_class = config.task_class.has_classes and not config.task_class.several_labels
+    if has_one_class and rows < FEW_ROWS_A_LABEL * len(config.id2label):
         return "the labels' names in data.labels, and any unlabelled rows that you have"
     if recipe.data.language != "en":
         return "a pretrained encoder for your language in model.sentence_embeddings"
