@@ -14,7 +14,7 @@ from model2vec.train import StaticModelForClassification
 
 from .rivals import MINILM, fit_setfit
 
-SETFIT_ROWS = 1000  # It is made for small corpora.
+SETFIT_ROWS, SETFIT_STEPS = 200, 2  # Its speed does not depend on how well it is trained.
 
 
 def main() -> None:
@@ -27,7 +27,8 @@ def main() -> None:
     classifier = StaticModelForClassification.from_static_model(model=distill(MINILM))
     classifier.fit(texts, list(map(str, labels)), max_epochs=5)
     classifier.to_pipeline().save_pretrained(str(args.out / "model2vec"))
-    fit_setfit(texts[:SETFIT_ROWS], labels[:SETFIT_ROWS]).save_pretrained(args.out / "setfit")
+    setfit = fit_setfit(texts[:SETFIT_ROWS], labels[:SETFIT_ROWS], steps=SETFIT_STEPS)
+    setfit.save_pretrained(args.out / "setfit")
 
 
 if __name__ == "__main__":

@@ -79,8 +79,8 @@ def fasttext(texts: list[str], labels: list) -> Callable:
     return predict
 
 
-def fit_setfit(texts: list[str], targets, several_labels: bool = False):
-    """MiniLM, with 50 contrastive steps of 16 pairs, and a head fitted on every row."""
+def fit_setfit(texts: list[str], targets, several_labels: bool = False, steps: int = 50):
+    """MiniLM, with contrastive steps of 16 pairs, and a head fitted on every row."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -89,7 +89,7 @@ def fit_setfit(texts: list[str], targets, several_labels: bool = False):
     rows = Dataset.from_dict({"text": texts, "label": list(targets)})
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(
-            folder, num_iterations=1, max_steps=50, save_strategy="no", report_to="none"
+            folder, num_iterations=1, max_steps=steps, save_strategy="no", report_to="none"
         )
         Trainer(model, arguments, train_dataset=rows).train()
     return model
