@@ -2,7 +2,8 @@
 
 python -m benchmarks.throughput DATA [OTHER_CHECKOUT]
 
-DATA has the folders imdb, cuad and reuters21578. Each figure is a new process's wall time.
+DATA has the folders imdb, cuad and reuters21578. Each figure is a new process's wall time,
+and the systems take turns in each round. The checkouts' folders need different names.
 """
 
 import argparse
@@ -12,7 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
 
@@ -36,36 +39,50 @@ def run(checkout: Path, cores: int, folder: Path, *words: str) -> tuple[float, d
     return time.perf_counter() - began, json.loads(done.stdout)
 
 
-def measure(data: Path, checkout: Path, core_counts: list[int], folder: Path) -> None:
-    def train(corpus: str) -> list[str]:
-        output = [f"--training.output_dir={corpus}", "--training.overwrite_output_dir=true"]
-        return ["train", f"--data.path={data.absolute() / corpus}", *output]
-
-    run(checkout, 2, folder, *train("imdb"), "--data.max_test_samples=10")
-    commands = {
-        "`predict`, 50,000 reviews": ["predict", "imdb", "reviews.parquet", "--output=a.parquet"],
-        "`train` on CUAD": train("cuad"),
-        "`train` on Reuters": [*train("reuters21578"), *REUTERS],
-    }
-    for name, words in commands.items():
-        for cores in core_counts:
-            seconds, result = run(checkout, cores, folder, *words)
-            f1 = f"{100 * result['test_micro_f1']:.1f}" if "test_micro_f1" in result else ""
-            print(f"| {checkout.name} | {name} | {cores} | {seconds:.1f} | {f1} |", flush=True)
+def summary(runs: Sequence[tuple[float, dict]]) -> str:
+    """The median seconds, their range, and the micro F1 of a training run."""
+    seconds, result = [taken for taken, _ in runs], runs[0][1]
+    f1 = f", F1 {100 * result['test_micro_f1']:.1f}" if "test_micro_f1" in result else ""
+    return f"{median(seconds):.1f} ({min(seconds):.1f} to {max(seconds):.1f}){f1}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("other", type=Path, nargs="?")
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
+    systems = {"This, 1 core": (THIS_CHECKOUT, 1), "This, 2 cores": (THIS_CHECKOUT, 2)}
+    if args.other:
+        systems["Other, 1 core"] = (args.other, 1)
+
+    def train(corpus: str) -> list[str]:
+        output = [f"--training.output_dir={corpus}", "--training.overwrite_output_dir=true"]
+        return ["train", f"--data.path={args.data.absolute() / corpus}", *output]
+
+    commands = {
+        "`predict`, 50,000 reviews": ["predict", "imdb", "reviews.parquet", "--output=a.parquet"],
+        "`train` on CUAD": train("cuad"),
+        "`train` on Reuters": [*train("reuters21578"), *REUTERS],
+    }
     parts = [pd.read_parquet(args.data / f"imdb/{split}.parquet") for split in ("train", "test")]
-    print("| Checkout | Command | Cores | Seconds | Micro F1 |\n|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        pd.concat(parts)[["text"]].to_parquet(Path(folder, "reviews.parquet"), index=False)
-        measure(args.data, THIS_CHECKOUT, [1, 2], Path(folder))
-        if args.other:
-            measure(args.data, args.other, [1], Path(folder))
+    print(f"| Command | {' | '.join(systems)} |\n|---{'|---' * len(systems)}|")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        pd.concat(parts)[["text"]].to_parquet(folder / "reviews.parquet", index=False)
+        # Each checkout predicts with a model that it trained itself.
+        for checkout in {checkout for checkout, _ in systems.values()}:
+            own = folder / checkout.name
+            own.mkdir()
+            (own / "reviews.parquet").symlink_to(folder / "reviews.parquet")
+            run(checkout, 2, own, *train("imdb"), "--data.max_test_samples=10")
+        for name, words in commands.items():
+            rounds = [
+                [run(root, cores, folder / root.name, *words) for root, cores in systems.values()]
+                for _ in range(args.rounds)
+            ]
+            cells = map(summary, zip(*rounds, strict=True))
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
