@@ -59,11 +59,20 @@ class _SourceWithTargets(Source):
             if given is not None and len(given) != len(rows):
                 raise InputError(f"There are {len(rows)} texts and {len(given)} {name}.")
         for number, row in enumerate(rows):
+            if row.error:  # It has been logged, and `train` leaves it out too.
+                continue
             group = row.group if self.groups is None else read_id(self.groups[number])
             row = row._replace(
                 label=self.labels[number], group=None if group is None else str(group)
             )
             yield amend(row) if amend else row
+
+
+def _readable(example: Example) -> Example:
+    """An array of predictions has no way to say that a row has no answer."""
+    if example.error:
+        raise InputError(example.error)
+    return example
 
 
 class DocumentClassifier(TaskClassifier):
@@ -188,7 +197,8 @@ class DocumentClassifier(TaskClassifier):
         check_is_fitted(self)
         explainer = self._pipeline.explainer()
         texts = self._texts(X, explainer.config.text_column)
-        batches = example_batches(Source.for_model(explainer.config, texts).examples("all"))
+        examples = Source.for_model(explainer.config, texts).examples("all")
+        batches = example_batches(map(_readable, examples))
         logits = [result.logits for batch in batches for result in explainer.run(batch)]
         return np.array(logits).reshape(-1, len(explainer.task.values))
 

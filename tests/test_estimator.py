@@ -117,3 +117,16 @@ def test_the_fitted_hugging_face_model_has_the_users_labels(tmp_path):
         np.testing.assert_allclose(logits.softmax(1).detach(), wanted, atol=1e-5)
         assert estimator.model_.config.label_values == ["1", "2"]
         assert not hasattr(estimator, "decision_function")
+
+
+def test_an_unreadable_file_is_left_out_of_training_and_gets_no_prediction(tmp_path):
+    paths, labels = [tmp_path / f"{number}.txt" for number in range(12)], [0, 1] * 6
+    for path, label in zip(paths, labels, strict=True):
+        path.write_text(f"It was {['awful', 'lovely'][label]}. That is file {path.stem}.")
+    damaged = tmp_path / "damaged.pdf"
+    damaged.write_bytes(b"no PDF")
+    without = DocumentClassifier().fit(paths, labels)
+    estimator = DocumentClassifier().fit([*paths, damaged], [*labels, 1])
+    assert estimator.predict_proba(paths) == pytest.approx(without.predict_proba(paths))
+    with pytest.raises(InputError, match=r"damaged\.pdf cannot be read"):
+        estimator.predict([paths[0], damaged])
