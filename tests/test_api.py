@@ -185,5 +185,5 @@ print(config.label_values, hier_select.__version__)""")
 
 def test_every_public_name_has_a_docstring_with_an_example():
     for package in (hier_select, bags, hier_select.nn):
-        names = [name for name in package.__all__ if not name.isupper()]  # Constants have none.
+        names = [name for name in package.__all__ if name != "RATIONALE_METRIC"]  # It is a path.
         assert [name for name in names if "xample" not in getattr(package, name).__doc__] == []

@@ -285,7 +285,10 @@ def test_the_saved_recipe_trains_the_same_model(trained, kind, tmp_path, caplog)
     [
         ({"reader": "any", "encoder": "gru"}, r"needs model\.encoder ngrams"),
         ({"sentence_embeddings": "any"}, r"name it in model\.reader"),
-        ({"encoder": "gru", "shortlist": 3}, r"model\.shortlist needs .* model\.reader"),
+        (
+            {"encoder": "gru", "shortlist": 3},
+            r"model\.shortlist needs model\.sentence_embeddings, or model\.reader with questions",
+        ),
     ],
 )
 def test_settings_that_cannot_be_are_refused(tmp_path, model, message):
