@@ -4,6 +4,7 @@ python -m benchmarks.encoder_poolings IMDB [--poolings NAME ...]
 
 Each sentence is encoded once for all runs, which takes about 2 GB of memory. In the last run,
 the scorer also learns from the sentences that an n-gram model selects in the training rows.
+That run needs the folder IMDB to be named `imdb`.
 """
 
 import argparse
