@@ -17,12 +17,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 
-from hier_select.config.recipe import read_sections
-from hier_select.config.training import Recipe
 from hier_select.data.folds import assign_folds
 from hier_select.evaluation.report import HeldOut
 from hier_select.linear import search
 from hier_select.linear.weightings import MIXED, PHRASES, WORDS
+from hier_select.recipe import Recipe, read_sections
 from hier_select.training import ngrams
 from hier_select.training.run import splits_of
 

@@ -10,18 +10,18 @@ import numpy as np
 import torch
 from sklearn.preprocessing import StandardScaler
 
-from hier_select.allocator import tune_allocator
 from hier_select.bags import cross_validation as validation
 from hier_select.bags.data.bagset import BagSet
 from hier_select.bags.data.downloads import CATALOG
 from hier_select.bags.data.files import read_bags
 from hier_select.bags.metrics import key_precision
+from hier_select.bags.recipe import DataSettings, Recipe, TrainingSettings
 from hier_select.bags.training import build_config, fit
-from hier_select.config.bags import DataSettings, Recipe, TrainingSettings
-from hier_select.config.recipe import read_sections
 from hier_select.nn import Ragged
 from hier_select.nn.ragged import ceil_div
 from hier_select.nn.selection import instance_norm
+from hier_select.processes import tune_allocator
+from hier_select.recipe import read_sections
 
 from .key_instances import DETECTORS
 from .shallow_bags import BASELINES

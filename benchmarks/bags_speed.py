@@ -14,10 +14,10 @@ import torch
 from torch import nn
 from torchmil.models import ABMIL
 
-from hier_select.allocator import tune_allocator
 from hier_select.bags.cross_validation import cross_validate, fold_masks
 from hier_select.bags.data.bagset import BagSet
-from hier_select.config.bags import Recipe
+from hier_select.bags.recipe import Recipe
+from hier_select.processes import tune_allocator
 
 from .bag_tables import CLASSIC, bags_of, common_options, our_recipe
 

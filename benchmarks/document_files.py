@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lxml import etree
 
-from hier_select.files import read_document
+from hier_select.data.files import read_document
 
 # Akoma Ntoso elements that can start or end within a word. Every other element separates words.
 INLINE = ("span", "b", "i", "u", "sup", "sub", "a", "ref", "date", "docDate", "party", "judge")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hier_select.config.training import Recipe
 from hier_select.linear.preparation import Start
 from hier_select.neural import ngram_conversion
 from hier_select.neural.encoders.sentence_pooler import SentenceEmbedder
+from hier_select.recipe import Recipe
 
 Embed = Callable[[SentenceEmbedder, list[np.ndarray]], list[np.ndarray]]
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import hier_select
-from hier_select.config.recipe import read_sections
 from hier_select.neural.encoders.backbone import Backbone
+from hier_select.recipe import read_sections
 
 from .accuracy import read
 

@@ -55,8 +55,8 @@ class Data:
     @cached_property
     def vectors(self) -> list[np.ndarray]:
         """Unit means of the sentence embeddings: of the training rows, test rows and names."""
-        from hier_select.config.training import Recipe
         from hier_select.neural import ngram_conversion
+        from hier_select.recipe import Recipe
         from hier_select.runtime.engine import flat
         from hier_select.runtime.ngram_engine import document_embeddings
         from hier_select.runtime.ragged import split

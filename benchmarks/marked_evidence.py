@@ -13,7 +13,7 @@ import pandas as pd
 from datasets import Dataset, DatasetDict
 
 import hier_select
-from hier_select.config.recipe import read_sections
+from hier_select.recipe import read_sections
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 SEED = 42

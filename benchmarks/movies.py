@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 import hier_select
-from hier_select.allocator import tune_allocator
-from hier_select.config.recipe import read_sections
+from hier_select.processes import tune_allocator
+from hier_select.recipe import read_sections
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 

@@ -20,7 +20,7 @@ import numpy as np
 from playwright.sync_api import Browser, sync_playwright
 
 from hier_select.neural.configuration import HierSelectConfig
-from hier_select.prediction.records import Record, Records
+from hier_select.output.records import Record, Records
 from hier_select.runtime.examples import Example
 from hier_select.runtime.text.sentences import Document, visible
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hier_select.live_review.command import open_project
-from hier_select.live_review.listing import Listing, View
+from hier_select.review.command import open_project
+from hier_select.review.listing import Listing, View
 
 from .embedding_cache import cache_embeddings, load_encoder_once
 from .label_names import Data

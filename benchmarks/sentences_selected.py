@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hier_select.allocator import tune_allocator
 from hier_select.data.source import Source
 from hier_select.neural.engine import engine_of
 from hier_select.neural.loading import load
 from hier_select.nn import Ragged
 from hier_select.nn.selection import Adaptive
+from hier_select.processes import tune_allocator
 from hier_select.runtime.examples import batches
 
 from .plots import figure_of

@@ -10,10 +10,10 @@ import torch
 from hier_select import register_pooling
 from hier_select.bags.data.bagset import BagSet
 from hier_select.bags.metrics import bag_metrics
+from hier_select.bags.recipe import Recipe
 from hier_select.bags.training import build_config, fit
-from hier_select.config.bags import Recipe
-from hier_select.config.recipe import read_sections
 from hier_select.nn import Pooled, Pooling, Ragged
+from hier_select.recipe import read_sections
 
 PAPER_RECIPE = Path(__file__).parent.parent / "recipes" / "bags" / "synthetic.yaml"
 

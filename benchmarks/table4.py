@@ -8,9 +8,9 @@ import argparse
 from pathlib import Path
 
 import hier_select
-from hier_select.allocator import tune_allocator
-from hier_select.config.recipe import read_sections
 from hier_select.options import RawFlag
+from hier_select.processes import tune_allocator
+from hier_select.recipe import read_sections
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 MODELS = {

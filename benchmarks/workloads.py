@@ -11,10 +11,10 @@ from pathlib import Path
 import torch
 
 import hier_select
-from hier_select.config.recipe import read_sections
 from hier_select.neural.batch import flat_inputs
 from hier_select.neural.loading import load
 from hier_select.nn.gru import BiGRU
+from hier_select.recipe import read_sections
 from hier_select.runtime.examples import Example, batches
 from hier_select.runtime.text.sentences import Document
 

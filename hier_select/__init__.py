@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError
-from .moved_modules import keep_old_pickles_loading
+from .migrations.pickles import keep_old_pickles_loading
 from .registration import register_with_transformers
 
 if TYPE_CHECKING:
     from .api import evaluate, predict
+    from .data.files import read_document
     from .estimator import DocumentClassifier
-    from .files import read_document
     from .loading import load
     from .neural.encoders import WordEncoder, register_encoder
     from .nn import register_pooling
@@ -46,7 +46,7 @@ __all__ = [
 _MODULES = {
     **dict.fromkeys(("evaluate", "predict"), ".api"),
     "load": ".loading",
-    "read_document": ".files",
+    "read_document": ".data.files",
     **dict.fromkeys(("new_model", "train"), ".training.run"),
     **dict.fromkeys(("WordEncoder", "register_encoder"), ".neural.encoders"),
     **dict.fromkeys(("Writer", "register_format"), ".output.writers"),

@@ -8,11 +8,11 @@ from .data.source import Source
 from .errors import InputError, memory_errors
 from .evaluation.evaluate import score
 from .evaluation.library_metrics import MetricNames
+from .explainer import MEMORY_ADVICE, pandas_index
 from .loading import is_bag_model, load
+from .output.highlights import Highlights
 from .output.predictions import Predictions
 from .output.writers import FilePath
-from .prediction.explainer import MEMORY_ADVICE, pandas_index
-from .prediction.highlights import Highlights
 from .runtime.selection import TopK
 
 

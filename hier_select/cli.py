@@ -13,9 +13,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from .allocator import tune_allocator
 from .errors import InputError
 from .output.escaping import printable
+from .processes import tune_allocator
 from .runtime.selection import parse_top_k
 
 _Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -31,8 +31,8 @@ _COMMANDS = {
     "evaluate": (".api", "evaluate"),
     "predict": (".predict_command", "predict_command"),
     "export": (".export.command", "export"),
-    "serve": (".serving.predictions", "serve"),
-    "review": (".live_review.command", "review"),
+    "serve": (".serve", "serve"),
+    "review": (".review.command", "review"),
     "bags train": (".bags.commands", "train"),
     "bags cross-validate": (".bags.commands", "cross_validate"),
     "bags evaluate": (".bags.commands", "evaluate_command"),
@@ -223,9 +223,9 @@ def _run(options: dict[str, Any], flags: dict[str, str], out: IO[str]) -> dict[s
     home, name = _COMMANDS[command]
     function = getattr(import_module(home, __package__), name)
     if "recipe" in options:
-        from .config.recipe import read_sections
         from .options import RawFlag
-        from .workers import in_command
+        from .processes import in_command
+        from .recipe import read_sections
 
         typed = {key: RawFlag(value) for key, value in flags.items()}
         with in_command():

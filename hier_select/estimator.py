@@ -10,18 +10,17 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from . import api
-from .config.recipe import RecipeSource, read_sections
-from .config.training import Recipe
 from .data.columns import as_names
 from .data.source import Source
+from .data.tasks import Task
+from .data.tasks.column import as_classes
+from .data.tasks.estimator import TaskClassifier, numbered_labels
+from .data.tasks.multi_label import Labels
 from .errors import InputError, listing
 from .linear.model import NgramModel
 from .loading import NgramPipeline, torch_pipeline
+from .recipe import Recipe, RecipeSource, read_sections
 from .runtime.examples import Example, example_batches, read_id
-from .tasks import Task
-from .tasks.column import as_classes
-from .tasks.estimator import TaskClassifier, numbered_labels
-from .tasks.multi_label import Labels
 from .training.encoder_choice import with_encoder
 from .training.run import fit, splits_of
 

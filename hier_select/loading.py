@@ -4,9 +4,9 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError
-from .hub.loading import saved_config
+from .explainer import Explainer, check_options
 from .linear.model import NgramModel, load_without_torch
-from .prediction.explainer import Explainer, check_options
+from .storage.loading import saved_config
 
 if TYPE_CHECKING:
     from .neural.pipeline import RationalePipeline

@@ -11,13 +11,13 @@ from tqdm import tqdm
 from .atomic import refuse_same_file
 from .data.source import Source
 from .errors import InputError, memory_errors
+from .explainer import MEMORY_ADVICE, Explainer
 from .export.in_process import use_onnx_runtime
 from .loading import load_document_model
+from .output.highlights import Highlights
+from .output.page.page import Page
 from .output.writers import ColumnWriter, choose_format, open_writer
-from .prediction.explainer import MEMORY_ADVICE, Explainer
-from .prediction.highlights import Highlights
-from .ranks import world_size
-from .review.page import Page
+from .processes import world_size
 from .runtime.examples import Example, example_batches
 from .runtime.record_columns import Table
 from .runtime.selection import TopK

@@ -9,8 +9,8 @@ from sklearn import metrics
 
 import hier_select
 from hier_select import InputError
+from hier_select.data.tasks import TASKS
 from hier_select.evaluation.library_metrics import with_library_metrics
-from hier_select.tasks import TASKS
 
 from .models import dataset_for, rows_for, train_kind
 

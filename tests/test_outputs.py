@@ -13,7 +13,7 @@ import pytest
 from examples.generate_reviews import reviews
 from hier_select import InputError
 from hier_select.cli import main
-from hier_select.prediction.formats import terminal_text
+from hier_select.output.formats import terminal_text
 
 from .models import TEXTS, explainer
 

@@ -16,13 +16,12 @@ from transformers import AutoModelForSequenceClassification
 import hier_select
 from examples.generate_contracts import write_contracts
 from examples.generate_reviews import reviews, write_csv
+from hier_select import recipe as settings
+from hier_select.bags import recipe as bag_settings
 from hier_select.cli import main
-from hier_select.config import bags as bag_settings
-from hier_select.config import documents as settings
-from hier_select.config.recipe import read_sections
-from hier_select.config.training import Recipe
-from hier_select.hub.config import FORMAT_VERSION
 from hier_select.neural.training.factory import encoder_kind
+from hier_select.recipe import Recipe, read_sections
+from hier_select.storage.config import FORMAT_VERSION
 from hier_select.training.encoder_choice import with_encoder
 
 from .bags.test_models import ARCHITECTURES

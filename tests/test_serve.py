@@ -13,7 +13,7 @@ from http.client import HTTPConnection
 import pytest
 
 import hier_select
-from hier_select.serving.http import MAX_BODY_BYTES
+from hier_select.web import MAX_BODY_BYTES
 
 from .models import QUESTIONS, ROOT, TEXTS
 

@@ -7,18 +7,18 @@ from typing import IO, Any
 import numpy as np
 
 from ..atomic import refuse_same_file
-from ..config.bags import DataSettings, Recipe
-from ..config.recipe import RecipeSource, read_sections
 from ..errors import memory_errors
-from ..hub.folders import locked, save_model
 from ..output.predictions import Predictions
 from ..output.writers import choose_format, open_writer
-from ..ranks import on_main_rank
+from ..processes import on_main_rank
+from ..recipe import RecipeSource, read_sections
+from ..storage.folders import locked, save_model
 from . import cross_validation
 from .data.bagset import BagSet
 from .data.files import read_bags
 from .metrics import bag_metrics
 from .modeling import BagModel
+from .recipe import DataSettings, Recipe
 from .training import build_config, fit
 from .training.checkpoints import Checkpoint, claim_folder
 from .training.ranks import Ranks

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import field
 from typing import Any
 
-from ..config.bags import DataSettings, ModelSettings, resolve_bag_pooling
-from ..hub.model import Config
 from ..nn.pooling import pooling_class
 from ..registry import Class, Registry
+from ..storage.model import Config
+from .recipe import DataSettings, ModelSettings, resolve_bag_pooling
 
 ARCHITECTURES: Registry[Any] = Registry("architecture")
 _DATA, _MODEL = DataSettings(), ModelSettings()

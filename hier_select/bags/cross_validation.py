@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..config.bags import Recipe, TrainingSettings
 from ..data.folds import assign_folds, repeat_seed
 from ..errors import InputError, listing
 from .data.bagset import BagSet
 from .metrics import bag_metrics
 from .modeling import BagModel
+from .recipe import Recipe, TrainingSettings
 from .training import build_config, fit
 from .training.validation import cut_validation, strata_of
 

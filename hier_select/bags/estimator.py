@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..config.bags import ModelSettings, Recipe
-from ..tasks import Task
-from ..tasks.classification import Classification
-from ..tasks.estimator import TaskClassifier, numbered_labels
+from ..data.tasks import Task
+from ..data.tasks.classification import Classification
+from ..data.tasks.estimator import TaskClassifier, numbered_labels
 from .data.bagset import BagSet
+from .recipe import ModelSettings, Recipe
 from .training import build_config, fit
 
 

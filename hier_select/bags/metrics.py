@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from ..tasks import Task
+from ..data.tasks import Task
 from .data.bagset import BagSet
 
 

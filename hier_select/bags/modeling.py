@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from transformers.utils import ModelOutput
 
 from ..errors import InputError
-from ..hub.model import Model
 from ..nn import Ragged, build_pooling
 from ..output.predictions import Predictions
 from ..runtime.bag_records import bag_record
+from ..storage.model import Model
 from .configuration import ARCHITECTURES, HierSelectBagsConfig
 from .data.bagset import BagSet
 from .ensemble import combine_members, with_ensemble_size

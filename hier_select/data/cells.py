@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..runtime.tables.rows import MISSING, plain
-from ..tasks.numbers import as_number
+from .tasks.numbers import as_number
 
 _MARKS = {"true": True, "yes": True, "false": False, "no": False}
 

@@ -8,10 +8,10 @@ from itertools import chain
 
 from ..errors import InputError
 from ..runtime.examples import Example
-from ..tasks.multi_label import Labels
 from .columns import LabelledColumns
 from .gold import for_labels
 from .source import Source
+from .tasks.multi_label import Labels
 
 logger = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError, listing
-from ..files import has_reader, read_document
 from ..runtime.examples import DocumentFile
 from ..runtime.tables.rows import Row, is_blank, plain
+from .files import has_reader, read_document
 
 logger = logging.getLogger(__name__)
 

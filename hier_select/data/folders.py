@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import InputError, listing
-from ..files import READERS
 from .document_files import all_files, is_document, visible_entries
+from .files import READERS
 from .tables import SUFFIXES
 
 logger = logging.getLogger(__name__)

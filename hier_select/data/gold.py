@@ -8,9 +8,9 @@ from ..runtime.decisions import as_list
 from ..runtime.examples import Example, LabelSpans
 from ..runtime.tables.rows import MISSING, is_blank, plain
 from ..runtime.text.normalise import Span
-from ..tasks.numbers import as_number
 from .cells import parse_collection
 from .quotations import find_copied_quotation, find_quotation
+from .tasks.numbers import as_number
 
 
 def _occurrences(quotation: str, example: Example) -> list[Span]:

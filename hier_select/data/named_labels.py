@@ -9,8 +9,8 @@ from typing import Any
 from ..errors import InputError, listing, unknown
 from ..runtime.decisions import as_list
 from ..runtime.tables.rows import column_key
-from ..tasks import Task
 from .columns import LabelledColumns
+from .tasks import Task
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, missing_file
-from ..files import READERS
+from .files import READERS
 from .tables import SUFFIXES
 
 

@@ -20,7 +20,7 @@ from .rows import class_names_of, data_rows, file_rows, has_column
 from .tables import SUFFIXES
 
 if TYPE_CHECKING:
-    from ..config.documents import DataSettings
+    from .settings import DataSettings
 
 logger = logging.getLogger(__name__)
 

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ..config.documents import DataSettings
 from ..errors import InputError, listing
 from ..runtime.examples import Example
-from ..tasks import TASKS, Task
-from ..tasks.base import as_list
-from ..tasks.column import read_column
 from .columns import as_names
 from .corpus import Corpus
 from .corrections import Corrections
 from .folders import warn_of_unused
 from .folds import group_numbers, merge_groups
 from .named_labels import BlankIsUnlabelled
+from .settings import DataSettings
 from .source import Source
+from .tasks import TASKS, Task
+from .tasks.base import as_list
+from .tasks.column import read_column
 
 logger = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, listing
-from ..files import READERS
 from ..runtime.tables.delimited import read_delimited
 from ..runtime.tables.json_rows import read_json
 from ..runtime.tables.rows import Request, Row, column_key, keyed
 from .excel import read_excel
+from .files import READERS
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 UNTYPED_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")  # They can store a list only as text.

@@ -9,10 +9,10 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.svm import LinearSVC, LinearSVR
 
 from ..data.columns import Example
+from ..data.tasks import Task
 from ..linear.solver import using_liblinear
+from ..processes import forked_map, training_workers
 from ..runtime.text.sentences import visible
-from ..tasks import Task
-from ..workers import forked_map, training_workers
 
 
 def word_counts(rows: Iterable[Example]) -> tuple[sparse.csr_matrix | None, np.ndarray]:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
+from ..data.tasks import Task
 from ..errors import InputError
-from ..tasks import Task
 
 CONFIDENCE = 0.95
 # The first test has enough rows to pass with this many errors, so one error cannot end the search.

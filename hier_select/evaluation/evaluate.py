@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..data.source import Source
-from ..prediction.explainer import Explainer
+from ..explainer import Explainer
 from ..runtime.examples import example_batches
 from .library_metrics import MetricNames, check_metrics, with_library_metrics
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..data.gold import spans_of
 from ..data.marks import overlaps
+from ..data.tasks import Task
+from ..data.tasks.base import as_list
 from ..runtime.results import Result
 from ..runtime.text.normalise import Span
-from ..tasks import Task
-from ..tasks.base import as_list
 
 METRICS = ("evidence_precision_at_1", "evidence_recall_at_k", "evidence_map")
 MOST_LISTED_QUESTIONS = 200

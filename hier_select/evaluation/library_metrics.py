@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..data.tasks import Task
 from ..errors import InputError, listing
-from ..tasks import Task
 
 MetricNames = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 _INPUTS = {"predictions", "prediction_scores", "references"}

@@ -10,13 +10,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import LinearSVC
 
 from ..data.source import Source
+from ..data.tasks import Task
 from ..data.whitespace_tokens import Tokens
 from ..errors import InputError
+from ..explainer import Explainer
 from ..linear.solver import using_liblinear
-from ..prediction.explainer import Explainer
 from ..runtime.results import Result
 from ..runtime.text.sentences import visible
-from ..tasks import Task
 from .agreement import document_agreement, with_iou_f1
 from .evidence import EvidenceRanking
 

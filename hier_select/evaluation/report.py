@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..data.corpus import Corpus
+from ..data.tasks import Task
 from ..errors import listing
-from ..hub.folders import Saveable, SaveableModel
-from ..tasks import Task
+from ..storage.folders import Saveable, SaveableModel
 from .baselines import majority_by_question, svm_scores, word_counts
 from .library_metrics import MetricNames, with_library_metrics
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..hub.folders import LOCK, locked
 from ..loading import NgramPipeline, is_bag_model, load
+from ..storage.folders import LOCK, locked
 from .check import check_export
 from .project import write_project
 

@@ -11,8 +11,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from .. import runtime
+from ..explainer import Explainer
 from ..loading import is_bag_model
-from ..prediction.explainer import Explainer
 from ..runtime.decisions import DECISIONS
 from ..runtime.ngram_engine import LinearEngine
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax
 
-from ..tasks import Task
+from ..data.tasks import Task
 from .matrices import FEW_ROWS
 
 # Gaussian priors, so that a handful of rows cannot undo or reverse what the solver learnt.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from ..data.tasks import Task
 from ..runtime.ragged import sums
-from ..tasks import Task
 from .calibration import loss_function
 from .matrices import FEW_ROWS, held_out_masks
 

@@ -10,8 +10,14 @@ from typing import Any, Protocol
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from ..hub.config import DocumentConfig, NgramConfig
-from ..hub.loading import (
+from ..runtime.engine import ModelInfo, Network
+from ..runtime.linear_engines import linear_engine
+from ..runtime.ngram_engine import LinearArrays, NgramEngine, NgramWeights
+from ..runtime.ngrams import Subwords
+from ..runtime.question_engine import QuestionEngine, QuestionWeights
+from ..runtime.text.encoder import TextEncoder
+from ..storage.config import DocumentConfig, NgramConfig
+from ..storage.loading import (
     WEIGHTS_FILE,
     check_tokenizer,
     folder_errors,
@@ -19,12 +25,6 @@ from ..hub.loading import (
     tokenizer_errors,
     weights_mismatch,
 )
-from ..runtime.engine import ModelInfo, Network
-from ..runtime.linear_engines import linear_engine
-from ..runtime.ngram_engine import LinearArrays, NgramEngine, NgramWeights
-from ..runtime.ngrams import Subwords
-from ..runtime.question_engine import QuestionEngine, QuestionWeights
-from ..runtime.text.encoder import TextEncoder
 
 THRESHOLD = "pooling.threshold"  # The tensor that holds the threshold of adaptive K.
 NOT_CALIBRATED = "This model's scores are not calibrated, so they do not say how often it is right."

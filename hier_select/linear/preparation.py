@@ -6,16 +6,16 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from ..config.training import Recipe
 from ..data.corpus import Corpus
+from ..data.tasks import Task
 from ..errors import InputError
-from ..hub.config import NgramConfig
-from ..hub.data_config import data_config, tokenizer_config
 from ..options import Options
+from ..recipe import Recipe
 from ..runtime.selection import count_or_share
 from ..runtime.text.encoder import TextEncoder
 from ..runtime.text.words import count_words
-from ..tasks import Task
+from ..storage.config import NgramConfig
+from ..storage.data_config import data_config, tokenizer_config
 from .model import Embedder, NgramModel
 
 MAX_WORDS = 500_000

@@ -6,9 +6,9 @@ from typing import TypeVar
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..config.training import Recipe
 from ..data.corpus import Corpus
 from ..data.token_rows import encoded_rows
+from ..recipe import Recipe
 from ..runtime.engine import Network
 from ..runtime.examples import Example
 from ..runtime.ragged import distinct

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..config.training import Recipe
 from ..data.corpus import Corpus
 from ..data.marks import label_marks
+from ..data.tasks import Task
 from ..data.token_rows import encoded_rows
-from ..hub.config import NgramConfig
+from ..recipe import Recipe
 from ..runtime.engine import flat
 from ..runtime.examples import batches
 from ..runtime.ngram_engine import NgramWeights
@@ -17,7 +17,7 @@ from ..runtime.ngrams import word_ids
 from ..runtime.question_engine import QuestionWeights
 from ..runtime.ragged import split
 from ..runtime.selection import adaptive_threshold
-from ..tasks import Task
+from ..storage.config import NgramConfig
 from .calibration import best_threshold
 from .features import build_vocabulary, punctuation_keys, sentence_matrix
 from .fit import Problem

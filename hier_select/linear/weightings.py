@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ..tasks import Task
+from ..data.tasks import Task
 from .matrices import FEW_ROWS
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..config.documents import DataSettings, ModelSettings
 from ..nn import Ragged
 from ..nn.chunks import in_chunks
+from ..recipe import DataSettings, ModelSettings
 from ..runtime.cascade import reader_windows
 from ..runtime.ragged import split
 from .configuration import HierSelectConfig

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ..config.documents import ModelSettings
 from ..errors import InputError, unknown
-from ..hub.config import DocumentConfig
-from ..hub.model import Config
 from ..nn.pooling import pooling_class, resolve_pooling
+from ..recipe import ModelSettings
+from ..storage.config import DocumentConfig
+from ..storage.model import Config
 from .encoders import ENCODERS
 
 _MODEL = ModelSettings()

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..hub.loading import check_tokenizer, tokenizer_errors
 from ..runtime.text.encoder import TextEncoder
+from ..storage.loading import check_tokenizer, tokenizer_errors
 from .modeling import HierSelectForSequenceClassification as Classifier
 from .tokenizer import HierSelectTokenizer
 

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..hub.model import Model
 from ..nn import Ragged, build_pooling
 from ..nn.dropout import Dropout
 from ..nn.gru import BiGRU
 from ..runtime.cascade import cascade_logits
 from ..runtime.selection import TopK, is_all, top, within_rationale
+from ..storage.model import Model
 from .batch import Batch, HierSelectOutput
 from .cascade import Cascade
 from .configuration import HierSelectConfig

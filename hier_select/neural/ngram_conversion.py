@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from ..config.training import Recipe
-from ..hub.config import NgramConfig
 from ..linear.model import NgramModel
 from ..linear.preparation import Start
+from ..recipe import Recipe
+from ..storage.config import NgramConfig
 from .configuration import HierSelectConfig
 from .encoders.loading import load_backbone, load_tokenizer, special_token_config
 from .encoders.sentence_pooler import SentenceEmbedder, read_sentence_pooler

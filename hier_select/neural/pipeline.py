@@ -6,8 +6,8 @@ from typing import Any
 from transformers import Pipeline, PreTrainedModel
 
 from ..errors import InputError
-from ..hub.loading import check_tokenizer
-from ..prediction.explainer import Explainer, check_options
+from ..explainer import Explainer, check_options
+from ..storage.loading import check_tokenizer
 from .engine import engine_of
 from .loading import text_encoder_of
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import IO, Any, ClassVar
 
 from ..atomic import atomic_write
+from ..data.tasks import Task
 from ..errors import InputError, listing
 from ..registry import Class, Registry
 from ..runtime.record_columns import Table, rows_of
-from ..tasks import Task
 from .escaping import spreadsheet_cell
 from .evidence import evidence_columns
 

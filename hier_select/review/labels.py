@@ -1,99 +1,76 @@
-"""A model's labels by index, and the interpretation of a sentence's vote for each."""
+"""A project's labels. They are only ever added to, so that each keeps its number."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+import json
+import sqlite3
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
-from ..errors import InputError
-from ..tasks import Task
-from ..tasks.base import as_list
+from ..data.tasks.base import refuse_near_duplicates
+from ..data.tasks.column import as_classes
+from ..errors import MAX_LABELS, InputError
+from ..output.escaping import printable
+from ..runtime.decisions import Label
 
-Logits = Mapping[str, float]
-
-
-def rounded(value: float) -> float:
-    """Rounds to four significant digits, or to an integer if that has more."""
-    return round(value, 0) if abs(value) >= 1000 else float(f"{value:.4g}")
+MAX_NAME, MAX_DESCRIPTION = 200, 1000  # characters
 
 
-class Vote(NamedTuple):
-    """One sentence's vote. `value` is its margin for the label asked about, or in regression its
-    answer. With the stance "other", `label` is the one that the sentence favours.
-    """
-
-    stance: Literal["for", "other", "against", "none"]  # "other": for a label that lost
-    label: int
-    value: float
+@dataclass(frozen=True)
+class ProjectLabel:
+    value: Label
+    description: str = ""
+    # Its earlier values, by which the data and the command line may still name it.
+    former: Sequence[Label] = ()
 
 
-@dataclass
-class Labels:
-    names: list[str]
-    numeric: bool  # the answer is a number
-    several: bool  # the answer is a list
-    task: Task | None = None
+def _typed(text: object, most: int, what: str) -> str:
+    if not isinstance(text, str) or len(text) > most:
+        raise InputError(f"A label's {what} is a text of at most {most:,} characters.")
+    return printable(" ".join(text.split()))
 
-    @classmethod
-    def of_task(cls, task: Task) -> Self:
-        return cls(task.names, not task.has_classes, task.several_labels, task)
 
-    @classmethod
-    def of_record(cls, record: Mapping[str, Any]) -> Self:
-        names = list(record["probabilities"])
-        return cls(names or ["value"], not names, isinstance(record["label"], list))
+def edited(
+    labels: Sequence[ProjectLabel], number: int, name: object, description: object
+) -> list[ProjectLabel]:
+    """The labels after one is renamed or described. The next unused `number` adds one."""
+    name, description = _typed(name, MAX_NAME, "name"), _typed(description, MAX_DESCRIPTION, "text")
+    if not name:
+        raise InputError("A label needs a name.")
+    if number >= MAX_LABELS:
+        raise InputError(f"A project has at most {MAX_LABELS:,} labels.")
+    others = [*labels[:number], *labels[number + 1 :]]
+    if any(name.casefold() == str(other.value).casefold() for other in others):
+        raise InputError(f"There is already a label named {name!r}.")
+    label = ProjectLabel(as_classes([name])[0], description)
+    if number < len(labels):
+        old = labels[number]
+        if name == printable(old.value):
+            label = replace(old, description=description)
+        else:
+            label = replace(label, former=[*old.former, old.value])
+    return [*labels[:number], label, *labels[number + 1 :]]
 
-    @cached_property
-    def numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.names)}
 
-    @cached_property
-    def thresholds(self) -> list[float] | None:
-        """With several labels, the logit that each must reach. None if the task is not known."""
-        if self.task is None or not self.several:
-            return None
-        return self.task.logit_thresholds.tolist()
+def numbers_by_name(labels: Sequence[ProjectLabel]) -> dict[str, int]:
+    """For the data's labels. A name that a label first had wins, since the data was not renamed."""
+    histories = [(number, [*own.former, own.value]) for number, own in enumerate(labels)]
+    numbers = {str(value): number for number, values in histories for value in values}
+    return numbers | {str(values[0]): number for number, values in reversed(histories)}
 
-    def read(self, cell: object) -> tuple[list[Any] | None, list[str]]:
-        """A row's true labels that the model knows, and the names of those that it does not.
 
-        Known labels are indices, and in regression the value itself. None means that the row has
-        no usable label.
-        """
-        if cell is None or self.task is None:
-            return None, []
-        try:
-            values = as_list(self.task.read([cell], [None])[0])
-        except InputError:  # such as a word where the model answers with a number
-            return None, [str(cell)]
-        if self.numeric:
-            return values, []
-        names = [str(value) for value in values]
-        known = sorted({self.numbers[name] for name in names if name in self.numbers})
-        unknown = [name for name in names if name not in self.numbers]
-        return (None if unknown and not known else known), unknown
+def with_values(labels: Sequence[ProjectLabel], values: Iterable[Any]) -> list[ProjectLabel]:
+    """The labels, and then those of `values` that are new."""
+    known = numbers_by_name(labels)
+    new = {str(value): value for value in values if str(value) not in known}
+    if len(labels) + len(new) > MAX_LABELS:
+        raise InputError(
+            f"There are more than {MAX_LABELS:,} labels. Check --data.label_column, or give "
+            "--data.task regression."
+        )
+    refuse_near_duplicates([*(label.value for label in labels), *new.values()])
+    return [*labels, *map(ProjectLabel, new.values())]
 
-    def margin(self, logits: Logits, label: int) -> float:
-        """The label's logit minus its threshold or, with one class, minus the best other logit."""
-        name = self.names[label]
-        if self.several:
-            return logits[name] - (self.thresholds[label] if self.thresholds else 0)
-        return logits[name] - max(value for rival, value in logits.items() if rival != name)
 
-    def vote(self, logits: Logits | None, asked: Sequence[int]) -> Vote | None:
-        """A sentence's vote on the label with the largest margin, among those in `asked`."""
-        if not logits:
-            return None
-        if self.numeric:
-            return Vote("none", 0, rounded(logits[self.names[0]]))
-        label = max(asked, key=lambda number: self.margin(logits, number))
-        margin = self.margin(logits, label)
-        value = round(margin, 1)
-        if margin == 0 or (self.several and self.thresholds is None):
-            return Vote("none", label, value)
-        if margin > 0:
-            return Vote("for", label, value)
-        if self.several:
-            return Vote("against", label, value)
-        favoured = max(logits, key=logits.__getitem__)
-        return Vote("other", self.numbers[favoured], value)
+def put_labels(db: sqlite3.Connection, labels: Sequence[ProjectLabel]) -> None:
+    stored = [(number, json.dumps(asdict(label))) for number, label in enumerate(labels)]
+    db.executemany("REPLACE INTO labels VALUES (?, ?)", stored)

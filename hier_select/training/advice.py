@@ -2,8 +2,8 @@
 
 import logging
 
-from ..config.training import Recipe
-from ..hub.config import DocumentConfig
+from ..recipe import Recipe
+from ..storage.config import DocumentConfig
 
 logger = logging.getLogger(__name__)
 

@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..config.recipe import RecipeSource, read_sections
-from ..config.training import Recipe
 from ..data.folds import assign_folds, repeat_seed
 from ..data.splits import Splits
+from ..data.tasks import Task
 from ..errors import InputError, memory_errors
 from ..evaluation.library_metrics import check_metrics, with_library_metrics
 from ..evaluation.report import Comparison, HeldOut
-from ..ranks import world_size
+from ..processes import world_size
+from ..recipe import Recipe, RecipeSource, read_sections
 from ..runtime.decisions import NEVER
-from ..tasks import Task
 from .encoder_choice import with_encoder
 from .label_names import task_of
 from .run import MEMORY_ADVICE, fit, splits_of

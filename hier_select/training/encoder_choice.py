@@ -4,10 +4,9 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from ..config.documents import ModelSettings
-from ..config.training import Recipe
 from ..errors import InputError, listing
-from ..hub.loading import saved_config
+from ..recipe import ModelSettings, Recipe
+from ..storage.loading import saved_config
 
 logger = logging.getLogger(__name__)
 

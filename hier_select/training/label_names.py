@@ -3,18 +3,18 @@
 import logging
 from dataclasses import replace
 
-from ..config.training import Recipe
 from ..data.corpus import Corpus
 from ..data.named_labels import descriptions_of, named_task, usable_descriptions
 from ..data.splits import Splits
+from ..data.tasks import TASKS, Task
+from ..data.tasks.base import refuse_near_duplicates
+from ..data.tasks.column import as_classes
 from ..errors import InputError, listing
 from ..linear.few_shot import training
 from ..linear.model import NgramModel
 from ..linear.preparation import Start, word_encoder
 from ..linear.search import CrossValidation
-from ..tasks import TASKS, Task
-from ..tasks.base import refuse_near_duplicates
-from ..tasks.column import as_classes
+from ..recipe import Recipe
 from .starting_models import move_embedder, starting_model
 
 logger = logging.getLogger(__name__)

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ..config.training import Recipe
 from ..data.splits import Splits
 from ..data.token_rows import logits_and_precision, token_rows
 from ..evaluation.report import HeldOut, TrainedModel
-from ..hub.folders import SaveableModel
 from ..linear import training
 from ..linear.model import NgramModel
 from ..linear.preparation import pooling_of
 from ..linear.progress import progress
 from ..linear.questions import training as questions
 from ..linear.search import CrossValidation
+from ..recipe import Recipe
+from ..storage.folders import SaveableModel
 from . import label_names
 from .encoder_choice import NGRAM_MODEL_KEYS
 from .starting_models import move_embedder, starting_model

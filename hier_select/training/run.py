@@ -12,19 +12,17 @@ from typing import Any, cast
 from huggingface_hub import create_repo, upload_folder
 
 from ..atomic import remove_folder
-from ..config.recipe import RecipeSource, read_sections
-from ..config.run import RunSettings
-from ..config.training import Recipe
 from ..data.source import Source
 from ..data.splits import Splits, read_splits
 from ..errors import InputError, memory_errors
 from ..evaluation.library_metrics import check_metrics
 from ..evaluation.report import TrainedModel, report
-from ..hub.checkpoints import SELECTOR_STAGE, remove_checkpoints, starting_point
-from ..hub.config import DocumentConfig
-from ..hub.folders import locked, save_model
 from ..linear.training import untrained
-from ..ranks import on_main_rank, world_size
+from ..processes import on_main_rank, world_size
+from ..recipe import Recipe, RecipeSource, RunSettings, read_sections
+from ..storage.checkpoints import SELECTOR_STAGE, remove_checkpoints, starting_point
+from ..storage.config import DocumentConfig
+from ..storage.folders import locked, save_model
 from . import ngrams
 from .advice import advise
 from .encoder_choice import with_encoder
@@ -124,7 +122,7 @@ def train(
     began = time.perf_counter()
     parsed = with_encoder(Recipe.parse(read_sections(recipe)), bool(callbacks))
     if parsed.needs_trainer or world_size() > 1:
-        from ..config.arguments import build_arguments, training_values
+        from ..nn.arguments import build_arguments, training_values
 
         build_arguments(training_values(parsed.training))  # It checks the keys and joins the ranks.
     settings = parsed.run

@@ -2,12 +2,12 @@
 
 import logging
 
-from ..config.training import Recipe
 from ..data.corpus import Corpus
 from ..errors import InputError
-from ..hub.loading import saved_config
 from ..linear.model import NgramModel, load_without_torch
 from ..linear.preparation import Start, word_encoder
+from ..recipe import Recipe
+from ..storage.loading import saved_config
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +50,6 @@ def starting_model(recipe: Recipe, rows: Corpus) -> Start:
 def move_embedder(recipe: Recipe, start: Start) -> None:
     """Moves a sentence encoder to the device that the recipe trains on."""
     if start.embedder:
-        from ..config.arguments import build_arguments, training_values
+        from ..nn.arguments import build_arguments, training_values
 
         start.embedder.to(build_arguments(training_values(recipe.training)).device)

@@ -6,8 +6,8 @@ Never rewrite a folder that has been released.
 import json
 from pathlib import Path
 
+from hier_select.bags.recipe import Recipe
 from hier_select.bags.training import build_config, fit
-from hier_select.config.bags import Recipe
 
 from .test_models import QUICK, easy
 from .test_training import amounts

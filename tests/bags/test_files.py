@@ -12,7 +12,7 @@ from hier_select import InputError
 from hier_select.bags import load_bags
 from hier_select.bags.data import downloads
 from hier_select.bags.data.files import read_bags
-from hier_select.config.bags import DataSettings
+from hier_select.bags.recipe import DataSettings
 
 BAGS = [[[1.5, 2, 3], [4, 5, 6]], [[7, 8, -9.25]]]
 CLEAN = "bag,label,a,b,c\n007,1,1.5,2,3\n007,1,4,5,6\nNA,0,7,8,-9.25\n"

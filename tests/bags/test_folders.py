@@ -16,9 +16,9 @@ from hier_select import InputError
 from hier_select.bags import cross_validate, load_bags, train
 from hier_select.bags.data import bagset, feature_files
 from hier_select.bags.data.bagset import BagSet
+from hier_select.bags.recipe import TrainingSettings
 from hier_select.bags.scaling import centre_and_spread
 from hier_select.bags.training.steps import Steps
-from hier_select.config.bags import TrainingSettings
 
 from .test_models import QUICK, easy, trained_on, write
 

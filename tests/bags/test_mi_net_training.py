@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
+from hier_select.bags.recipe import Recipe
 from hier_select.bags.training import build_config, fit, optimizers
 from hier_select.bags.training.steps import Steps
-from hier_select.config.bags import Recipe
-from hier_select.config.recipe import read_sections
+from hier_select.recipe import read_sections
 
 from ..models import ROOT
 from .test_models import easy, recipe_of

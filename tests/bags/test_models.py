@@ -8,8 +8,8 @@ from benchmarks.synthetic_bags import with_defaults
 from hier_select.bags import BagClassifier
 from hier_select.bags.cross_validation import cross_validate, fold_masks
 from hier_select.bags.data.bagset import BagSet
+from hier_select.bags.recipe import Recipe
 from hier_select.bags.training import build_config, fit
-from hier_select.config.bags import Recipe
 from hier_select.nn import pooling_names
 
 QUICK = {

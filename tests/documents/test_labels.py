@@ -11,9 +11,9 @@ from hier_select import InputError
 from hier_select.data.cells import read_label
 from hier_select.data.columns import LabelledColumns
 from hier_select.data.source import Source
-from hier_select.tasks.classification import Classification
-from hier_select.tasks.column import read_column
-from hier_select.tasks.multi_label import MultiLabel
+from hier_select.data.tasks.classification import Classification
+from hier_select.data.tasks.column import read_column
+from hier_select.data.tasks.multi_label import MultiLabel
 
 from ..models import rows_for
 

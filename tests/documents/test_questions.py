@@ -16,7 +16,7 @@ from scipy.special import softmax
 
 import hier_select
 from hier_select import InputError
-from hier_select.config.training import Recipe
+from hier_select.recipe import Recipe
 from hier_select.runtime.text import encoder as encoding
 from hier_select.training.run import splits_of
 
@@ -272,7 +272,7 @@ def test_the_reader_reads_only_the_shortlist(trained):
 
 @pytest.mark.parametrize("kind", ["questions", "questions_reader"])
 def test_the_saved_recipe_trains_the_same_model(trained, kind, tmp_path, caplog):
-    recipe = hier_select.config.recipe.read_sections(trained(kind) / "recipe.yaml")
+    recipe = hier_select.recipe.read_sections(trained(kind) / "recipe.yaml")
     recipe["training"]["output_dir"] = tmp_path
     hier_select.train(recipe, models.dataset_for(kind))
     old, new = (hier_select.load(folder).model.state_dict() for folder in (trained(kind), tmp_path))

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hier_select import InputError
-from hier_select.config.documents import DataSettings
 from hier_select.neural.encoders import vectors
+from hier_select.recipe import DataSettings
 from hier_select.runtime.text.options import TextOptions
 from hier_select.runtime.text.sentences import Document, split_sentences
 from hier_select.runtime.text.words import count_words

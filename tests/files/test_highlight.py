@@ -6,8 +6,8 @@ import pytest
 from pypdf import PdfReader
 
 from hier_select import InputError
-from hier_select.files import read_document
-from hier_select.files.highlight import highlight_pdf
+from hier_select.data.files import read_document
+from hier_select.data.files.highlight import highlight_pdf
 
 from .pdfs import HEIGHT, TWO_COLUMNS, lines, write_pdf
 

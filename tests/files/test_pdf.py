@@ -7,7 +7,7 @@ import pytest
 from pypdf import PdfWriter
 
 from hier_select import InputError
-from hier_select.files import read_document
+from hier_select.data.files import read_document
 
 from .pdfs import LEFT, LOGO, RIGHT, SCAN, TWO_COLUMNS, TWO_COLUMNS_TEXT, lines, write_pdf
 
@@ -205,7 +205,7 @@ def test_locked_blank_and_damaged_files_are_refused(read, tmp_path):
 
 
 def test_page_limit(read, monkeypatch):
-    monkeypatch.setattr("hier_select.files.pdf.pdfium.MAX_PAGES", 2)
+    monkeypatch.setattr("hier_select.data.files.pdf.pdfium.MAX_PAGES", 2)
     with pytest.raises(InputError, match="limit of 2 pages"):
         read([], [], [])
 

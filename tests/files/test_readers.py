@@ -8,7 +8,7 @@ from email.message import EmailMessage
 import pytest
 
 from hier_select import InputError
-from hier_select.files import READERS, Document, has_reader, read_document
+from hier_select.data.files import READERS, Document, has_reader, read_document
 
 
 @pytest.fixture
@@ -34,7 +34,8 @@ def test_document_pages_and_pickling():
 
 
 def test_libraries_are_imported_on_first_use():
-    code = "import sys, hier_select.files; print(*{'pypdfium2', 'lxml', 'w3lib'} & {*sys.modules})"
+    code = "import sys, hier_select.data.files\n"
+    code += "print(*{'pypdfium2', 'lxml', 'w3lib'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.document_files import reference_words, words
 from hier_select import InputError
-from hier_select.files import read_document
+from hier_select.data.files import read_document
 
 DATA = Path(os.environ.get("HIER_SELECT_DATA") or Path(__file__).parents[3] / "shared" / "data")
 pytestmark = pytest.mark.skipif(

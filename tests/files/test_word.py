@@ -5,7 +5,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pytest
 
 from hier_select import InputError
-from hier_select.files import read_document
+from hier_select.data.files import read_document
 
 TRANSITIONAL = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 STRICT = "http://purl.oclc.org/ooxml/wordprocessingml/main"
@@ -138,7 +138,7 @@ def test_entities_are_not_expanded(read, tmp_path):
 
 
 def test_unpacked_size_limit(read, monkeypatch):
-    monkeypatch.setattr("hier_select.files.word.package.MAX_UNPACKED_BYTES", 5000)
+    monkeypatch.setattr("hier_select.data.files.word.package.MAX_UNPACKED_BYTES", 5000)
     with pytest.raises(InputError, match=r"a\.docx.*limit of 5,000 unpacked bytes"):
         read(paragraph("x" * 5000))
 

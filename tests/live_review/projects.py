@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 import openpyxl
 
-from hier_select.live_review import exports
-from hier_select.live_review.api import Api
-from hier_select.live_review.command import open_project
+from hier_select.review import exports
+from hier_select.review.api import Api
+from hier_select.review.command import open_project
 
 from ..models import ROOT
 

@@ -10,8 +10,8 @@ import hier_select
 from examples.generate_messages import REQUESTS, messages
 from examples.generate_reviews import reviews
 from hier_select.evaluation.certification import accuracy_interval
-from hier_select.live_review import exports
-from hier_select.live_review.ordering import suggested_order
+from hier_select.review import exports
+from hier_select.review.ordering import suggested_order
 
 from ..asking import question_rows
 from ..models import rows_for

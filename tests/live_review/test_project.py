@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from hier_select.errors import InputError
-from hier_select.live_review.store import FILE, SCHEMA_VERSION, NotSaved
+from hier_select.review.store import FILE, SCHEMA_VERSION, NotSaved
 
 from ..models import ROOT
 from ..review.searches import SEARCHES, TEXTS

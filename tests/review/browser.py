@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.page import chromium
-from hier_select.prediction.records import Records
+from hier_select.output.records import Records
 
 
 class Review:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 import hier_select
 from benchmarks.page import MadeUpModel, made_up_contracts, made_up_reviews
-from hier_select.prediction.records import Records
+from hier_select.output.records import Records
 
 from ..models import rows_for
 from .browser import browser, review, texts_of  # noqa: F401  (fixtures)
@@ -332,14 +332,14 @@ def test_a_notebook_shows_the_pages_cards_without_scripts(review, trained, tmp_p
 
 
 def test_a_page_that_leaves_documents_out_says_so(review, monkeypatch):
-    monkeypatch.setattr("hier_select.review.page.MAX_DOCUMENTS", 5)
+    monkeypatch.setattr("hier_select.output.page.page.MAX_DOCUMENTS", 5)
     page = review(REVIEWS)
     assert "first 5 of 120" in page.tab.get_by_role("banner").inner_text()
     assert (page.count(), page.tab.locator("article").count()) == (5, 5)
 
 
 def test_a_long_text_fills_the_page_once_however_many_questions_it_has(tmp_path, monkeypatch):
-    monkeypatch.setattr("hier_select.review.page.MAX_CHARACTERS", 1500)
+    monkeypatch.setattr("hier_select.output.page.page.MAX_CHARACTERS", 1500)
     texts = ["a" * 1000] * 3 + ["b" * 1000] * 2
     records = [TWO.record(n, [text], leaning(1), query=f"{n}?") for n, text in enumerate(texts)]
     Records(records, TWO).save(tmp_path / "a.html")

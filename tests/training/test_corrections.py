@@ -7,8 +7,7 @@ import pytest
 import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError
-from hier_select.config.recipe import read_sections
-from hier_select.config.training import Recipe
+from hier_select.recipe import Recipe, read_sections
 from hier_select.training.run import splits_of
 
 from .test_ngrams import train

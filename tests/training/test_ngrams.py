@@ -13,11 +13,10 @@ from safetensors.torch import load_file
 import hier_select
 from examples.generate_reviews import reviews, write_csv
 from hier_select import InputError
-from hier_select.config.recipe import read_sections
-from hier_select.config.training import Recipe
 from hier_select.linear import search
 from hier_select.neural.encoders.backbone import Backbone
 from hier_select.neural.engine import engine_of
+from hier_select.recipe import Recipe, read_sections
 from hier_select.runtime.text.sentences import Document
 from hier_select.training.encoder_choice import with_encoder
 

@@ -9,10 +9,10 @@ from transformers import TrainerCallback
 
 import hier_select
 from hier_select import InputError
+from hier_select.data.tasks import TASKS
 from hier_select.linear.calibration import best_gain
 from hier_select.linear.head import HeadRows, fit_head
 from hier_select.neural.encoders.backbone import Backbone
-from hier_select.tasks import TASKS
 
 from ..documents.test_guarantee import check
 from ..models import TEXTS, dataset_for, numbers, recipe_for, rows_for, train_kind

@@ -9,8 +9,8 @@ from datasets import ClassLabel, Dataset, DatasetDict
 
 import hier_select
 from examples.generate_reviews import reviews
-from hier_select.config.recipe import read_sections
 from hier_select.data.public_sets import load_from_hub
+from hier_select.recipe import read_sections
 from recipes.prepare_data import READERS
 
 from ..bags.test_models import easy, write

@@ -9,10 +9,9 @@ from sklearn.svm import LinearSVC
 import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError
-from hier_select.config.recipe import read_sections
-from hier_select.config.training import Recipe
 from hier_select.data.folds import assign_folds
-from hier_select.tasks.classification import Classification
+from hier_select.data.tasks.classification import Classification
+from hier_select.recipe import Recipe, read_sections
 from hier_select.training.run import splits_of
 
 from ..models import recipe_for

@@ -13,9 +13,9 @@ from safetensors.torch import load_file
 import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError
-from hier_select.hub.card import model_card
 from hier_select.neural.configuration import HierSelectConfig
 from hier_select.neural.modeling import HierSelectForSequenceClassification
+from hier_select.storage.card import model_card
 
 from ..models import DMIS, ROOT, dataset_for, explainer, recipe_for, tiny_encoder
 

@@ -14,12 +14,11 @@ from scipy.special import logit
 import hier_select
 from examples.generate_reviews import reviews, write_csv
 from hier_select import InputError
-from hier_select.config.recipe import read_sections
-from hier_select.config.training import Recipe
+from hier_select.data.tasks.multi_label import MultiLabel
 from hier_select.neural.configuration import HierSelectConfig
 from hier_select.neural.encoders.backbone import Backbone
 from hier_select.nn import Pooled, Pooling
-from hier_select.tasks.multi_label import MultiLabel
+from hier_select.recipe import Recipe, read_sections
 
 from ..models import ROOT, TEXTS, dataset_for, explainer, is_opinion, recipe_for, train_kind
 

@@ -7,7 +7,6 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 
-from ...config.bags import resolve_bag_pooling
 from ...errors import InputError
 from ...nn import Ragged
 from ...nn.selection import count_or_share
@@ -15,6 +14,7 @@ from ..configuration import HierSelectBagsConfig, register_architecture
 from ..data.bagset import BagSet
 from ..kernels import InstanceKernel, SummaryKernel, summarise
 from ..modeling import BagModel, Verdict
+from ..recipe import resolve_bag_pooling
 
 # These two were chosen on the five classical sets.
 SUMMARY_SHARE = 0.35

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from ...data.cells import read_label
+from ...data.tasks.column import as_classes
+from ...data.tasks.multi_label import are_marks, from_marks
 from ...errors import InputError, unknown
 from ...runtime.bag_checks import as_matrix, check_width
 from ...runtime.tables.rows import is_blank
-from ...tasks.column import as_classes
-from ...tasks.multi_label import are_marks, from_marks
 from .feature_files import FeatureFiles, check_files
 
 CHUNK_INSTANCES = 32_768

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...data.cells import read_label
+from ...data.tasks.numbers import as_number, spelling
 from ...errors import InputError
 from ...runtime.bag_checks import check_size
 from ...runtime.tables.rows import is_blank
-from ...tasks.numbers import as_number, spelling
 from .bagset import BagSet, group_name
 
 NUMBER = re.compile(r"\s*[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")

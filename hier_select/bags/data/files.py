@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ...config.bags import DataSettings
-from ...config.recipe import read_sections
 from ...errors import InputError, listing, missing_file, unknown
+from ...recipe import read_sections
 from ...runtime.tables.rows import Request
+from ..recipe import DataSettings
 from .bagset import BagSet
 from .downloads import CATALOG, download
 from .feature_files import FeatureFiles

@@ -4,11 +4,11 @@ import logging
 from collections import defaultdict
 from pathlib import Path
 
-from ...config.bags import DataSettings
 from ...data.cells import read_label
 from ...data.tables import read_table
 from ...errors import InputError, listing, missing_file
 from ...runtime.tables.rows import Request, column_key, is_blank
+from ..recipe import DataSettings
 from .bagset import BagSet, group_name
 from .feature_files import READERS
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import chain, islice, pairwise
 from pathlib import Path
 
-from ...config.bags import DataSettings
 from ...data.cells import read_label
 from ...runtime.tables.delimited import SEPARATORS, csv_rows
 from ...runtime.tables.rows import HEADER_SEARCH, Request, column_key, filled, is_blank, open_text
+from ..recipe import DataSettings
 from .bagset import BagSet
 from .collector import NUMBER, Collector
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...config.bags import DataSettings
 from ...data.cells import read_label
 from ...data.tables import read_table
 from ...errors import InputError, listing, unknown
 from ...runtime.tables.rows import RaggedRow, Request, column_key
+from ..recipe import DataSettings
 from .bagset import BagSet
 from .collector import Collector
 

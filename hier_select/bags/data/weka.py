@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...config.bags import DataSettings
 from ...errors import InputError
 from ...runtime.tables.rows import open_text
+from ..recipe import DataSettings
 from .bagset import BagSet
 from .collector import Collector
 

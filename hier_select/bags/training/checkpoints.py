@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from ...atomic import atomic_write, disk_errors
-from ...config.bags import Recipe
 from ...errors import InputError
-from ...hub.folders import refuse_overwrite
+from ...storage.folders import refuse_overwrite
 from ..data.bagset import BagSet
+from ..recipe import Recipe
 
 logger = logging.getLogger(__name__)
 

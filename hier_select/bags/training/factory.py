@@ -2,15 +2,15 @@
 
 import logging
 
-from ...config.bags import ModelSettings, Recipe, TrainingSettings
+from ...data.tasks import TASKS, Task
+from ...data.tasks.classification import Classification
+from ...data.tasks.multi_label import MultiLabel
+from ...data.tasks.numbers import as_number
+from ...data.tasks.regression import Regression
 from ...errors import InputError
-from ...tasks import TASKS, Task
-from ...tasks.classification import Classification
-from ...tasks.multi_label import MultiLabel
-from ...tasks.numbers import as_number
-from ...tasks.regression import Regression
 from ..configuration import ARCHITECTURES, HierSelectBagsConfig
 from ..data.bagset import BagSet
+from ..recipe import ModelSettings, Recipe, TrainingSettings
 
 logger = logging.getLogger(__name__)
 

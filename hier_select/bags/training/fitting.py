@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from ...config.bags import TrainingSettings
 from ...nn.cpu import denormals_flushed
 from ...nn.selection import Adaptive
 from ..configuration import ARCHITECTURES, HierSelectBagsConfig
 from ..data.bagset import BagSet
 from ..ensemble import with_ensemble_size
 from ..modeling import BagModel, Ensemble
+from ..recipe import TrainingSettings
 from .checkpoints import Checkpoint
 from .loop import Loop, Run, StepCallback
 from .ranks import Ranks

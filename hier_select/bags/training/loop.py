@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from ...errors import InputError
 from ...nn.selection import set_progress
-from ...ranks import on_main_rank
+from ...processes import on_main_rank
 from ..data.bagset import as_batch
 from ..modeling import BagModel
 from .checkpoints import Checkpoint

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...config.bags import TrainingSettings
+from ..recipe import TrainingSettings
 from .stack import Stack
 
 MOMENTUM = 0.9

@@ -7,7 +7,7 @@ import torch
 from accelerate import PartialState
 from torch import Tensor, distributed
 
-from ...ranks import world_size
+from ...processes import world_size
 
 
 @dataclass

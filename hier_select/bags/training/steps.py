@@ -7,11 +7,11 @@ from itertools import zip_longest
 
 import numpy as np
 
-from ...config.bags import TrainingSettings
 from ...data.folds import stratum
 from ...nn.ragged import ceil_div
 from ..data.bagset import BagSet, cut_by_size
 from ..data.feature_files import FeatureFiles
+from ..recipe import TrainingSettings
 
 logger = logging.getLogger(__name__)
 

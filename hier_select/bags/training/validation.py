@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ...data.folds import group_numbers, stratum
+from ...data.tasks import Task
 from ...errors import InputError
-from ...tasks import Task
 from ..data.bagset import BagSet
 from ..modeling import BagModel
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from ...config.training import Recipe
 from ...data.corpus import Corpus
+from ...data.tasks import Task
+from ...recipe import Recipe
 from ...runtime.ngram_engine import NgramWeights
-from ...tasks import Task
 from ..matrices import Matrices
 from ..model import NgramModel
 from ..preparation import Start, new_config, solver_targets, usual_k

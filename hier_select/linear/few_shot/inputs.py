@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...config.training import Recipe
 from ...data.corpus import Corpus
 from ...data.marks import label_marks
+from ...data.tasks import Task
+from ...recipe import Recipe
 from ...runtime.engine import flat
 from ...runtime.ngrams import NO_KEY, PADDING_KEY, Subwords, is_word, ngram_keys, word_ids
 from ...runtime.ragged import split
 from ...runtime.text.encoder import Encoded
-from ...tasks import Task
 from ..features import build_vocabulary, sentence_matrix
 from ..label_names import words_like
 from ..matrices import Matrices

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...config.training import Recipe
 from ...data.corpus import Corpus
-from ...hub.config import NgramConfig
+from ...data.tasks import Task
+from ...recipe import Recipe
 from ...runtime.ngram_engine import NgramEngine, NgramWeights
-from ...tasks import Task
+from ...storage.config import NgramConfig
 from ..calibration import calibrate
 from ..matrices import held_out_masks, inner_folds
 from ..model import NgramModel, ngram_engine

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ...data.marks import GOLD, top_hits
-from ...hub.data_config import FIXED_QUESTION_ROWS
+from ...data.tasks import Task
 from ...runtime.ngrams import UNKNOWN_ID
 from ...runtime.question_engine import (
     SCORE_FEATURES,
@@ -16,7 +16,7 @@ from ...runtime.question_engine import (
     slots_of,
 )
 from ...runtime.question_pairs import Pairs, question_key
-from ...tasks import Task
+from ...storage.data_config import FIXED_QUESTION_ROWS
 from ..calibration import Calibration, calibrate
 from ..features import build_vocabulary, normalise, sentence_matrix, top_k_averager
 from ..fit import ngram_scales, norm_epsilon_of

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...config.training import Recipe
 from ...data.corpus import Corpus
 from ...data.marks import GOLD, sentence_marks
+from ...data.tasks import Task
 from ...data.token_rows import TokenRow
+from ...recipe import Recipe
 from ...runtime.ngrams import word_count
 from ...runtime.question_engine import READER_SHARE
 from ...runtime.question_pairs import Pairs
 from ...runtime.text.encoder import Encoded
-from ...tasks import Task
 from ..model import NgramModel, subwords_of
 from ..preparation import (
     Start,

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from torch import Tensor, nn
 
-from ...config.documents import DataSettings, ModelSettings
 from ...nn import Ragged
 from ...nn.chunks import in_chunks
+from ...recipe import DataSettings, ModelSettings
 from ...registry import Class, Registry
 
 if TYPE_CHECKING:

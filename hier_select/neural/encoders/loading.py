@@ -11,9 +11,9 @@ from torch import Tensor
 from transformers import AutoConfig, AutoTokenizer, PreTrainedModel
 
 from ...errors import InputError, listing
-from ...hub.model import without_weight_bars
 from ...runtime.text.encoder import TextEncoder
 from ...runtime.text.options import TextOptions
+from ...storage.model import without_weight_bars
 from .backbone import auto_class, encoder_of, plain_settings, window_of
 from .base import ENCODERS
 

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...config.documents import DataSettings, ModelSettings
 from ...nn import Ragged, build_pooling
 from ...nn.dropout import Dropout
+from ...recipe import DataSettings, ModelSettings
 from ...runtime.text.encoder import TextEncoder
 from ...runtime.text.words import count_words
 from .base import Encoder, EncoderSetup

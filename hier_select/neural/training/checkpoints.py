@@ -9,9 +9,9 @@ from typing import Any
 import torch
 import yaml
 
-from ...config.arguments import Arguments
 from ...errors import InputError
-from ...hub.checkpoints import SELECTOR_STAGE
+from ...nn.arguments import Arguments
+from ...storage.checkpoints import SELECTOR_STAGE
 from ..configuration import HierSelectConfig
 from .factory import CHANGEABLE, FIXED
 

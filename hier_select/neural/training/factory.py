@@ -4,16 +4,16 @@ import logging
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...config.training import Recipe
 from ...data.corpus import Corpus
+from ...data.tasks import TASKS, Task
 from ...errors import InputError, listing
-from ...hub.data_config import data_config, tokenizer_config
 from ...linear.preparation import Start
 from ...linear.questions import training as questions
 from ...linear.search import CrossValidation
 from ...nn.pooling import pooling_class, resolve_pooling
+from ...recipe import Recipe
 from ...runtime.text.encoder import TextEncoder
-from ...tasks import TASKS, Task
+from ...storage.data_config import data_config, tokenizer_config
 from ..cascade import Cascade
 from ..configuration import HierSelectConfig
 from ..encoders import ENCODERS

@@ -12,22 +12,22 @@ import numpy as np
 from transformers import TrainerCallback, set_seed
 
 from ...atomic import STAGING
-from ...config.arguments import Arguments, build_arguments, training_values
-from ...config.training import Recipe
 from ...data.corpus import Corpus
 from ...data.marks import GOLD
 from ...data.row_file import RowFile
 from ...data.splits import Splits
+from ...data.tasks import Task
 from ...data.token_rows import TokenRow, logits_and_precision, token_rows
 from ...errors import InputError
 from ...evaluation.report import HeldOut, TrainedModel
-from ...hub.checkpoints import SELECTOR_STAGE, remove_checkpoints
-from ...hub.loading import saved_config
 from ...linear.questions.training import shortlisted
+from ...nn.arguments import Arguments, build_arguments, training_values
 from ...nn.cpu import cpu_has_bf16, denormals_flushed
 from ...nn.selection import Adaptive
-from ...ranks import on_main_rank, on_several_machines
-from ...tasks import Task
+from ...processes import on_main_rank, on_several_machines
+from ...recipe import Recipe
+from ...storage.checkpoints import SELECTOR_STAGE, remove_checkpoints
+from ...storage.loading import saved_config
 from ..configuration import HierSelectConfig
 from ..encoders.backbone import Backbone
 from ..engine import engine_of

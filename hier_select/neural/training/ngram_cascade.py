@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ...config.arguments import build_arguments, training_values
-from ...config.training import Recipe
 from ...data.corpus import Corpus
+from ...data.tasks import Task
 from ...data.token_rows import TokenRow, token_rows
 from ...linear import training
 from ...linear.calibration import best_threshold
@@ -16,11 +15,12 @@ from ...linear.head import Head, HeadRows, fit_head
 from ...linear.preparation import Start, class_weights_of, solver_targets
 from ...linear.progress import embed_with_progress
 from ...linear.search import CrossValidation
+from ...nn.arguments import build_arguments, training_values
+from ...recipe import Recipe
 from ...runtime.cascade import read_together
 from ...runtime.cascade_engine import selector_outputs
 from ...runtime.engine import flat
 from ...runtime.ragged import split, sums
-from ...tasks import Task
 from ..cascade import MAX_SENTENCE_SUBWORDS
 from ..encoders.loading import load_backbone, load_tokenizer, special_token_config
 from ..encoders.sentence_pooler import read_sentence_pooler

@@ -19,13 +19,13 @@ from transformers import (
 from transformers.trainer_callback import PrinterCallback, ProgressCallback
 
 from ...atomic import STAGING, disk_errors, flush, remove_folder
-from ...config.arguments import Arguments
 from ...data.token_rows import logits_and_precision
 from ...errors import InputError
 from ...evaluation.library_metrics import with_library_metrics
-from ...hub.checkpoints import remove_old
-from ...hub.folders import write_recipe
+from ...nn.arguments import Arguments
 from ...nn.selection import set_progress
+from ...storage.checkpoints import remove_old
+from ...storage.folders import write_recipe
 from ..encoders.backbone import Backbone
 from ..engine import engine_of
 from ..modeling import HierSelectForSequenceClassification as Classifier

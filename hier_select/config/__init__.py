@@ -1,1 +1,0 @@
-"""The keys of recipes, with their types and defaults."""

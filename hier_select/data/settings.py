@@ -1,0 +1,84 @@
+"""The `data` keys of a document recipe. docs/recipes.md describes each."""
+
+import re
+from collections.abc import Collection, Set
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
+
+from ..errors import MAX_LABELS
+from ..options import Options
+from ..runtime.text.normalise import TEXT_RULES
+from ..runtime.text.options import TextOptions
+from .tasks import TASKS
+
+Columns = str | Annotated[list[str], Field(min_length=1)]
+
+
+class DataSettings(Options):
+    path: str | None = None
+    name: str | None = None
+    revision: str | None = None
+    data_dir: str | None = None
+    text_column: Columns = "text"
+    file_column: str | None = None
+    label_column: Columns = "label"
+    labels: list[str | int] | dict[str | int, str | None] | None = None
+    label_separator: str | None = None
+    query_column: str | None = None
+    rationale_column: str = "rationales"
+    corrections: str | list[str] | None = None
+    group_column: str | None = None
+    task: str | None = None
+    encoding: str = "utf-8"
+    backslash_escapes: bool = False
+    language: str = "en"
+    unit: Literal["sentence", "line", "paragraph"] = "sentence"
+    validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    max_train_samples: PositiveInt | None = None
+    max_test_samples: PositiveInt | None = None
+
+    def text_options(self, saved: TextOptions | None = None) -> TextOptions:
+        """A new model's options. With a `saved` model's, keys that the recipe omits are kept."""
+        keys = {"language", "unit", "backslash_escapes"}
+        given = {key: getattr(self, key) for key in keys & self.model_fields_set}
+        options = replace(saved or TextOptions(), **given)
+        return replace(options, takes_query=bool(self.query_column), text_rules=TEXT_RULES)
+
+    @field_validator("task")
+    @classmethod
+    def _known_task(cls, name: str | None) -> str | None:
+        if name is not None and name not in TASKS:
+            raise ValueError(f"the tasks are {', '.join(sorted(TASKS))}")
+        return name
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _distinct_names(cls, given: object, info: ValidationInfo) -> object:
+        names = cls._flags_take_their_type(given, info)  # Pydantic would call it after this.
+        if names is None:
+            return None
+        if isinstance(names, str) or not isinstance(names, Collection):
+            raise ValueError("give a list such as [Sports, Business], or names with descriptions")
+        if any(isinstance(name, bool) for name in names):
+            raise ValueError("YAML reads yes, no, on and off as booleans, so put them in quotes")
+        spellings = {" ".join(str(name).split()).casefold() for name in names} - {""}
+        if not 0 < len(names) == len(spellings) <= MAX_LABELS:
+            raise ValueError(
+                f"give 1 to {MAX_LABELS:,} names, which differ in more than case or spaces"
+            )
+        return sorted(names, key=str) if isinstance(names, Set) else names
+
+    @field_validator("language", mode="before")
+    @classmethod
+    def _language_code(cls, given: object) -> str:
+        """sentencex takes exact codes only, and would split any other as English."""
+        if given is False:  # YAML reads Norwegian's `no` as false.
+            return "no"
+        if str(given).lower() == "english":  # Released recipes may use this one name.
+            return "en"
+        match = re.fullmatch(r"([a-z]{2,3})([-_][a-z0-9]+)*", str(given).strip().lower())
+        if match is None:
+            raise ValueError("give the language's ISO 639 code, such as en or de")
+        return match[1]

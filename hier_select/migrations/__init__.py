@@ -1,0 +1,1 @@
+"""Code that only opens what users stored with earlier releases."""

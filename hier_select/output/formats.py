@@ -1,0 +1,103 @@
+"""Output formats that only documents have: coloured text, and ERASER's."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ..data.whitespace_tokens import Tokens, without_overlaps
+from ..runtime.selection import TopK
+from ..runtime.top_words import highlighted_words
+from .escaping import printable
+from .evidence import Entry, cited
+from .records import Record
+from .writers import Writer, register_format, shown_label
+
+_DIM, _BOLD, _STRESSED, _RED, _GREEN, _CYAN = "2", "1", "1;4", "31", "32", "36"
+
+
+def terminal_text(record: Record, colour: bool) -> str:
+    def styled(text: object, code: str) -> str:
+        line = printable(text).replace("\n", " ")
+        return f"\x1b[{code}m{line}\x1b[0m" if colour else line
+
+    def sentence(entry: Entry) -> str:
+        line, code, at = "", _CYAN, entry["start"]
+        polarity = ""
+        if entry["polarity"] is not None:
+            polarity = f"{entry['polarity']:+.2f}  "
+            code = _GREEN if entry["polarity"] > 0 else _RED
+        for word in highlighted_words(entry["words"]):
+            line += styled(record.text[at : word["start"]], code)
+            line += styled(word["text"], f"{_STRESSED};{code}")
+            at = word["end"]
+        line += styled(record.text[at : entry["end"]], code)
+        return f"  {polarity}{cited(record, entry, line)}"
+
+    score = "" if record["score"] is None else f" ({record['score']:.0%})"
+    label = "not read" if record["label"] is None else shown_label(record["label"])
+    lines = [f"{styled(record['id'], _DIM)}  {styled(label, _BOLD)}{score}"]
+    if record.get("abstained"):
+        lines[0] += "  abstained"
+    if "query" in record:
+        lines.append(f"  {styled(record['query'], _DIM)}")
+    if record.get("warning"):
+        lines.append(f"  {printable(record['warning'])}")
+    return "\n".join([*lines, *map(sentence, record["rationale"])]) + "\n\n"
+
+
+@register_format("text")
+class Text(Writer):
+    suffixes = (".txt",)
+    takes_bags = False
+
+    def write(self, records: Sequence[Record]) -> None:
+        colour = self.file.isatty() and not os.environ.get("NO_COLOR")
+        self.file.writelines(terminal_text(record, colour) for record in records)
+
+
+@register_format("eraser")
+class Eraser(Writer):
+    """The results file that ERASER's `metrics.py` scores."""
+
+    takes_bags = False
+    needs_unselected = True
+
+    def _probabilities(self, records: Sequence[Record], part: str, top_k: TopK) -> list[Any]:
+        """Each record's probabilities when the model is given only one part of its sentences."""
+        documents = [[entry["text"] for entry in record[part]] for record in records]
+        examples = [record.example for record in records]
+        answers = self.task.answers(self.model.logits_given(documents, examples, top_k))
+        return [answer["probabilities"] for answer in answers]
+
+    def _rationale(self, record: Record) -> dict[str, Any]:
+        tokens = Tokens(record.example.document.text)
+        entries = record["rationale"] + record["unselected"]
+        ranges = tokens.ranges([(entry["start"], entry["end"]) for entry in entries])
+        hard = without_overlaps(ranges[: len(record["rationale"])]).tolist()
+        soft = tokens.token_values(ranges, [entry["score"] for entry in entries])
+        return {
+            "docid": record.example.doc_id or str(record["id"]),
+            "hard_rationale_predictions": [{"start_token": a, "end_token": b} for a, b in hard],
+            "soft_rationale_predictions": soft.tolist(),
+        }
+
+    def write(self, records: Sequence[Record]) -> None:
+        if not records:
+            return
+        alone = self._probabilities(records, "rationale", self.model.give_back_k)
+        without = self._probabilities(records, "unselected", self.model.top_k)
+        for record, sufficiency, comprehensiveness in zip(records, alone, without, strict=True):
+            row = {
+                "annotation_id": str(record["id"]),
+                "classification": str(shown_label(record["label"])),
+                "classification_scores": record["probabilities"],
+                "sufficiency_classification_scores": sufficiency,
+                "comprehensiveness_classification_scores": comprehensiveness,
+                "rationales": [self._rationale(record)],
+            }
+            if record["label"] is None:
+                row = dict.fromkeys(row) | {"annotation_id": row["annotation_id"], "rationales": []}
+            if record["warning"]:
+                row["warning"] = record["warning"]
+            self.file.write(json.dumps(row) + "\n")

@@ -1,0 +1,1 @@
+"""The HTML review page, and the view of records in a notebook."""

@@ -1,0 +1,85 @@
+"""The review server's routes and guards. It serves one page and JSON, and never a file."""
+
+import secrets
+import socket
+from collections.abc import Callable
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from .. import web as http
+from . import exports
+from .api import Api, Json
+
+# The page's address contains the token, so no other page may frame it or learn that address.
+_PAGE_HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Frame-Options": "DENY",
+}
+
+
+def _is_own_host(host: str) -> bool:
+    """An address, or a name of this machine. Any other name could be pointed here by a stranger."""
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        return name in ("localhost", socket.gethostname().lower()) or bool(ip_address(name))
+    except ValueError:
+        return False
+
+
+class _SameSite:
+    """Middleware that refuses requests for another host, and those made by another site's page."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if _is_own_host(host) and origin in (None, f"http://{host}", f"https://{host}"):
+            return await self.app(scope, receive, send)
+        refusal = http.json_response({"error": "The Host or the Origin is not this server's."}, 403)
+        await refusal(scope, receive, send)
+
+
+def _respond(action: Callable[[Json], Json | bytes], body: bytes) -> Response:
+    try:
+        result = action(http.json_object(body))
+    except OSError as error:  # Such as a full disk. The page keeps its decision and tries again.
+        return http.json_response({"error": str(error)}, 507)
+    if isinstance(result, bytes):
+        return Response(result, media_type="application/octet-stream")
+    return http.json_response(result)
+
+
+def review_app(api: Api, token: str, listener: socket.socket) -> Starlette:
+    async def page(request: Request) -> Response:
+        given = request.query_params.get("token", "")
+        if not secrets.compare_digest(given.encode(), token.encode()):
+            return PlainTextResponse("Open the address that hier-select review printed.", 401)
+        return HTMLResponse(await run_in_threadpool(api.page), headers=_PAGE_HEADERS)
+
+    def route(name: str, action: Callable[[Json], Json | bytes]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            return await run_in_threadpool(_respond, action, await request.body())
+
+        guard = [Middleware(http.RequireToken, token)]
+        return Route(f"/api/{name}", endpoint, methods=["POST"], middleware=guard)
+
+    actions = (api.rows, api.card, api.decide, api.label, api.task, api.audit, api.model, api.state)
+    routes = [
+        Route("/", page),
+        *(route(action.__name__, action) for action in actions),
+        route("workbook", lambda body: exports.workbook(api.learner)),
+        route("corrections", lambda body: exports.corrections(api.learner)),
+    ]
+    return http.build_app(routes, listener, [Middleware(_SameSite)])

@@ -1,1 +1,0 @@
-"""HTTP: the prediction server, and the parts that the review server shares with it."""
