@@ -57,8 +57,12 @@ class Answer:
             task.names[int(key)]: own for key, own in spans.items() if own and key != WHOLE_ANSWER
         }
         gold = [span for own in spans.values() for span in own]
+        answered = None if self.covers(task) else [task.values[n] for n in self.answered or []]
         return example._replace(
-            label=self.values(task), gold=gold or None, label_gold=by_label or None
+            label=self.values(task),
+            gold=gold or None,
+            label_gold=by_label or None,
+            answered=answered,
         )
 
 

@@ -32,6 +32,8 @@ class DocumentFile(NamedTuple):
 
 
 class Example(NamedTuple):
+    """One row of data: a document, with its id and whatever people have said about it."""
+
     id: int | str
     document: Document
     label: Any = None  # The label as it was written. A task converts it to one of its values.
@@ -41,6 +43,15 @@ class Example(NamedTuple):
     has_id: bool = True  # If it is false, `id` is the row's number.
     label_gold: LabelSpans | None = None  # The evidence for each label, if given by label.
     file: DocumentFile | None = None
+    # With several labels, those that got a yes or a no. None means all of them.
+    answered: list[Any] | None = None
+
+    def known(self, labels: Sequence[object]) -> list[bool]:
+        """Return whether each of `labels` was answered. A fit must not learn from the others."""
+        if self.answered is None:
+            return [True] * len(labels)
+        names = set(map(str, self.answered))
+        return [str(label) in names for label in labels]
 
     @property
     def error(self) -> str | None:
