@@ -45,9 +45,11 @@ def correct(
     assert isinstance(saved.weights, NgramWeights)
     config = new_config(recipe, task, rows, start)
     config.thresholds = saved.config.thresholds
-    config.always_one_label = saved.config.always_one_label and [] not in rows.labels
     targets = solver_targets(config, rows)
-    tokens = tokenise(recipe, task, rows, targets, start)
+    is_whole = np.ones(len(rows), bool) if known is None else known.all(axis=1)
+    has_label = bool(targets[is_whole].any(axis=1).all())
+    config.always_one_label = saved.config.always_one_label and has_label
+    tokens = tokenise(recipe, task, rows, targets, start, known)
     base = widened(saved.weights, tokens.word_keys(len(task.values)))
     corpus = tokens.matrices(base.keys, tokens.embeddings())
     space = extension_space(base, corpus, word_idf(corpus, base.keys, task.several_labels))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.corpus import Corpus
-from ...data.marks import label_marks
+from ...data.marks import UNKNOWN, label_marks
 from ...data.tasks import Task
 from ...recipe import Recipe
 from ...runtime.engine import flat
@@ -60,9 +60,14 @@ class Tokenised:
 
 
 def tokenise(
-    recipe: Recipe, task: Task, rows: Corpus, targets: np.ndarray, start: Start
+    recipe: Recipe,
+    task: Task,
+    rows: Corpus,
+    targets: np.ndarray,
+    start: Start,
+    known: np.ndarray | None = None,
 ) -> Tokenised:
-    """`targets` is [labelled rows, labels]."""
+    """Tokenise the rows. `targets` and the mask `known` are [labelled rows, labels]."""
     with_gold = recipe.uses_gold and any(row.gold for row in rows if row.label is not None)
     ids, lengths, places, marks, offset = [], [], [], [], 0
     for row, (example, document) in enumerate(encode_with_progress(rows, start.encoder, recipe)):
@@ -74,6 +79,8 @@ def tokenise(
         if with_gold:
             has = targets[row] if row < len(targets) else np.zeros(len(task.values), bool)
             marks.append(label_marks(example, document, task.values, has))
+            if known is not None and row < len(known):
+                marks[-1][:, ~known[row]] = UNKNOWN
     wrapping = start.pretrained.get("wrapping")
     return Tokenised(
         start,

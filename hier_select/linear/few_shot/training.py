@@ -92,7 +92,7 @@ def train(
     config = new_config(recipe, task, labelled, start)
     config.data_fingerprint = rows.fingerprint()
     targets = solver_targets(config, labelled)
-    tokens = tokenise(recipe, task, rows, targets, teacher_start)
+    tokens = tokenise(recipe, task, rows, targets, teacher_start, known)
     teacher = Teacher.of(tokens, descriptions, task.several_labels, usual_k(config))
     teacher = replace(teacher, known=known)
     learner: Teacher | Student = teacher
