@@ -1,24 +1,40 @@
-"""Finds a `min_score` at which answers reach a target accuracy, with 95% confidence.
+"""Confidence intervals for accuracy, and a `min_score` that is certified to reach a target.
 
-The method is Learn then Test (Angelopoulos et al. 2021) with fixed-sequence testing. Thresholds are
-tested from strict to loose with an exact binomial test, and the first failure ends the search.
+Certification is Learn then Test (Angelopoulos et al. 2021): each threshold is a hypothesis test.
+A finished sample with one label a row gets exact binomial tests. A sample that is still growing,
+or whose rows have several labels, gets tests by betting (Waudby-Smith and Ramdas 2024). Those hold
+at every look, and however the labels of one row depend on each other.
+
 The rows must be a random sample that the model has not trained on.
 """
 
 from functools import cache
+from itertools import count
+from math import ceil, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, logsumexp
 
 from ..data.tasks import Task
 from ..errors import InputError
 
 CONFIDENCE = 0.95
+_RISK = 1 - CONFIDENCE
+
 # The first test has enough rows to pass with this many errors, so one error cannot end the search.
 _FIRST_TEST_ERRORS = 3
 _STEP = 1.05  # Each threshold answers this many times the rows of the one before.
+
+# Betting tests need thresholds that do not depend on the sample.
+_FIXED_THRESHOLDS = (0.99, 0.97, 0.95, 0.9, 0.8, 0.7, 0.6, 0.0)
+# The shares of its capital that each gambler stakes. The last, who stakes all, starts with a third.
+_STAKES = np.linspace(0.025, 1, 40)
+_CAPITALS = np.append(np.full(39, 2 / 3 / 39), 1 / 3)
+
 _SAMPLE_GROWTHS = np.geomspace(1.1, 100, 48)  # Tried in turn, to estimate the rows still needed.
+_FEWEST_TO_PLAN = 200  # With fewer rows, one more error changes that estimate several times over.
+_TIGHTEST_AT = 100  # The sample size near which the interval of a mean is at its best.
 
 
 class Outcomes(NamedTuple):
@@ -27,39 +43,131 @@ class Outcomes(NamedTuple):
     scores: np.ndarray
     given: np.ndarray
     wrong: np.ndarray
+    most_labels: int = 1  # How many labels the model could give to any row, in the sample or not.
 
     @classmethod
     def of(cls, task: Task, logits: np.ndarray, targets: np.ndarray) -> "Outcomes":
         predicted = task.marks(task.decide(logits)) > 0
         wrong = predicted & (task.marks(targets) == 0)
-        return cls(task.scores(logits), predicted.sum(1), wrong.sum(1))
+        most_labels = len(task.values) if task.several_labels else 1
+        return cls(task.scores(logits), predicted.sum(1), wrong.sum(1), most_labels)
+
+    def take(self, rows: np.ndarray) -> "Outcomes":
+        return Outcomes(self.scores[rows], self.given[rows], self.wrong[rows], self.most_labels)
 
 
 class Certificate(NamedTuple):
-    """`min_score` and `coverage` are None if no threshold could be certified."""
+    """A certified threshold. `min_score` and `coverage` are None if there is none."""
 
     min_score: float | None
     coverage: float | None  # The share of the rows that reach `min_score`.
-    more_rows: int | None = None  # An estimate of the rows to add, if more rows would help.
+    more_rows: int | None = None  # An estimate of the rows to add, if the sample allows one.
+    fewest_rows: int | None = None  # If it does not, the rows that a sample without errors needs.
 
     def describe(self, target: float) -> str:
         if self.min_score is not None:
+            which = f"answers that score {self.min_score} or more"
             return (
                 f"With {CONFIDENCE:.0%} confidence, at least {100 * target:g}% of the labels are "
-                f"right in answers that score {self.min_score} or more. Those are "
+                f"right in {which if self.min_score else 'all answers'}. Those are "
                 f"{self.coverage:.0%} of these rows."
             )
         failure = f"No threshold can be certified for {100 * target:g}%."
-        if self.more_rows is None:
-            return f"{failure} The surest answers are wrong too often for more rows to help."
-        return f"{failure} At these error rates, it needs about {self.more_rows:,} more rows."
+        if self.more_rows:
+            return f"{failure} At these error rates, it needs about {self.more_rows:,} more rows."
+        if self.fewest_rows:
+            return (
+                f"{failure} That takes {self.fewest_rows:,} rows if no answer is wrong, and "
+                "several times as many otherwise."
+            )
+        return f"{failure} The surest answers are wrong too often for more rows to help."
 
 
 def check_target(task: Task, target: float) -> None:
     if not task.has_classes:
         raise InputError("target_accuracy needs classes, and this model does regression.")
+    check_share(target)
+
+
+def check_share(target: float) -> None:
     if not 0 < target < 1:
         raise InputError(f"target_accuracy is a share between 0 and 1, such as 0.95, not {target}.")
+
+
+# Tests by betting
+
+
+def _log_winnings(
+    right: np.ndarray, total: np.ndarray, most_labels: int, share: float, copies: float = 1
+) -> float:
+    """The log capital of gamblers who bet, row by row, that more than `share` of labels are right.
+
+    If they are mistaken, the chance that it ever reaches log(1 / risk) is at most that risk
+    (Ville's inequality). `copies` counts each row that many times.
+    """
+    (right, total), rows = np.unique([right, total], axis=1, return_counts=True)
+    returns = (right / share - total) / most_labels  # At worst -1, when every label is wrong.
+    with np.errstate(divide="ignore"):
+        by_gambler = np.log1p(np.outer(_STAKES, returns)) @ rows
+    return float(logsumexp(copies * by_gambler, b=_CAPITALS))
+
+
+def _lowest_share(right: np.ndarray, total: np.ndarray, most_labels: int) -> float:
+    """The lower end of `share_interval`. Winnings fall as the share rises, so it bisects."""
+    low, high = 0.0, 1.0
+    for _ in range(20):
+        middle = (low + high) / 2
+        is_refuted = _log_winnings(right, total, most_labels, middle) >= log(2 / _RISK)
+        low, high = (middle, high) if is_refuted else (low, middle)
+    return low
+
+
+def share_interval(right: np.ndarray, total: np.ndarray, most_labels: int) -> tuple[float, float]:
+    """A 95% interval for accuracy, precision or recall that holds at every look at a sample.
+
+    Args:
+        right: For each row, how many of its `total` labels are right.
+        total: For each row, how many labels count.
+        most_labels: The largest `total` that any row could have.
+    """
+    lowest_wrong = _lowest_share(total - right, total, most_labels)
+    return _lowest_share(right, total, most_labels), 1 - lowest_wrong
+
+
+def mean_interval(errors: np.ndarray) -> tuple[float, float]:
+    """An approximate 95% interval for a mean error that holds at every look at a sample.
+
+    Errors have no upper limit, so it relies on the central limit theorem. It is Robbins's normal
+    mixture, with the sample's own deviation.
+    """
+    rows = len(errors)
+    spread = 1 + 8 * rows / _TIGHTEST_AT
+    reach = errors.std(ddof=1) * sqrt(spread / (spread - 1) * log(spread / _RISK**2) / rows)
+    return max(float(errors.mean() - reach), 0.0), float(errors.mean() + reach)
+
+
+def _loosest_by_betting(outcomes: Outcomes, target: float, copies: float = 1) -> float | None:
+    """Each threshold has an equal part of the risk, and passes it on if it is certified."""
+    certified, risk = None, 0.0
+    for threshold in _FIXED_THRESHOLDS:
+        risk += _RISK / len(_FIXED_THRESHOLDS)
+        _, given, wrong, most_labels = outcomes.take(outcomes.scores >= threshold)
+        if _log_winnings(given - wrong, given, most_labels, target, copies) >= log(1 / risk):
+            certified = threshold
+        else:
+            risk = 0.0
+    return certified
+
+
+def _fewest_by_betting(outcomes: Outcomes, target: float) -> int:
+    """The rows that a certificate takes if all are right, and have the usual number of labels."""
+    labels = np.array([outcomes.given.mean() if outcomes.given.any() else 1.0])
+    flawless = Outcomes(np.ones(1), labels, np.zeros(1), outcomes.most_labels)
+    sizes = (int(float(f"{1.05**power:.2g}")) for power in count(48))
+    return next(size for size in sizes if _loosest_by_betting(flawless, target, size) is not None)
+
+
+# Exact binomial tests
 
 
 def _lower_bound(right: np.ndarray, total: np.ndarray, confidence: float) -> np.ndarray:
@@ -74,60 +182,56 @@ def accuracy_interval(right: float, total: float) -> tuple[float, float]:
     return float(lowest[0]), float(1 - lowest[1])
 
 
-class _Thresholds(NamedTuple):
-    """Each distinct score from high to low, and the figures of the rows that reach it."""
-
-    scores: np.ndarray
-    trials: np.ndarray  # How many independent trials the labels amount to.
-    precision: np.ndarray
-
-
-def _thresholds(outcomes: Outcomes) -> _Thresholds:
-    labelled = outcomes.given > 0
-    negated, ranks = np.unique(-outcomes.scores[labelled], return_inverse=True)
-    given, squares, wrong = (
-        np.bincount(ranks, counts[labelled], len(negated)).cumsum()
-        for counts in (outcomes.given, outcomes.given**2, outcomes.wrong)
-    )
-    # A row's labels may all fail together, so the number of trials is Kish's effective sample size.
-    # With one label a row it is the number of rows.
-    return _Thresholds(-negated, given**2 / squares, 1 - wrong / given)
-
-
 @cache
-def _trials_to_pass(target: float, errors: int) -> float:
+def _trials_to_pass(target: float, errors: int) -> int:
     """The fewest trials with which the test passes despite this many errors."""
     trials = np.unique(np.ceil(np.geomspace(errors + 1, 100 / (1 - target), 4000)))
-    return float(trials[np.argmax(_lower_bound(trials - errors, trials, CONFIDENCE) >= target)])
+    return int(trials[np.argmax(_lower_bound(trials - errors, trials, CONFIDENCE) >= target)])
 
 
-def _loosest_certified(thresholds: _Thresholds, target: float) -> float | None:
-    """Which thresholds are tested depends on the scores alone, and never on the errors."""
-    scores, trials, precision = thresholds
-    if not len(scores):
+def _loosest_by_counting(outcomes: Outcomes, target: float, copies: float = 1) -> float | None:
+    """Tests thresholds from strict to loose, and stops at the first failure.
+
+    Which thresholds are tested depends on the scores alone, and never on the errors.
+    """
+    answered = outcomes.take(outcomes.given > 0)
+    if not len(answered.scores):
         return None
+    negated, ranks = np.unique(-answered.scores, return_inverse=True)
+    trials = copies * np.bincount(ranks).cumsum()
+    right = trials - copies * np.bincount(ranks, answered.wrong).cumsum()
     # A small sample starts at half of its rows, so that it can still certify its surest answers.
     wanted = min(_trials_to_pass(target, _FIRST_TEST_ERRORS), trials[-1] / 2)
     wanted = max(wanted, _trials_to_pass(target, 0))
     certified = None
-    while certified != scores[-1]:
-        enough = np.flatnonzero(trials >= wanted)
-        index = enough[0] if len(enough) else -1
-        if _lower_bound(precision[index] * trials[index], trials[index], CONFIDENCE) < target:
+    while certified != -negated[-1]:
+        index = min(int(np.searchsorted(trials, wanted)), len(trials) - 1)
+        if _lower_bound(right[index], trials[index], CONFIDENCE) < target:
             break
-        certified, wanted = float(scores[index]), trials[index] * _STEP
+        certified, wanted = -float(negated[index]), trials[index] * _STEP
     return certified
 
 
-def certify(outcomes: Outcomes, target: float) -> Certificate:
-    """The loosest threshold at which the share of right labels is certified to reach `target`."""
-    thresholds = _thresholds(outcomes)
-    min_score = _loosest_certified(thresholds, target)
+def certify(outcomes: Outcomes, target: float, every_look: bool = False) -> Certificate:
+    """The loosest threshold at which the share of right labels is certified to reach `target`.
+
+    Args:
+        outcomes: The sample.
+        target: The share of the given labels that must be right.
+        every_look: The sample may grow and be certified again, as often as one likes.
+    """
+    rows = len(outcomes.scores)
+    most_labels = int(outcomes.given.max(initial=outcomes.most_labels))
+    outcomes = outcomes._replace(most_labels=most_labels)
+    bets = every_look or most_labels > 1
+    loosest = _loosest_by_betting if bets else _loosest_by_counting
+    min_score = loosest(outcomes, target)
     if min_score is not None:
         return Certificate(min_score, float(np.mean(outcomes.scores >= min_score)))
+    if every_look or (rows < _FEWEST_TO_PLAN and outcomes.wrong.any()):
+        fewest = _fewest_by_betting(outcomes, target) if bets else _trials_to_pass(target, 0)
+        return Certificate(None, None, fewest_rows=fewest)
     for growth in _SAMPLE_GROWTHS:
-        larger = thresholds._replace(trials=thresholds.trials * growth)
-        if _loosest_certified(larger, target) is not None:
-            more_rows = np.ceil(len(outcomes.scores) * (growth - 1))
-            return Certificate(None, None, int(float(f"{more_rows:.2g}")))
+        if loosest(outcomes, target, growth) is not None:
+            return Certificate(None, None, int(float(f"{ceil(rows * (growth - 1)):.2g}")))
     return Certificate(None, None)

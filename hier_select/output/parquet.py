@@ -85,7 +85,12 @@ class Parquet(ColumnWriter):
         number, whole, text = pa.float64(), pa.int64(), pa.string()
         by_label = pa.struct([(name, number) for name in self.task.names])
         span = [("start", whole), ("end", whole), ("text", text), ("weight", number)]
-        vote = [("score", number), ("logits", by_label), ("polarity", number)]
+        vote = [
+            ("score", number),
+            ("logits", by_label),
+            ("polarity", number),
+            ("against", pa.bool_()),
+        ]
         has_word_votes = getattr(self.model.config, "num_ngrams", 0) > 0
         words = ("words", pa.list_(pa.struct(span + [("vote", number)] * has_word_votes)))
         location = [("page", whole)] * has_files + [("fragment", text)]
@@ -97,7 +102,8 @@ class Parquet(ColumnWriter):
             "score": number,
             "probabilities": by_label,
             **dict.fromkeys(("faithful", "additive", "truncated", "strict"), pa.bool_()),
-            "abstained": pa.bool_(),
+            **dict.fromkeys(("abstained", "model_labelled", "shortlisted"), pa.bool_()),
+            "llm": text,
             "query": text,
             "warning": text,
             "rationale": sentences,
