@@ -33,8 +33,12 @@ def sentence_marks(document: Encoded, gold: Sequence[Span] | None) -> np.ndarray
 def label_marks(
     example: Example, document: Encoded, values: Sequence[object], has: np.ndarray
 ) -> np.ndarray:
-    """[sentences, labels]. `has` says which of the labels' `values` the row has."""
+    """Each sentence's mark for each label, as [sentences, labels].
+
+    `has` says which of the labels' `values` the row has. A label that nobody answered is unknown.
+    """
     marks = np.full((len(document.lengths), len(values)), NOT_GOLD, np.int8)
+    marks[:, ~np.array(example.known(values))] = UNKNOWN
     own = np.flatnonzero(has).tolist()
     if example.label_gold and len(own) > 1:
         for label in own:

@@ -71,8 +71,8 @@ def _class_loss(targets: np.ndarray, class_weights: np.ndarray) -> _Loss:
     return cross_entropy
 
 
-def _label_loss(targets: np.ndarray, class_weights: np.ndarray) -> _Loss:
-    cell_weights = np.where(targets, class_weights, 1.0)
+def _label_loss(targets: np.ndarray, class_weights: np.ndarray, known: np.ndarray | None) -> _Loss:
+    cell_weights = np.where(targets, class_weights, 1.0) * (True if known is None else known)
 
     def cross_entropy(logits: np.ndarray) -> tuple[float, np.ndarray]:
         losses = np.logaddexp(0, logits) - targets * logits
@@ -81,10 +81,14 @@ def _label_loss(targets: np.ndarray, class_weights: np.ndarray) -> _Loss:
     return cross_entropy
 
 
-def loss_function(task: Task, targets: np.ndarray, class_weights: np.ndarray) -> _Loss:
+def loss_function(
+    task: Task, targets: np.ndarray, class_weights: np.ndarray, known: np.ndarray | None = None
+) -> _Loss:
     """`targets` is [rows, labels]: marks, or one column of standardised values."""
+    if task.several_labels:
+        return _label_loss(targets, class_weights, known)
     if task.has_classes:
-        return (_label_loss if task.several_labels else _class_loss)(targets, class_weights)
+        return _class_loss(targets, class_weights)
     return lambda values: (np.square(values - targets).sum(), 2 * (values - targets))
 
 
@@ -97,9 +101,12 @@ def calibrate_classes(
 
 
 def calibrate_labels(
-    margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
+    margins: np.ndarray,
+    targets: np.ndarray,
+    class_weights: np.ndarray,
+    known: np.ndarray | None = None,
 ) -> Calibration:
-    return _calibrate(margins, _label_loss(targets, class_weights))
+    return _calibrate(margins, _label_loss(targets, class_weights, known))
 
 
 def calibrate_values(margins: np.ndarray, targets: np.ndarray) -> Calibration:
@@ -113,10 +120,15 @@ def calibrate_values(margins: np.ndarray, targets: np.ndarray) -> Calibration:
 
 
 def calibrate(
-    task: Task, margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
+    task: Task,
+    margins: np.ndarray,
+    targets: np.ndarray,
+    class_weights: np.ndarray,
+    known: np.ndarray | None = None,
 ) -> Calibration:
+    """Fits the gain and the shifts. With several labels, only the `known` cells count."""
     if task.several_labels:
-        return calibrate_labels(margins, targets, class_weights)
+        return calibrate_labels(margins, targets, class_weights, known)
     if task.has_classes:
         return calibrate_classes(margins, targets, class_weights)
     return calibrate_values(margins, targets)

@@ -41,6 +41,7 @@ def fit_evidence(
     sentences: Features,
     lengths: np.ndarray,
     marks: np.ndarray,
+    answered: np.ndarray,
     guesses: np.ndarray,
     scales: np.ndarray,
     C: float,
@@ -48,7 +49,7 @@ def fit_evidence(
     dense_scale: float,
 ) -> LinearWeights | None:
     """One label's weights, from its marks. `guesses` are scores learnt from the labels alone."""
-    marks = with_guesses(marks, guesses, lengths)
+    marks = np.where(answered, with_guesses(marks, guesses, lengths), UNKNOWN)
     kept = sample_of(marks, _RANDOM_NEGATIVES, seed)
     kept[best_of_each(guesses, lengths, _HARD_NEGATIVES)] = True
     rows = np.flatnonzero(kept & (marks != UNKNOWN))

@@ -70,12 +70,13 @@ def norm_epsilon_of(corpus: Matrices, scales: np.ndarray) -> float:
     return max(float(np.quantile(corpus.sentences @ scales**2, EPSILON_QUANTILE)), 1.0)
 
 
-def _log_count_ratios(corpus: Matrices, positive: np.ndarray) -> np.ndarray:
+def _log_count_ratios(corpus: Matrices, positive: np.ndarray, answered: np.ndarray) -> np.ndarray:
     """Each n-gram's absolute naive Bayes log-count ratio, of the positive documents to the rest."""
     inside = count_columns(corpus.documents[positive])
-    share = float((inside.sum() + 1) / (corpus.documents.nnz + 2))
+    counts = corpus.document_counts if answered.all() else count_columns(corpus.documents[answered])
+    share = float((inside.sum() + 1) / (counts.sum() + 2))
     inside = inside.astype(np.float32)
-    outside = corpus.document_counts.astype(np.float32) - inside
+    outside = counts.astype(np.float32) - inside
     return np.abs(
         np.log((inside / share + COUNT_SMOOTHING) / (outside / (1 - share) + COUNT_SMOOTHING))
     )
@@ -143,9 +144,10 @@ class _Fit:
     def fit_label(self, label: int, hint_options: Sequence[bool]) -> list[LinearWeights]:
         """One label's weights, for each of `hint_options`."""
         problem, weighting, target = self.problem, self.weighting, self.targets[:, label]
-        ratios = _log_count_ratios(self.corpus, target > 0) ** weighting.log_count_ratio_power
-        solver = _solver(problem, self.targets, label, weighting.C)
-        scales = self.scales * ratios
+        answered = self.corpus.answered(label)
+        ratios = _log_count_ratios(self.corpus, target > 0, answered)
+        solver = _solver(problem, self.targets[answered], label, weighting.C)
+        scales = self.scales * ratios**weighting.log_count_ratio_power
 
         def fit(rows: Features, own_target: np.ndarray) -> LinearWeights:
             return solve(solver, rows, own_target, scales, weighting.dense_scale)
@@ -153,11 +155,16 @@ class _Fit:
         if not problem.task.several_labels:
             return [fit(self.documents, target)]
         solver.set_params(tol=_SEVERAL_LABELS_TOLERANCE)
+        rows = np.flatnonzero(answered)
+        documents, target = (
+            self.documents.take(rows) if len(rows) < len(target) else self.documents,
+            target[rows],
+        )
         if is_rare(target):
-            kept = hard_rows(target, centroid_scores(self.documents.ngrams, target, scales))
-            on_documents = fit(self.documents.take(kept), target[kept])
+            kept = hard_rows(target, centroid_scores(documents.ngrams, target, scales))
+            on_documents = fit(documents.take(kept), target[kept])
         else:
-            on_documents = fit(self.documents, target)
+            on_documents = fit(documents, target)
         # A label is predicted from its best sentences, so it is fitted again on those. There the
         # best sentences of negative documents are not outweighed by the rest of their text.
         margins = on_documents.margins(self.sentences)
@@ -165,7 +172,7 @@ class _Fit:
         @cache
         def refit(uses_hint: bool) -> LinearWeights:
             scores = with_hint(margins, self.name_similarity, label) if uses_hint else margins
-            averager = top_k_averager(scores, self.corpus.lengths, problem.k)
+            averager = top_k_averager(scores, self.corpus.lengths, problem.k)[rows]
             kept = hard_rows(target, averager @ scores)
             on_sentences = fit(self.sentences.averaged(averager[kept]), target[kept])
             return average([on_documents, on_sentences])
@@ -183,7 +190,9 @@ class _Fit:
         assert marks is not None
 
         def fit(column: int, guess: LinearWeights) -> LinearWeights:
-            data = (self.sentences, lengths, marks[:, column], guess.margins(self.sentences))
+            answered = np.repeat(self.corpus.answered(column), lengths)
+            guesses = guess.margins(self.sentences)
+            data = (self.sentences, lengths, marks[:, column], answered, guesses)
             return (
                 fit_evidence(*data, self.scales, _EVIDENCE_C, self.problem.seed, dense_scale)
                 or guess

@@ -29,11 +29,13 @@ class HeadRows(NamedTuple):
     vectors: np.ndarray  # [vectors, d]
     shares: np.ndarray  # [vectors, 1], or [vectors, labels]
     lengths: np.ndarray  # Each row's number of vectors.
+    known: np.ndarray | None = None  # [rows, labels]: which were answered. None means all.
 
     def take(self, wanted: np.ndarray) -> "HeadRows":
         own = np.repeat(wanted, self.lengths)
         parts = (self.vectors[own], self.shares[own], self.lengths[wanted])
-        return HeadRows(self.ngram_logits[wanted], self.targets[wanted], *parts)
+        known = None if self.known is None else self.known[wanted]
+        return HeadRows(self.ngram_logits[wanted], self.targets[wanted], *parts, known)
 
 
 class Head(NamedTuple):
@@ -51,7 +53,10 @@ class Head(NamedTuple):
 
 def _fit(task: Task, rows: HeadRows, class_weights: np.ndarray, variance: float) -> Head:
     """L-BFGS, with Gaussian priors on the gain's logarithm, the bias and the weights."""
-    loss_of, labels = loss_function(task, rows.targets, class_weights), rows.targets.shape[1]
+    loss_of, labels = (
+        loss_function(task, rows.targets, class_weights, rows.known),
+        rows.targets.shape[1],
+    )
     centre = rows.vectors.mean(axis=0)
     centred = rows.vectors - centre
     deviation = np.sqrt(variance / max(np.square(centred).sum(axis=1).mean(), 1e-12))
@@ -85,7 +90,9 @@ def fit_head(
         for mask in masks:
             heads.append(_fit(task, rows.take(~mask), class_weights, variance))
             held = rows.take(mask)
-            loss += loss_function(task, held.targets, class_weights)(heads[-1].logits(held))[0]
+            loss += loss_function(task, held.targets, class_weights, held.known)(
+                heads[-1].logits(held)
+            )[0]
         if loss >= best_loss:
             break
         best_loss, best = loss, (variance, heads)

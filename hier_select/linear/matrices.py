@@ -24,13 +24,18 @@ class Matrices:
     lengths: np.ndarray  # Each document's sentence count, which is at least 1.
     marks: np.ndarray | None = None  # [sentences, labels], as in data/marks.py
     taken_from: "tuple[Matrices, np.ndarray] | None" = None  # The folds share its `documents`.
+    known: np.ndarray | None = None  # [documents, labels]: which were answered. None means all.
 
     def take(self, wanted: np.ndarray) -> "Matrices":
         """The documents where the mask `wanted` is true."""
         rows = np.repeat(wanted, self.lengths)
         marks = None if self.marks is None else self.marks[rows]
         parts = (self.sentences[rows], self.embeddings[rows], self.lengths[wanted], marks)
-        return Matrices(*parts, (self, wanted))
+        return Matrices(*parts, (self, wanted), None if self.known is None else self.known[wanted])
+
+    def answered(self, label: int) -> np.ndarray:
+        """A mask of the documents for which this label was answered."""
+        return np.ones(len(self.lengths), bool) if self.known is None else self.known[:, label]
 
     def for_runtime(self) -> Sentences:
         matrix = self.sentences

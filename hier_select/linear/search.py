@@ -51,6 +51,7 @@ class _HeldOut(NamedTuple):
     biases: np.ndarray  # [documents, labels], since each fold has its own
     marks: np.ndarray  # [sentences, labels]. Without gold it has no columns.
     is_learnable: np.ndarray  # [documents]: whether the fold's training rows had the row's class
+    known: np.ndarray  # [documents, labels]: whether the label was answered
 
     def mean_votes(self, scores: np.ndarray, k: float) -> np.ndarray:
         weights = shares(top(scores, self.lengths, k), self.lengths)
@@ -100,7 +101,10 @@ def _cross_validate(
                 )
                 whole = biases[:, :0] if problem.strict else model.document_margins(sentences)
                 marks = margins[:, :0] if unseen.marks is None else unseen.marks
-                fold = _HeldOut(rows, unseen.lengths, margins, whole, biases, marks, is_learnable)
+                known = np.ones(biases.shape, bool) if unseen.known is None else unseen.known
+                fold = _HeldOut(
+                    rows, unseen.lengths, margins, whole, biases, marks, is_learnable, known
+                )
                 by_fold[weighting, variant].append(fold)
     return {
         setting: _HeldOut(*map(np.concatenate, zip(*folds, strict=True)))
@@ -115,8 +119,9 @@ def _harmful_hints(hinted: _HeldOut, plain: _HeldOut, targets: np.ndarray, k: fl
     """
     votes = [held_out.mean_votes(held_out.margins, k) for held_out in (hinted, plain)]
     harmful = np.zeros(targets.shape[1], bool)
-    for label in np.flatnonzero(targets.any(axis=0) & ~targets.all(axis=0)):
-        errors = [1 - roc_auc_score(targets[:, label], own[:, label]) for own in votes]
+    for label in np.flatnonzero(targets.any(axis=0) & (plain.known & ~targets).any(axis=0)):
+        rows = plain.known[:, label]
+        errors = [1 - roc_auc_score(targets[rows, label], own[rows, label]) for own in votes]
         harmful[label] = errors[0] > 2 * errors[1]
     return harmful
 
@@ -149,7 +154,9 @@ def _evaluate(
         scores = sentence_scores(task, held.margins, held.document_margins + shift, held.lengths)
     votes = held.mean_votes(scores, problem.k)
     # A row whose class its fold never saw is always wrong, and would only distort the calibration.
-    calibration = calibrate(task, votes[learnable], targets[learnable], problem.class_weights)
+    calibration = calibrate(
+        task, votes[learnable], targets[learnable], problem.class_weights, held.known[learnable]
+    )
     precision = None
     if GOLD in held.marks:
         marks = held.marks if task.several_labels else held.marks.max(axis=1)
@@ -167,7 +174,8 @@ def _best(problem: Problem, trials: Sequence[_Trial], targets: np.ndarray) -> _T
     if trials[0].evidence_precision is None:
         return min(trials, key=lambda trial: trial.calibration.loss)
     held = targets[trials[0].held_out.rows]
-    constant_loss = calibrate(problem.task, np.zeros(held.shape), held, problem.class_weights).loss
+    constant, known = np.zeros(held.shape), trials[0].held_out.known
+    constant_loss = calibrate(problem.task, constant, held, problem.class_weights, known).loss
 
     def cost(trial: _Trial) -> float:
         return trial.calibration.loss / (constant_loss or 1) - (trial.evidence_precision or 0)

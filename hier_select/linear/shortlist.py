@@ -22,6 +22,7 @@ def add_shortlist(
     held_out: CrossValidation,
     all_lengths: np.ndarray,
     all_targets: np.ndarray,
+    all_known: np.ndarray,
     embed: Callable[[np.ndarray], np.ndarray],
 ) -> tuple[NgramWeights, CrossValidation]:
     """`embed` gives the vectors of the training sentences that have these numbers."""
@@ -29,6 +30,7 @@ def add_shortlist(
     assert held_out.sentence_scores is not None
     task, is_held = problem.task, held_out.folds >= 0
     targets, scores = all_targets[is_held], held_out.sentence_scores
+    known = all_known[is_held]
     listed = in_any(top(scores, all_lengths[is_held], size))
     vectors = embed(np.flatnonzero(np.repeat(is_held, all_lengths))[listed])
     votes, lengths = held_out.votes[listed], sums(listed.astype(int), all_lengths[is_held])
@@ -36,7 +38,7 @@ def add_shortlist(
     # The head learns from what decides the answer: a label's own sentences, or the whole shortlist.
     deciding = top(scores[listed], lengths, problem.k if task.several_labels else size)
     weights = shares(deciding, lengths).reshape(len(votes), -1)
-    rows = HeadRows(mean_vote(votes, weights, lengths), targets, vectors, weights, lengths)
+    rows = HeadRows(mean_vote(votes, weights, lengths), targets, vectors, weights, lengths, known)
     head, fold_heads = fit_head(task, rows, problem.class_weights, held_out.folds[is_held])
 
     # The embeddings change which sentences are selected, so the logits are calibrated again.
@@ -51,7 +53,7 @@ def add_shortlist(
         is_scored |= mask
     unit = USUAL_GAIN if task.has_classes else 1.0  # `calibrate` expects an SVM's margins.
     margins = logits[is_scored] / unit
-    found = calibrate(task, margins, targets[is_scored], problem.class_weights)
+    found = calibrate(task, margins, targets[is_scored], problem.class_weights, known[is_scored])
 
     model = ngrams.rescaled(head.gain, head.bias)
     guide_bias = model.bias if task.has_classes else np.zeros_like(model.bias)

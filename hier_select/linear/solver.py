@@ -111,8 +111,8 @@ def solve(
     dense_scale: float,
 ) -> LinearWeights:
     """A very large corpus is fitted in parts, whose weights are averaged, to bound the memory."""
-    if (target == target[0]).all():
-        constant = 2.0 * target[0] - 1 if target.dtype == bool else target[0]
+    if (target == target[:1]).all():
+        constant = 2.0 * target.any() - 1 if target.dtype == bool else target[0]
         zeros = np.zeros(len(feature_scales), np.float32), np.zeros(rows.dense.shape[1], np.float32)
         return LinearWeights(*zeros, float(constant))
     parts = 1 + rows.ngrams.nnz // _MAX_SOLVER_VALUES

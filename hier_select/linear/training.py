@@ -81,6 +81,13 @@ def _second_stage_rows(recipe: Recipe, config: NgramConfig, rows: Corpus) -> int
     return HEAD_ROWS if config.reader or config.shortlist else 0
 
 
+def known_labels(task: Task, rows: Corpus) -> np.ndarray:
+    """[rows, labels]: whether the label was answered for the row. If not, it trains nothing."""
+    if not task.several_labels:
+        return np.ones((len(rows), max(len(task.values), 1)), bool)
+    return np.array([row.known(task.values) for row in rows], bool)
+
+
 def strata_of(task: Task, targets: np.ndarray) -> np.ndarray:
     """What the folds balance: the class, the rarest of several labels, or the value's quintile."""
     if not task.has_classes:
@@ -99,8 +106,10 @@ def finish(
     """Makes the model from its fitted weights, and sets its thresholds."""
     config.num_ngrams = len(weights.keys)
     if held_out and config.task_class.several_labels:
-        targets = solver_targets(config, rows)[held_out.folds >= 0]
-        config.thresholds = [best_threshold(held_out.logits, targets)] * len(config.id2label)
+        is_held = held_out.folds >= 0
+        targets, known = solver_targets(config, rows), known_labels(config.labels, rows)[is_held]
+        threshold = best_threshold(held_out.logits[known], targets[is_held][known])
+        config.thresholds = [threshold] * len(config.id2label)
     model = NgramModel(config, start.encoder, weights, embedder=start.embedder)
     pooling = config.sentence_pooling
     if pooling["name"] != "adaptive":
@@ -153,11 +162,14 @@ def train(
     if start.embedder and not config.shortlist:
         embeddings = embed(np.arange(count))
     ngrams = sentence_matrix(words, tokens.sentence_lengths, keys)
-    corpus = Matrices(ngrams, embeddings, lengths, tokens.marks)
+    known = known_labels(task, rows)
+    corpus = Matrices(
+        ngrams, embeddings, lengths, tokens.marks, known=None if known.all() else known
+    )
     wanted = _second_stage_rows(recipe, config, rows)
     weights, held_out = search(problem, corpus, targets, folds, wanted)
     if config.shortlist:
-        fitted = (weights, held_out, lengths, targets)
+        fitted = (weights, held_out, lengths, targets, known)
         weights, held_out = add_shortlist(problem, config.shortlist, *fitted, embed)
 
     mean, scale = config.target_mean, config.target_scale  # They are 0 and 1 for classes.

@@ -20,6 +20,7 @@ class Rationales:
         self.engine, self.encoder, self.results = engine, encoder, results
         self.lengths = np.array([len(result.chosen) for result in results])
         self.starts, self.owners = starts_of(self.lengths), owners_of(self.lengths)
+        self.logits = np.stack([result.logits for result in results])
         self.chosen = np.concatenate([result.chosen for result in results])
         self.weights = np.concatenate([result.weights for result in results])
         self.scores = np.concatenate([result.scores for result in results])
@@ -100,7 +101,32 @@ class Rationales:
             columns["vote"] = words.values[kept]
         return Lists(np.bincount(sentences, minlength=len(places)), columns)
 
-    def _sentences(self, places: np.ndarray, weights: np.ndarray, words: Lists) -> Table:
+    def _against(self, places: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+        """Whether each sentence votes against its document's answer, or its entry of `labels`."""
+        task, votes = self.engine.task, self.votes[places]
+        if not (task.has_classes and self.engine.info.has_votes):
+            return np.zeros(len(places), bool)
+        rows, answers = np.arange(len(places)), task.decide(self.logits)[self.owners[places]]
+        if not task.several_labels:
+            return np.asarray(votes[rows, answers] < votes.max(axis=1))
+        carries = votes >= task.logit_thresholds
+        if labels is not None:
+            return np.asarray(~carries[rows, labels])
+        # A sentence is judged on the labels that it was selected for.
+        served = answers
+        if self.engine.info.per_label:
+            served = np.zeros_like(answers)
+            for row, (result, index) in enumerate(self._locate(places)):
+                served[row, [label for label, own in result.by_label.items() if own[index]]] = True
+        return np.asarray(served.any(axis=1) & ~(served & (carries == answers)).any(axis=1))
+
+    def _sentences(
+        self,
+        places: np.ndarray,
+        weights: np.ndarray,
+        words: Lists,
+        labels: np.ndarray | None = None,
+    ) -> Table:
         task, has_votes = self.engine.task, self.engine.info.has_votes
         votes, nothing = self.votes[places], [None] * len(places)
         scale = task.polarity_scale if has_votes else None
@@ -109,14 +135,14 @@ class Rationales:
             "score": self.scores[places],
             "logits": ByName(task.names, votes) if has_votes else nothing,
             "polarity": nothing if scale is None else softmax(votes) @ scale,
+            "against": self._against(places, labels),
             "words": words,
         }
 
     def _explained_labels(self, places: np.ndarray) -> np.ndarray:
         """The label that each sentence's words explain: the answer, or the one it serves best."""
         if not self.engine.info.per_label:
-            answers = np.stack([result.logits for result in self.results]).argmax(axis=1)
-            return answers[self.owners[places]]
+            return self.logits.argmax(axis=1)[self.owners[places]]
         labels = []
         for result, index in self._locate(places):
             served = [label for label, weights in result.by_label.items() if weights[index]]
@@ -145,7 +171,8 @@ class Rationales:
                 places.append(start + indexes)
                 weights.append(own[indexes])
         counts, listed = np.array(list(map(len, places))), np.concatenate(places)
-        words = self._words(listed, np.repeat(labels, counts))
-        sentences = Lists(counts, self._sentences(listed, np.concatenate(weights), words))
+        served = np.repeat(labels, counts)
+        words = self._words(listed, served)
+        sentences = Lists(counts, self._sentences(listed, np.concatenate(weights), words, served))
         names = [self.engine.task.names[label] for label in labels]
         return Lists(np.array([len(result.by_label) for result in self.results]), sentences, names)

@@ -11,7 +11,7 @@ from ..data.tasks import TASKS, Task
 from ..errors import InputError
 from ..runtime.decisions import Label
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -98,6 +98,7 @@ class DocumentConfig(TaskConfig):
     query_column: str | None = None
     rationale_column: str = "rationales"
     hub_data: dict[str, str] | None = None
+    training_rows: dict[str, Any] | None = None  # Their summaries. See data/training_rows.py.
     data_fingerprint: str | None = None
     tokenizer_fingerprint: str | None = None
 
