@@ -1,18 +1,36 @@
-"""A record's evidence as people read it: by label, with pages, and with marks on fragments."""
+"""A record's evidence as people read it: by label, with pages, ellipses and votes against."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from math import inf
 from typing import Any
 
 from ..runtime.decisions import as_list
 from ..runtime.examples import DocumentFile
 
 Record = Mapping[str, Any]
-Entry = Mapping[str, Any]  # One sentence of a record.
+Entry = Mapping[str, Any]  # One sentence of a record, or one value of a field.
+
+AGAINST = "[against]"  # Marks a sentence that votes against the answer.
+MODEL_LABELLED = "model-labelled"  # Marks an answer that an LLM gave.
 
 
 def file_of(record: Record) -> DocumentFile | None:
     example = getattr(record, "example", None)
     return example.file if example else None
+
+
+def kept_cells(record: Record) -> dict[str, object]:
+    """The input columns that `predict --keep` copied into the record."""
+    kept = getattr(getattr(record, "example", None), "kept", None)
+    return {key: record[key] for key in kept or () if key in record}
+
+
+def is_unread(record: Record) -> bool:
+    """Whether the record has no answer because its file, or an LLM's reply, could not be read."""
+    file = file_of(record)
+    if file and file.error:
+        return True
+    return record.get("label") is None and "by" not in record and "fields" not in record
 
 
 def page_range(record: Record, entry: Entry) -> tuple[int | None, int | None]:
@@ -22,7 +40,7 @@ def page_range(record: Record, entry: Entry) -> tuple[int | None, int | None]:
 
 
 def page_reference(record: Record, entry: Entry) -> str:
-    """Such as "p. 3" or "pp. 3–4"."""
+    """The sentence's pages as a citation, such as "p. 3" or "pp. 3–4"."""
     first, last = page_range(record, entry)
     if first is None:
         return ""
@@ -36,24 +54,42 @@ def with_ellipses(entry: Entry, text: str) -> str:
 
 
 def cited(record: Record, entry: Entry, text: str) -> str:
-    """The sentence's `text`, with its ellipses and its page."""
+    """The sentence's `text`, with its ellipses, its page and a mark if it votes against."""
     reference = page_reference(record, entry)
-    return with_ellipses(entry, text) + (f" [{reference}]" if reference else "")
+    mark = f"{AGAINST} " if entry.get("against") else ""
+    return mark + with_ellipses(entry, text) + (f" [{reference}]" if reference else "")
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def evidence_by_label(record: Record) -> dict[str, list[Entry]]:
     """The sentences of each predicted label. Labels that share their sentences share one key."""
-    names = [str(label) for label in as_list(record["label"]) if label is not None]
-    if "label_rationales" in record:  # If no label is predicted, that key has the likeliest one.
+    names = [str(label) for label in as_list(record.get("label")) if label is not None]
+    if "label_rationales" in record:  # That key also has labels that were nearly predicted.
         return {name: record["label_rationales"].get(name, []) for name in names}
     return {", ".join(names): record["rationale"]} if names else {}
+
+
+def best_quote(entries: Sequence[Entry], label: str | None = None) -> Entry | None:
+    """The strongest sentence for the answer or, with several labels, for `label`.
+
+    Sentences that a person or an LLM chose have no votes. The first of those is the best.
+    """
+
+    def strength(entry: Entry) -> float:
+        score = (entry.get("logits") or {}).get(label, entry.get("score"))
+        return inf if score is None else score
+
+    return max((own for own in entries if not own.get("against")), key=strength, default=None)
 
 
 def evidence_columns(record: Record) -> dict[str, str]:
     """The column `evidence` or, with per-label selection, `evidence(LABEL)` for each label."""
 
     def cell(entries: list[Entry]) -> str:
-        return "\n".join(cited(record, entry, " ".join(entry["text"].split())) for entry in entries)
+        return "\n".join(cited(record, entry, one_line(entry["text"])) for entry in entries)
 
     if "label_rationales" not in record:
         return {"evidence": cell(record["rationale"])}

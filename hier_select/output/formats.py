@@ -9,7 +9,7 @@ from ..data.whitespace_tokens import Tokens, without_overlaps
 from ..runtime.selection import TopK
 from ..runtime.top_words import highlighted_words
 from .escaping import printable
-from .evidence import Entry, cited
+from .evidence import MODEL_LABELLED, Entry, cited, evidence_by_label, kept_cells
 from .records import Record
 from .writers import Writer, register_format, shown_label
 
@@ -36,14 +36,23 @@ def terminal_text(record: Record, colour: bool) -> str:
 
     score = "" if record["score"] is None else f" ({record['score']:.0%})"
     label = "not read" if record["label"] is None else shown_label(record["label"])
+    label = "no labels" if label == "" else label
     lines = [f"{styled(record['id'], _DIM)}  {styled(label, _BOLD)}{score}"]
     if record.get("abstained"):
         lines[0] += "  abstained"
+    if record.get("model_labelled"):
+        lines[0] += f"  {MODEL_LABELLED}"
+    lines += [f"  {styled(f'{key}: {cell}', _DIM)}" for key, cell in kept_cells(record).items()]
     if "query" in record:
         lines.append(f"  {styled(record['query'], _DIM)}")
     if record.get("warning"):
         lines.append(f"  {printable(record['warning'])}")
-    return "\n".join([*lines, *map(sentence, record["rationale"])]) + "\n\n"
+    if "label_rationales" in record:
+        for name, entries in evidence_by_label(record).items():
+            lines += [f"  {styled(name, _BOLD)}", *(f"  {sentence(entry)}" for entry in entries)]
+    else:
+        lines += map(sentence, record["rationale"])
+    return "\n".join(lines) + "\n\n"
 
 
 @register_format("text")

@@ -8,15 +8,22 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..runtime.examples import DocumentFile
-from .evidence import evidence_by_label
+from .evidence import AGAINST, MODEL_LABELLED, Entry, evidence_by_label
 from .records import Record
 from .writers import FilePath
 
 logger = logging.getLogger(__name__)
 
 
+def _comment(record: Record, label: str, entry: Entry) -> str:
+    """What a highlight says when it is opened. The comment also chooses its colour."""
+    words = [record.get("query"), entry.get("against") and AGAINST, label]
+    words.append(record.get("model_labelled") and f"({MODEL_LABELLED})")
+    return " ".join(filter(None, words))
+
+
 class Highlights:
-    """Collects spans until `save`, since the rows of one file need not be adjacent."""
+    """Writes a highlighted copy of each PDF, in `save`, since its rows need not be adjacent."""
 
     def __init__(self, folder: FilePath, data: object) -> None:
         self.folder = Path(folder)
@@ -50,9 +57,8 @@ class Highlights:
             if file.path not in self._spans:
                 self._spans[file.path] = []
                 self._originals[self._destination(file)] = file.path
-            question = f"{record['query']} " if "query" in record else ""
             self._spans[file.path] += [
-                (entry["start"], entry["end"], question + label)
+                (entry["start"], entry["end"], _comment(record, label, entry))
                 for label, entries in evidence_by_label(record).items()
                 for entry in entries
             ]

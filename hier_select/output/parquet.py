@@ -1,6 +1,7 @@
 """Writes records as Parquet, keeping their nesting and their types."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -104,6 +105,7 @@ class Parquet(ColumnWriter):
             **dict.fromkeys(("faithful", "additive", "truncated", "strict"), pa.bool_()),
             **dict.fromkeys(("abstained", "model_labelled", "shortlisted"), pa.bool_()),
             "llm": text,
+            "ocr_pages": pa.list_(whole),
             "query": text,
             "warning": text,
             "rationale": sentences,
@@ -160,3 +162,9 @@ class Parquet(ColumnWriter):
         if self._waiting:
             self._write_row_group()
         self._writer.close()
+
+    def discard(self) -> None:
+        if self._writer is not None:  # Otherwise it would write its footer when it is collected.
+            with suppress(OSError):
+                self._writer.close()
+            self._writer.is_open = False

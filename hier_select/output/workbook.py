@@ -1,37 +1,481 @@
-"""The xlsx format: a sheet with a row for each document, and one with a row for each sentence."""
+"""The xlsx format: a workbook of three sheets.
 
+Answers has a row for each document and Evidence a row for each sentence. Both are for programs.
+Table is for people: it has each answer beside its best quote and that quote's page.
+"""
+
+import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from math import inf
-from typing import IO, TYPE_CHECKING, Any
+from io import BytesIO
+from math import ceil, inf, isfinite
+from tempfile import TemporaryDirectory
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from .evidence import Entry, evidence_by_label, page_range, with_ellipses
-from .records import Record
+from ..data.tasks import Task
+from ..errors import InputError
+from .escaping import printable
+from .evidence import (
+    MODEL_LABELLED,
+    Entry,
+    best_quote,
+    evidence_by_label,
+    is_unread,
+    kept_cells,
+    one_line,
+    page_range,
+    with_ellipses,
+)
+from .predictions import DocumentRow
 from .writers import Writer, register_format, shown_label
 
 if TYPE_CHECKING:
-    from .sheet import Sheet
+    import xlsxwriter
+    from xlsxwriter.format import Format
 
 NOT_READ = "not read"
 UNKNOWN = "unknown"  # A label that was not found in a file that has scanned pages.
-# The width of each column that is not named after a label or a question.
-_WIDTHS = {"id": 40, "file": 40, "question": 40, "label": 24, "evidence": 100, "warning": 36}
+MODEL = "model"
+
+# Excel's limits. A cell's length is in UTF-16 code units.
+MAX_CELL_LENGTH, MAX_ROWS, MAX_COLUMNS = 32_767, 1_048_576, 16_384
+CUT_MARK = " … [cut: too long for a cell]"
+_MAX_EXACT_INTEGER = 10**15
+_NOT_XML = re.compile("[\ufffe\uffff]")
+
+_LINE_HEIGHT, _MAX_LINES = 15, 27  # In points. Excel allows no taller row.
+_LINE_FILL = 0.85  # The share of a column's width that wrapped words fill, at the least.
 _MAX_LISTED_LABELS = 3  # More would make the row tall, and each has its own column anyway.
-_NARROW, _LABEL_WIDTH, _QUESTION_WIDTH = 12, 16, 26
+_MAX_TABLE_LABELS = 1000  # With more, Table lists a row's labels in one cell.
+_HEADER_FILL, _PERSON_FILL, _LLM_FILL = "#DDE5F0", "#D9EFD4", "#FCE8C8"
+_PERCENT = "0.0%"
 
 
-def _has_scans(record: Record) -> bool:
+# Cells and sheets
+
+
+class Column(NamedTuple):
+    title: str
+    width: int = 12  # In characters.
+    number_format: str | None = None
+    max_lines: int = _MAX_LINES  # How many of its lines may make a row taller.
+
+
+class Cell(NamedTuple):
+    """A value with a style of its own. Plain values are cells too."""
+
+    value: object
+    fill: str | None = None
+    number_format: str | None = None
+
+
+def cell_text(value: object) -> str:
+    """The value as a text that a cell can hold."""
+    text = _NOT_XML.sub("\ufffd", printable(value))
+    if 2 * len(text) <= MAX_CELL_LENGTH:
+        return text
+    units = text.encode("utf-16-le")
+    if len(units) <= 2 * MAX_CELL_LENGTH:
+        return text
+    return units[: 2 * (MAX_CELL_LENGTH - len(CUT_MARK))].decode("utf-16-le", "ignore") + CUT_MARK
+
+
+class _Sheet:
+    """A worksheet that is written row by row, with a frozen header, filters and wrapped text."""
+
+    def __init__(self, book: "xlsxwriter.Workbook", title: str) -> None:
+        self._book, self.worksheet = book, book.add_worksheet(title)
+        self._formats: dict[tuple[str | None, str | None, bool], Format] = {}
+        self._columns: Sequence[Column] = ()
+        self._rows = 0
+
+    def _format(self, fill: str | None, number_format: str | None, is_quoted: bool) -> "Format":
+        key = (fill, number_format, is_quoted)
+        if key not in self._formats:
+            style = {"text_wrap": True, "align": "left", "valign": "top", "bold": fill is not None}
+            chosen = {"bg_color": fill, "num_format": number_format, "quote_prefix": is_quoted}
+            style |= {name: value for name, value in chosen.items() if value}
+            self._formats[key] = self._book.add_format(style)
+        return self._formats[key]
+
+    def _check_limit(self, count: int, limit: int, unit: str) -> None:
+        if count > limit:
+            raise InputError(
+                f"The sheet {self.worksheet.name} would exceed Excel's limit of {limit:,} {unit}. "
+                "Write .csv, or predict fewer rows at a time."
+            )
+
+    def start(self, columns: Sequence[Column]) -> None:
+        self._check_limit(len(columns), MAX_COLUMNS, "columns")
+        self._columns = columns
+        self.worksheet.freeze_panes(1, 1)
+        self.worksheet.set_landscape()
+        self.worksheet.repeat_rows(0)
+        for number, column in enumerate(columns):
+            plain = self._format(None, None, False)
+            self.worksheet.set_column(number, number, column.width, plain)
+        self.append([Cell(column.title, _HEADER_FILL) for column in columns])
+
+    def _write(self, number: int, column: Column, cell: object) -> int:
+        """Writes one cell, and returns an estimate of the lines that it needs."""
+        value, fill, number_format = cell if isinstance(cell, Cell) else (cell, None, None)
+        sheet, place = self.worksheet, (self._rows, number)
+        style = self._format(fill, number_format or column.number_format, False)
+        if value is None:
+            if fill:
+                sheet.write_blank(*place, None, style)
+        elif isinstance(value, bool):
+            sheet.write_boolean(*place, value, style)
+        elif (isinstance(value, float) and isfinite(value)) or (
+            isinstance(value, int) and abs(value) < _MAX_EXACT_INTEGER
+        ):
+            sheet.write_number(*place, value, style)
+        else:
+            text = cell_text(value)
+            is_quoted = text.startswith(("=", "+", "-", "@"))  # It stays text when it is edited.
+            sheet.write_string(*place, text, self._format(fill, None, is_quoted))
+            room = _LINE_FILL * column.width
+            lines = sum(ceil((len(line) or 1) / room) for line in text.split("\n"))
+            return min(lines, column.max_lines)
+        return 1
+
+    def append(self, cells: Sequence[object]) -> None:
+        """Adds a row. It sets the height too, since not every viewer fits rows to their text."""
+        self._check_limit(self._rows + 1, MAX_ROWS, "rows")
+        pairs = enumerate(zip(self._columns, cells, strict=True))
+        lines = max(self._write(number, column, cell) for number, (column, cell) in pairs)
+        # XlsxWriter would keep the height of every row that it has already written.
+        self.worksheet.row_info.pop(self._rows - 1, None)
+        self.worksheet.row_sizes.clear()
+        if lines > 1:
+            self.worksheet.set_row(self._rows, lines * _LINE_HEIGHT)
+        self._rows += 1
+
+    def finish(self) -> None:
+        self.worksheet.autofilter(0, 0, self._rows - 1, len(self._columns) - 1)
+
+
+# Who gave each answer
+
+
+def _named(author: str | None) -> str | None:
+    return MODEL_LABELLED + " (LLM)" if author and author.lower() == "llm" else author
+
+
+def _author(record: DocumentRow) -> str | None:
+    """Who gave the whole answer. A review says so under `by`, and an LLM under `llm`."""
+    if "by" in record:
+        return _named(record["by"])
+    if is_unread(record):
+        return None
+    if record.get("model_labelled"):
+        return f"{MODEL_LABELLED} ({record.get('llm', 'LLM')})"
+    return MODEL
+
+
+def _label_author(record: DocumentRow, label: str) -> str | None:
+    """Who said yes or no to one of several labels."""
+    if "by" not in record:
+        return _author(record)
+    unanswered = MODEL if label in record["probabilities"] else None
+    return _named(record.get("by_label", {}).get(label, unanswered))
+
+
+def _quote_author(record: DocumentRow, entry: Entry) -> str | None:
+    return _named(entry.get("by", MODEL)) if "by" in record else _author(record)
+
+
+def _filled(value: object, author: str | None) -> Cell:
+    """The value in the colour of its author. The model's cells have none."""
+    if author is None or author == MODEL:
+        return Cell(value)
+    return Cell(value, _LLM_FILL if author.startswith(MODEL_LABELLED) else _PERSON_FILL)
+
+
+# What the cells say
+
+
+def _has_scans(record: DocumentRow) -> bool:
     return bool(record.example.file and record.example.file.has_scans)
 
 
+def _answer(record: DocumentRow, max_listed: float = inf) -> object:
+    """The whole answer as one cell, which says so if it cannot be relied on."""
+    label = record.get("label")
+    if label is None:
+        return NOT_READ if is_unread(record) else None
+    answer = shown_label(label)
+    if isinstance(label, list) and not 0 < len(label) <= max_listed:
+        answer = f"{len(label) or 'no'} labels"
+    if _has_scans(record):
+        return f"{answer} (partly read)"
+    return f"{answer} (abstained)" if record.get("abstained") else answer
+
+
+def _yes_or_no(record: DocumentRow, names: Iterable[str]) -> dict[str, str | None]:
+    """Each of several labels' answers. It is None where nobody has answered."""
+    if record["label"] is None:
+        return dict.fromkeys(names)
+    found, answers = set(map(str, record["label"])), {}
+    for name in names:
+        author = _label_author(record, name)
+        is_unsure = _has_scans(record) and name not in record.get("by_label", {})
+        answers[name] = author and ("yes" if name in found else UNKNOWN if is_unsure else "no")
+    return answers
+
+
+def _sentence(record: DocumentRow, entry: Entry) -> str:
+    return one_line(with_ellipses(entry, record.text[entry["start"] : entry["end"]]))
+
+
+class _Finding(NamedTuple):
+    """One answer in Table, with its quote and page."""
+
+    author: str | None = None
+    answer: object = None
+    quote: object = None
+    page: object = None
+
+
+def _finding(
+    record: DocumentRow, answer: object, author: str | None, entry: Entry | None
+) -> _Finding:
+    if entry is None:
+        return _Finding(author, _filled(answer, author))
+    quoted_by = _quote_author(record, entry)
+    quote, page = _filled(_sentence(record, entry), quoted_by), entry.get("page")
+    return _Finding(author, _filled(answer, author), quote, page)
+
+
+def _authors(findings: Mapping[str, _Finding]) -> Cell:
+    """Says in words what a row's colours say: "reviewer: Audit, Law; model: the rest"."""
+    titles: dict[str, list[str]] = {}
+    for title, finding in findings.items():
+        if finding.author:
+            titles.setdefault(finding.author, []).append(title)
+    if len(titles) == 1 and all(finding.author for finding in findings.values()):
+        (author,) = titles
+        return _filled(author, author)
+    parts = [f"{author}: {', '.join(own)}" for author, own in titles.items() if author != MODEL]
+    return Cell("; ".join(parts + [f"{MODEL}: the rest"] * (MODEL in titles)) or None)
+
+
 @dataclass
-class _QuestionRow:
-    """One document's answers. Its records need not be adjacent, so the rows are written last."""
+class _TableRow:
+    """One document in Table. With questions, it collects the answers of several records."""
 
     names: list[object]
-    answers: dict[str, object] = field(default_factory=dict)
+    context: list[object]  # The kept columns and the text.
+    findings: dict[str, _Finding] = field(default_factory=dict)
+    answers: dict[str, object] = field(default_factory=dict)  # By question, as Answers has them.
     warnings: dict[str, None] = field(default_factory=dict)  # An ordered set.
+    score: float | None = None
+
+
+class Sheets:
+    """Writes records as a workbook. Rows go to temporary files, and are not kept in memory.
+
+    In a review's records, people's answers replace the model's. Such a record names the author of
+    its answer in `by`, and those of single labels in `by_label`. Its sentences may have `by` too.
+    """
+
+    def __init__(self, file: IO[bytes], task: Task, has_questions: bool) -> None:
+        import xlsxwriter  # The other formats do not need it.
+
+        self._file, self._task, self._has_questions = file, task, has_questions
+        self._scratch, self._zipped = TemporaryDirectory(ignore_cleanup_errors=True), BytesIO()
+        options = {"constant_memory": True, "tmpdir": self._scratch.name, "use_zip64": True}
+        # A zip file that fails on a full disk fails again when it is collected, so it is in memory.
+        self._book = xlsxwriter.Workbook(self._zipped, options)
+        self._answers, self._evidence, self._table = (
+            _Sheet(self._book, title) for title in ("Answers", "Evidence", "Table")
+        )
+        self._table.worksheet.activate()
+        self._is_started = False
+        # A document's questions need not be adjacent, so its rows are written last.
+        self._question_rows: dict[Hashable, _TableRow] = {}
+        self._asked: Counter[Hashable] = Counter()
+
+    def _start(self, records: Sequence[DocumentRow]) -> None:
+        """Chooses the columns from the first records, and writes the headers."""
+        task, files = self._task, [record.example.file for record in records]
+        self._is_started = True
+        pairs = zip(records, files, strict=True)
+        has_file_column = any(own and own.name and own.name != row["id"] for row, own in pairs)
+        has_numbered_ids = all(isinstance(record["id"], int) for record in records)
+        self._names = [Column("id", 10 if has_numbered_ids else 30)]
+        self._names += [Column("file", 40)] * has_file_column
+        self._kept = [
+            Column(key, 20, max_lines=4) for own in records[:1] for key in kept_cells(own)
+        ]
+        self._shows_text = not (files and all(file and file.name for file in files))
+        self._shows_pages = any(files)
+        self._shows_authors = any("by" in own or "model_labelled" in own for own in records)
+        self._by_label = (
+            task.several_labels and not self._has_questions and len(task.names) <= _MAX_TABLE_LABELS
+        )
+        self._shows_score = task.has_classes and not (self._by_label or self._has_questions)
+
+        label, score = Column("label", 24), Column("score", number_format=_PERCENT)
+        author = [Column("answered by", 16)] * self._shows_authors
+        self._evidence.start([
+            *self._names,
+            *[Column("question", 40)] * self._has_questions,
+            *(label, *author, *[Column("evidence by", 16)] * self._shows_authors, score),
+            *(Column("page"), Column("last page"), Column("evidence", 100), Column("vote")),
+        ])  # fmt: skip
+        if self._has_questions:
+            return
+        by_label = [score, *(Column(name, 16, _PERCENT) for name in task.names)]
+        columns = [*self._names, label, *author, Column("warning", 36)]
+        self._answers.start([*columns, *by_label * task.has_classes, *self._kept])
+        self._start_table(task.names if self._by_label else ["label"])
+
+    def _start_table(self, titles: Sequence[str]) -> None:
+        columns = [*self._names, *self._kept, *[Column("text", 60, max_lines=5)] * self._shows_text]
+        for title in titles:
+            prefix = "" if title == "label" and not self._by_label else f"{title}: "
+            columns += [Column(title, 26 if self._has_questions else 16)]
+            columns += [
+                Column(f"{prefix}quote", 60),
+                *[Column(f"{prefix}page")] * self._shows_pages,
+            ]
+        columns += [Column("score", number_format=_PERCENT)] * self._shows_score
+        self._table.start([*columns, Column("answered by", 24), Column("warning", 36)])
+        self._titles = titles
+
+    def _names_of(self, record: DocumentRow) -> list[object]:
+        file = record.example.file
+        return [record["id"], file and file.name][: len(self._names)]
+
+    def _kept_of(self, record: DocumentRow) -> list[object]:
+        return [shown_label(record.get(column.title)) for column in self._kept]
+
+    def _table_row(self, record: DocumentRow) -> _TableRow:
+        text = [record.text[: MAX_CELL_LENGTH + 1].strip() or None] * self._shows_text
+        return _TableRow(self._names_of(record), [*self._kept_of(record), *text])
+
+    def _whole_finding(self, record: DocumentRow) -> _Finding:
+        entries = [entry for own in evidence_by_label(record).values() for entry in own]
+        return _finding(record, _answer(record), _author(record), best_quote(entries))
+
+    def _label_findings(self, record: DocumentRow) -> dict[str, _Finding]:
+        if is_unread(record):
+            return dict.fromkeys(self._task.names, _Finding(answer=NOT_READ))
+        findings = {}
+        for name, answer in _yes_or_no(record, self._task.names).items():
+            entries = record.get("label_rationales", {name: record["rationale"]}).get(name, [])
+            entry = best_quote(entries, name) if answer == "yes" else None
+            author = _label_author(record, name) if answer else None
+            if author == MODEL and record.get("abstained") and not _has_scans(record):
+                answer = f"{answer} (abstained)"
+            findings[name] = _finding(record, answer, author, entry)
+        return findings
+
+    def _append_to_table(self, row: _TableRow) -> None:
+        cells, width = [*row.names, *row.context], 3 + self._shows_pages
+        for title in self._titles:
+            cells += row.findings.get(title, _Finding())[1:width]
+        cells += [row.score] * self._shows_score
+        self._table.append([*cells, _authors(row.findings), " ".join(row.warnings) or None])
+
+    def _label_cells(self, record: DocumentRow) -> list[object]:
+        """The score, and then each label's probability or, with several labels, yes or no."""
+        names = self._task.names
+        if not self._task.several_labels:
+            return [record["score"], *map(record["probabilities"].get, names)]
+        authors, answers = record.get("by_label", {}), _yes_or_no(record, names)
+        if len(authors) < len(names):  # Otherwise "answered by" says it for the whole row.
+            answers |= {name: f"{answers[name]} ({_named(by)})" for name, by in authors.items()}
+        return [record["score"], *answers.values()]
+
+    def _add_answer(self, record: DocumentRow) -> None:
+        row = self._table_row(record)
+        answer = [_answer(record, _MAX_LISTED_LABELS), *[_author(record)] * self._shows_authors]
+        cells = self._label_cells(record) if self._task.has_classes else []
+        self._answers.append(
+            [*row.names, *answer, record["warning"], *cells, *self._kept_of(record)]
+        )
+        row.findings = (
+            self._label_findings(record)
+            if self._by_label
+            else {"label": self._whole_finding(record)}
+        )
+        row.score, row.warnings = record["score"], dict.fromkeys(filter(None, [record["warning"]]))
+        self._append_to_table(row)
+
+    def _add_question(self, record: DocumentRow) -> None:
+        example, question = record.example, record["query"]
+        document = example.file.path if example.file else example.doc_id
+        key = document or hash(example.document.text)
+        self._asked[key, question] += 1  # A repeated question starts another row.
+        new = self._table_row(record)
+        new.names[0] = example.doc_id or new.names[0]
+        row = self._question_rows.setdefault((key, self._asked[key, question]), new)
+        answer, author = _answer(record), _author(record)
+        row.answers[question] = answer if author in (MODEL, None) else f"{answer} ({author})"
+        row.findings[question] = self._whole_finding(record)
+        if record["warning"]:
+            row.warnings[record["warning"]] = None
+
+    def _add_evidence(self, record: DocumentRow) -> None:
+        start = [*self._names_of(record), *([record["query"]] if self._has_questions else [])]
+        for label, entries in evidence_by_label(record).items():
+            score = record["probabilities"].get(label, record["score"])
+            shown = label if self._task.several_labels else _answer(record)
+            author = (
+                _label_author(record, label) if "label_rationales" in record else _author(record)
+            )
+            for entry in entries:
+                authors = [author, _quote_author(record, entry)] if self._shows_authors else []
+                quote = [*page_range(record, entry), _sentence(record, entry)]
+                vote = "against" if entry.get("against") else "for"
+                self._evidence.append([*start, shown, *authors, score, *quote, vote])
+
+    def write(self, records: Sequence[DocumentRow]) -> None:
+        if records and not self._is_started:
+            self._start(records)
+        for record in records:
+            (self._add_question if self._has_questions else self._add_answer)(record)
+            self._add_evidence(record)
+
+    def _write_question_rows(self) -> None:
+        rows = self._question_rows.values()
+        questions = list(dict.fromkeys(question for row in rows for question in row.answers))
+        answers = [Column(question, 26) for question in questions]
+        self._answers.start([*self._names, Column("warning", 36), *answers, *self._kept])
+        self._start_table(questions)
+        for row in rows:
+            cells = [" ".join(row.warnings) or None, *map(row.answers.get, questions)]
+            self._answers.append([*row.names, *cells, *row.context[: len(self._kept)]])
+            self._append_to_table(row)
+
+    def close(self) -> None:
+        """Writes the workbook to the file."""
+        from xlsxwriter.exceptions import FileCreateError
+
+        try:
+            if not self._is_started:
+                self._start([])
+            if self._has_questions:
+                self._write_question_rows()
+            for sheet in (self._answers, self._evidence, self._table):
+                sheet.finish()
+            self._book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None  # It wraps an OSError.
+        finally:
+            self.discard()
+        self._file.write(self._zipped.getbuffer())
+
+    def discard(self) -> None:
+        """Removes the temporary files."""
+        for sheet in self._book.worksheets():
+            with suppress(OSError):  # Its last rows do not fit on a full disk either.
+                sheet.row_data_fh.close()
+        self._scratch.cleanup()
 
 
 @register_format("xlsx")
@@ -39,121 +483,16 @@ class Workbook(Writer):
     suffixes = (".xlsx",)
     encoding = None
     takes_bags = False
-    # For a subclass: the titles of `_answer_notes` and `_evidence_notes`, which follow the label.
-    _answer_note_titles: tuple[str, ...] = ()
-    _evidence_note_titles: tuple[str, ...] = ()
 
     def __init__(self, file: IO[bytes], model: Any) -> None:
-        import openpyxl  # It is slow to import, and the other formats do not need it.
-
         super().__init__(file, model)
-        self._book = openpyxl.Workbook(write_only=True)
-        self._has_questions = bool(model.config.query_column)
-        self._name_titles = ["id"]
-        self._answers: Sheet | None = None
-        self._evidence: Sheet | None = None
-        self._question_rows: dict[Hashable, _QuestionRow] = {}
-        self._asked: Counter[Hashable] = Counter()
+        self._sheets = Sheets(file, self.task, bool(model.config.query_column))
 
-    def _sheet(self, title: str, fixed: list[str], named: Sequence[str] = ()) -> "Sheet":
-        """The columns are the ids, the `fixed` ones, and those `named` by a label or a question."""
-        from .sheet import Column, Sheet
-
-        titles = [*self._name_titles, *fixed]
-        columns = [Column(name, _WIDTHS.get(name, _NARROW), name == "score") for name in titles]
-        width = _QUESTION_WIDTH if self._has_questions else _LABEL_WIDTH
-        columns += [Column(name, width, not self._has_questions) for name in named]
-        return Sheet(self._book, title, columns, index=0)
-
-    def _start(self, records: Sequence[Record]) -> None:
-        """Creates the sheets. The first records show whether ids and file names differ."""
-        files = [(record["id"], record.example.file) for record in records]
-        if any(file and file.name and file.name != name for name, file in files):
-            self._name_titles.append("file")
-        titles = ["label", *self._evidence_note_titles, "score", "page", "last page", "evidence"]
-        self._evidence = self._sheet("Evidence", ["question"] * self._has_questions + titles)
-        if not self._has_questions:
-            labels = self.task.names if self.task.has_classes else []
-            score = ["score"] if self.task.has_classes else []
-            titles = ["label", *self._answer_note_titles, "warning", *score]
-            self._answers = self._sheet("Answers", titles, labels)
-
-    def _names(self, record: Record) -> list[object]:
-        file = record.example.file
-        return [record["id"], file and file.name][: len(self._name_titles)]
-
-    def _answer(self, record: Record, max_listed: float = inf) -> object:
-        """The answer as one cell, which says so if it cannot be relied on."""
-        if record["label"] is None:
-            return NOT_READ
-        answer = shown_label(record["label"])
-        if isinstance(record["label"], list) and not 0 < len(record["label"]) <= max_listed:
-            answer = f"{len(record['label']) or 'no'} labels"
-        if _has_scans(record):
-            return f"{answer} (partly read)"
-        return f"{answer} (abstained)" if record.get("abstained") else answer
-
-    def _question_cell(self, record: Record) -> object:
-        return self._answer(record)
-
-    def _answer_notes(self, record: Record) -> list[object]:
-        return []
-
-    def _evidence_notes(self, record: Record, label: str, entry: Entry) -> list[object]:
-        return []
-
-    def _label_cells(self, record: Record) -> list[object]:
-        """The score, and then each label's probability or, with several labels, yes or no."""
-        if not self.task.several_labels or record["label"] is None:
-            return [record["score"], *record["probabilities"].values()]
-        found = set(map(str, record["label"]))
-        absent = UNKNOWN if _has_scans(record) else "no"
-        return [record["score"], *("yes" if name in found else absent for name in self.task.names)]
-
-    def _add_answer(self, record: Record) -> None:
-        assert self._answers is not None
-        cells = self._label_cells(record) if self.task.has_classes else []
-        answer = [self._answer(record, _MAX_LISTED_LABELS), *self._answer_notes(record)]
-        self._answers.append([*self._names(record), *answer, record["warning"], *cells])
-
-    def _add_question(self, record: Record) -> None:
-        example, question = record.example, record["query"]
-        document = example.file.path if example.file else example.doc_id
-        key = document or hash(example.document.text)
-        self._asked[key, question] += 1  # A repeated question starts another row.
-        names = self._names(record)
-        names[0] = example.doc_id or names[0]
-        row = self._question_rows.setdefault((key, self._asked[key, question]), _QuestionRow(names))
-        row.answers[question] = self._question_cell(record)
-        if record["warning"]:
-            row.warnings[record["warning"]] = None
-
-    def _add_evidence(self, record: Record) -> None:
-        assert self._evidence is not None
-        start = [*self._names(record), *([record["query"]] if self._has_questions else [])]
-        for label, entries in evidence_by_label(record).items():
-            score = record["probabilities"].get(label, record["score"])
-            shown = label if self.task.several_labels else self._answer(record)
-            for entry in entries:
-                text = with_ellipses(entry, record.text[entry["start"] : entry["end"]])
-                notes = self._evidence_notes(record, label, entry)
-                cells = [shown, *notes, score, *page_range(record, entry), " ".join(text.split())]
-                self._evidence.append([*start, *cells])
-
-    def write(self, records: Sequence[Record]) -> None:
-        if self._evidence is None:
-            self._start(records)
-        for record in records:
-            (self._add_question if self._has_questions else self._add_answer)(record)
-            self._add_evidence(record)
+    def write(self, records: Sequence[DocumentRow]) -> None:
+        self._sheets.write(records)
 
     def close(self) -> None:
-        self.write([])
-        if self._has_questions:
-            rows = self._question_rows.values()
-            questions = list(dict.fromkeys(question for row in rows for question in row.answers))
-            sheet = self._sheet("Answers", ["warning"], questions)
-            for row in rows:
-                warning = " ".join(row.warnings) or None
-                sheet.append([*row.names, warning, *map(row.answers.get, questions)])
-        self._book.save(self.file)
+        self._sheets.close()
+
+    def discard(self) -> None:
+        self._sheets.discard()

@@ -1,8 +1,10 @@
 """Writers of records, for documents and bags. Each takes a batch at a time."""
 
 import csv
+import io
 import json
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,10 +16,12 @@ from ..errors import InputError, listing
 from ..registry import Class, Registry
 from ..runtime.record_columns import Table, rows_of
 from .escaping import spreadsheet_cell
-from .evidence import evidence_columns
+from .evidence import evidence_columns, kept_cells
 
 Record = Mapping[str, Any]
 FilePath = str | os.PathLike[str]
+
+_NOTES = ("abstained", "model_labelled", "llm", "shortlisted", "warning")
 
 
 class Writer:
@@ -46,6 +50,9 @@ class Writer:
 
     def close(self) -> None:
         """Called after the last batch. The file is still open."""
+
+    def discard(self) -> None:
+        """Called after an error, even one in `close`, to free whatever the writer holds."""
 
 
 class ColumnWriter(Writer):
@@ -94,21 +101,34 @@ def choose_format(
     return by_suffix.get(suffix, JsonLines)
 
 
+def _as_file(stream: IO[str], kind: type[Writer]) -> IO[str]:
+    """Makes redirected output UTF-8 with unchanged line ends, which on Windows it is not."""
+    if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+        # Elsewhere it is usually a pipe, whose reader may not expect a byte-order mark.
+        encoding = kind.encoding if sys.platform == "win32" else "utf-8"
+        stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="")
+    return stream
+
+
 @contextmanager
 def open_writer(kind: type[Writer], output: FilePath | IO[str], model: Any) -> Iterator[Writer]:
-    """`output` is a path or a stream. A file is written atomically."""
+    """Opens a writer on a stream, or on a path whose file is replaced only if all goes well."""
     with ExitStack() as stack:
         file: IO[Any]
         if not isinstance(output, str | os.PathLike):
-            file = output
+            file = _as_file(output, kind)
         elif kind.encoding is None:
             file = stack.enter_context(stack.enter_context(atomic_write(Path(output))).open("wb"))
         else:
             partial = stack.enter_context(atomic_write(Path(output)))
             file = stack.enter_context(partial.open("w", encoding=kind.encoding, newline=""))
         writer = kind(file, model)
-        stack.callback(writer.close)
-        yield writer
+        try:
+            yield writer
+            writer.close()
+        except BaseException:
+            writer.discard()
+            raise
 
 
 def shown_label(label: Any) -> Any:
@@ -136,7 +156,7 @@ def flat_record(record: Record) -> dict[str, Any]:
         if "coords" in record:
             row["coords"] = record["coords"]
     row |= {f"p({name})": value for name, value in record["probabilities"].items()}
-    row |= {key: record[key] for key in ("abstained", "warning") if key in record}
+    row |= {key: record[key] for key in _NOTES if key in record} | kept_cells(record)
     return row | evidence_columns(record) if "rationale" in record else row
 
 
