@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..errors import InputError
 from ..runtime.examples import Columns, DocumentFile, Example, read_id
-from ..runtime.tables.rows import column_key
+from ..runtime.tables.rows import column_key, plain
 from .cells import read_label, read_mark
 from .gold import read_gold, refuse_other_labels
 
@@ -69,6 +69,8 @@ class LabelledColumns(Columns):
             gold, label_gold = read_gold(cell, example, named, ambiguous)
             if label_gold and label is not None:
                 refuse_other_labels(label_gold, label, named)
+        if str(plain(row.get("model_labelled"))).lower() == "true":  # A CSV file has it as text.
+            example = example._replace(model_labelled=True)
         doc_id = read_id(row.get("doc_id"))
         group = read_id(row.get(column_key(self.group))) if self.group else None
         if (label, gold, label_gold, doc_id, group) == (None,) * 5:

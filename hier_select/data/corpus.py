@@ -26,10 +26,12 @@ class Corpus:
     labels: list[Any]
     groups: list[str | None]
     text_keys: list[int]  # They are equal for texts that differ only in how they were typed.
+    by_model: frozenset[int] = frozenset()  # The places of the model-labelled rows.
 
     @classmethod
     def store(cls, examples: Iterable[Example], file: Path) -> "Corpus":
         ids, labels, groups, text_keys = [], [], [], []
+        by_model: set[int] = set()
 
         @lru_cache(100)  # Many questions can share one text.
         def text_key(text: str) -> int:
@@ -37,6 +39,8 @@ class Corpus:
 
         def rows() -> Iterator[Example]:
             for example in examples:
+                if example.model_labelled:
+                    by_model.add(len(ids))
                 ids.append(example.id)
                 labels.append(example.label)
                 groups.append(example.group)
@@ -45,7 +49,13 @@ class Corpus:
                 yield example._replace(gold=example.gold or None, label_gold=label_gold)
 
         stored = RowFile(rows(), file)
-        return cls(stored, list(range(len(stored))), ids, labels, groups, text_keys)
+        places = list(range(len(stored)))
+        return cls(stored, places, ids, labels, groups, text_keys, frozenset(by_model))
+
+    @property
+    def model_labelled(self) -> int:
+        """How many of the rows a model labelled."""
+        return sum(place in self.by_model for place in self.places)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -65,7 +75,8 @@ class Corpus:
             self.groups,
             self.text_keys,
         )
-        return Corpus(self.stored, *map(pick, columns))
+        places, ids, labels, groups, text_keys = map(pick, columns)
+        return Corpus(self.stored, places, ids, labels, groups, text_keys, self.by_model)
 
     def followed_by(self, other: "Corpus") -> "Corpus":
         """These rows and then the other's, which must be of the same stored split."""
@@ -76,6 +87,7 @@ class Corpus:
             self.labels + other.labels,
             self.groups + other.groups,
             self.text_keys + other.text_keys,
+            self.by_model,
         )
 
     def shuffled(self, size: int | None, seed: int) -> "Corpus":

@@ -45,6 +45,10 @@ class Example(NamedTuple):
     file: DocumentFile | None = None
     # With several labels, those that got a yes or a no. None means all of them.
     answered: list[Any] | None = None
+    # Each field's values as typed. [] means that it has none, and a missing key that nobody looked.
+    cells: dict[str, list[str]] | None = None
+    model_labelled: bool = False  # An LLM gave its label and values, and nobody has checked them.
+    kept: dict[str, Any] | None = None  # Input cells that the record carries, by their key in it.
 
     def known(self, labels: Sequence[object]) -> list[bool]:
         """Return whether each of `labels` was answered. A fit must not learn from the others."""
