@@ -24,8 +24,10 @@ class DocumentFile(NamedTuple):
     name: str  # Relative to the data's folder, or as the row gives it.
     page_starts: tuple[int, ...] = ()  # The offset of each page of a PDF.
     warnings: tuple[str, ...] = ()
-    has_scans: bool = False  # Some pages are scans, so the text is incomplete.
+    has_scans: bool = False  # Some pages could not be read, so the text is incomplete.
     error: str | None = None  # Why the file could not be read.
+    ocr_pages: tuple[int, ...] = ()  # The pages, from 1, whose text came from OCR.
+    language: str = "en"  # The language in which scans were read.
 
     def page_of(self, offset: int) -> int | None:
         return bisect_right(self.page_starts, offset) or None
