@@ -2,15 +2,16 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..errors import InputError, listing, unknown
 from ..runtime.examples import DocumentFile, Example
-from ..runtime.tables.rows import Request, Row, column_key, missing_column
+from ..runtime.tables.rows import Request, Row, column_key, missing_column, plain
 from .annotation_tools import has_marked_spans
 from .columns import LabelledColumns, as_names
 from .document_files import FileCell, FileReader
@@ -26,6 +27,12 @@ logger = logging.getLogger(__name__)
 
 HUB_KEYS = ("name", "revision", "data_dir")  # arguments of `datasets.load_dataset`
 _UNREADABLE = "whose file cannot be read"
+# A kept column with one of these names would replace part of the answer, so it gets a prefix.
+_ANSWER_KEYS = {
+    *("id", "query", "label", "score", "probabilities", "fields", "abstained", "warning"),
+    *("rationale", "label_rationales", "unselected", "spans", "evidence", "ocr_pages"),
+    *("faithful", "strict", "additive", "model_labelled", "llm", "shortlisted", "by", "by_label"),
+}
 
 
 class SavedColumns(Protocol):
@@ -44,6 +51,30 @@ class Files(list[Path]):
     """The files of one split, as opposed to a user's list of texts."""
 
 
+class Paths(list[str]):
+    """Several files, folders or Hub ids, whose rows are read one after another."""
+
+
+class Parts(list[Any]):
+    """One split of several `Paths`: the `Files` or the rows that each of them has."""
+
+
+def _parts(part: object) -> list[Any]:
+    return part if isinstance(part, Parts) else [part]
+
+
+def _json_value(cell: object) -> object:
+    """A cell as JSON can hold it. Dates and other objects become text."""
+    value = cell if isinstance(cell, float) and isfinite(cell) else plain(cell)
+    if isinstance(value, list):
+        return [_json_value(item) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): _json_value(item) for key, item in value.items()}
+    if isinstance(value, float):
+        return float(value) if isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
+
+
 def _refuse_text_and_file(has_text_column: object, file_column: str | None) -> None:
     if has_text_column and file_column:
         raise InputError("A column of files replaces the text. Name only one of the two columns.")
@@ -51,7 +82,7 @@ def _refuse_text_and_file(has_text_column: object, file_column: str | None) -> N
 
 @dataclass
 class Source:
-    """`data` is a file, a folder, a Hub id, `-` for standard input, or data in memory."""
+    """Reads examples from a file, a folder, a Hub id, `Paths`, `-` or data in memory."""
 
     data: Any
     columns: LabelledColumns = field(default_factory=LabelledColumns)
@@ -59,6 +90,7 @@ class Source:
     hub: Mapping[str, str] = field(default_factory=dict)
     # They are asked of each file whose row has no question.
     questions: Sequence[str] = field(default=(), kw_only=True)
+    keep: Sequence[str] = field(default=(), kw_only=True)  # The columns for `Example.kept`.
 
     @classmethod
     def for_training(cls, settings: "DataSettings", dataset: Any, with_gold: bool) -> "Source":
@@ -73,7 +105,8 @@ class Source:
             file=settings.file_column,
         )
         hub = {key: getattr(settings, key) for key in HUB_KEYS if getattr(settings, key)}
-        return cls(settings.path if dataset is None else dataset, columns, settings.encoding, hub)
+        path = Paths(settings.path) if isinstance(settings.path, list) else settings.path
+        return cls(path if dataset is None else dataset, columns, settings.encoding, hub)
 
     @classmethod
     def for_model(
@@ -85,13 +118,14 @@ class Source:
         encoding: str = "utf-8",
         query_column: str | None = None,
         file_column: str | None = None,
+        keep: str | Sequence[str] | None = None,
         **hub: str | None,
     ) -> "Source":
         """Columns that are not named, and a Hub data set's version, are those of training."""
         for key in hub:
             if key not in HUB_KEYS:
                 names = ("text_column", "file_column", "label_column", "query_column", "encoding")
-                raise unknown("option", key, (*names, *HUB_KEYS))
+                raise unknown("option", key, (*names, "keep", *HUB_KEYS))
         if query_column and not config.query_column:
             raise InputError("This model takes no questions. Train one with data.query_column.")
         _refuse_text_and_file(text_column, file_column)
@@ -109,18 +143,35 @@ class Source:
         named = {key: value for key, value in hub.items() if value}
         options = {**remembered, **named} if same_set else named
         questions = [] if query_column else config.questions or []
-        return cls(data, columns, encoding, options, questions=questions)
+        return cls(data, columns, encoding, options, questions=questions, keep=as_names(keep or []))
 
     @property
     def name(self) -> str:
+        if isinstance(self.data, Paths):
+            return listing(self.data, 5)
         return os.fspath(self.data) if isinstance(self.data, str | os.PathLike) else "the data"
+
+    def _joined_splits(self, paths: Paths) -> dict[str, Any]:
+        """The splits of several paths. If any has splits, those without are for training."""
+        places = [os.path.realpath(path) for path in paths]
+        if len(set(places)) < len(places):
+            raise InputError(f"data.path names one place twice: {self.name}. Keep one.")
+        found = [replace(self, data=path).splits for path in paths]
+        whole = "all" if all(list(own) == ["all"] for own in found) else "train"
+        joined: dict[str, Parts] = {}
+        for own in found:
+            for name, part in own.items():
+                joined.setdefault(whole if name == "all" else name, Parts()).append(part)
+        return joined
 
     @cached_property
     def splits(self) -> dict[str, Any]:
         """Each split's files or rows. Data without splits is the one split `all`."""
         data = self.data
-        if data is None or (isinstance(data, str) and not data):
+        if data is None or (isinstance(data, str | Paths) and not data):
             raise InputError("Say where the data is with data.path: a file, a folder or a Hub id.")
+        if isinstance(data, Paths):
+            return self._joined_splits(data)
         if isinstance(data, str | os.PathLike):
             if data == "-" or os.path.isfile(data):
                 return {"all": Files([Path(data)])}
@@ -154,14 +205,14 @@ class Source:
 
     def class_names(self, split: str) -> list[str]:
         """The label column's names in their own order, if it is a `ClassLabel`."""
-        part = self.part(split)
+        part = _parts(self.part(split))[0]
         names = class_names_of(part[0] if isinstance(part, Files) else part)
         return names.get(column_key(self.columns.labels[0]), [])
 
     def has_marked_spans(self) -> bool:
         """Whether the training rows are an annotation tool's export with spans."""
-        part = self.part("train")
-        return isinstance(part, Files) and has_marked_spans(part[0], self.columns, self.encoding)
+        files = [part[0] for part in _parts(self.part("train")) if isinstance(part, Files)]
+        return any(has_marked_spans(path, self.columns, self.encoding) for path in files)
 
     def _table_rows(self, path: Path, request: Request) -> Iterator[Row]:
         columns = self.columns
@@ -193,15 +244,27 @@ class Source:
         text_keys = list(map(column_key, self.columns.text))
         return {key: row[key] for key in row if key not in text_keys} | {text_keys[0]: cell}
 
+    def _part_rows(self, part: object, request: Request) -> Iterator[Row]:
+        if isinstance(part, Files):
+            return (row for path in part for row in self._table_rows(path, request))
+        return self._object_rows(part, request)
+
+    def _kept(self, row: Mapping[str, object], where: str) -> dict[str, object]:
+        kept = {}
+        for name in self.keep:
+            if column_key(name) not in row:
+                raise missing_column(where, name, row)
+            key = f"input_{name}" if column_key(name) in _ANSWER_KEYS else name
+            kept[key] = _json_value(row[column_key(name)])
+        return kept
+
     def _rows(
         self, split: str, request: Request, quiet: bool, questions: Sequence[str]
     ) -> Iterator[tuple[str, dict[str, Any], DocumentFile | None]]:
         """Each row's location, its cells and, if its text was read from a file, that file."""
-        part, reader = self.part(split), FileReader(self.encoding, quiet)
+        parts, reader = _parts(self.part(split)), FileReader(self.encoding, quiet)
         text_key, query_key = column_key(self.columns.text[0]), column_key(self.columns.query)
-        rows: Iterable[Row] = self._object_rows(part, request)
-        if isinstance(part, Files):
-            rows = (row for path in part for row in self._table_rows(path, request))
+        rows = (row for part in parts for row in self._part_rows(part, request))
         for where, row in rows:
             if not isinstance(cell := row.get(text_key), FileCell):
                 yield where, row, None
@@ -235,6 +298,8 @@ class Source:
         rows = self._rows(split, request, quiet, () if labelled else self.questions)
         for number, (where, row, file) in enumerate(rows):
             example = self.columns.labelled_example(row, number, where, ambiguous, labelled, file)
+            if self.keep:
+                example = example._replace(kept=self._kept(row, where))
             if example.error:
                 request.skipped[_UNREADABLE] += 1
                 if not labelled:

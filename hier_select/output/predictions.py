@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import InputError
 from ..runtime.examples import Example
+from .parquet import ArrowRecords
 from .writers import FilePath, choose_format, flat_record, open_writer
+
+if TYPE_CHECKING:
+    import datasets
+    import pandas
 
 
 class Row(dict[str, Any]):
@@ -57,7 +62,7 @@ class Predictions(list[Any]):
     def copy(self) -> Self:
         return self._with_same_model(self)
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "pandas.DataFrame":
         """A DataFrame with the CSV output's columns. Each row keeps its pandas input's index."""
         import pandas  # It is slow to import, and the commands do not need it.
 
@@ -78,6 +83,26 @@ class Predictions(list[Any]):
             parts.append(indexes[0].take(list(positions)))
         return frame.set_axis(parts[0].append(parts[1:]))
 
+    def _model_for(self, purpose: str) -> Any:
+        if self._model is None:
+            raise ValueError(f"These records were copied without their model, so cannot {purpose}.")
+        return self._model
+
+    def to_dataset(self) -> "datasets.Dataset":
+        """A `datasets.Dataset` of the records, whose features are declared by the model.
+
+        They are thus the same for every batch, as `Dataset.map` needs. `label_rationales` has a
+        key for every label, which is None where the record has no such key.
+
+        Example:
+            answers = model.predict(dataset, keep="text").to_dataset()
+        """
+        import datasets  # These are slow to import, and the commands do not need them.
+        import pyarrow as pa
+
+        arrow = ArrowRecords(self._model_for("become a Dataset").config, has_maps=False)
+        return datasets.Dataset(pa.Table.from_batches([arrow.of_records(self)]))
+
     def save(self, path: FilePath, format: str | None = None) -> None:
         """Writes the records to a file.
 
@@ -86,10 +111,9 @@ class Predictions(list[Any]):
                 or `.html`.
             format: A format's name, in place of the ending.
         """
-        if self._model is None:
-            raise ValueError("These records were copied without their model, so cannot be saved.")
+        model = self._model_for("be saved")
         kind = choose_format(path, format, for_bags=not self._are_documents)
-        with open_writer(kind, path, self._model) as writer:
+        with open_writer(kind, path, model) as writer:
             writer.write(self._for_writer(writer.needs_unselected))
 
     def _for_writer(self, needs_unselected: bool) -> list[Any]:

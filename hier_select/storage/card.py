@@ -10,7 +10,7 @@ import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from ..data.public_sets import is_hub_id
-from .config import TaskConfig
+from .config import DocumentConfig, TaskConfig
 
 PACKAGES = ("hier_select", "torch", "transformers", "datasets", "accelerate")
 _LOCATION_KEYS = (
@@ -70,7 +70,42 @@ def _results(
     return results
 
 
+def contents(config: TaskConfig) -> list[str]:
+    """What a model holds of its training data, for whoever is about to share it."""
+    items = ["The labels' names, and weights that were learnt from the training data."]
+    if not isinstance(config, DocumentConfig):
+        if getattr(config, "reference_lengths", None):
+            items.append("The features of the training bags themselves, which it compares bags to.")
+        return items
+    if not config.has_pretrained_layers:
+        items.append("A vocabulary of words from the training documents. It can include names.")
+    if config.num_ngrams:
+        items.append(
+            "Short runs of neighbouring words from those documents, each with its weights."
+        )
+    if config.questions:
+        items.append("The training questions, in full.")
+    if config.training_rows:
+        items.append(
+            "A hashed summary of the training rows, by which it recognises them. No text can be "
+            "read from it, but someone who has a row's whole text can test whether it was probably "
+            "among them."
+        )
+    return items
+
+
+def _audit(figures: dict[str, float], prefix: str) -> list[str]:
+    """A review's estimates in words, such as "accuracy 0.9 (0.82 to 0.96)"."""
+    keys = [key for key in figures if key.startswith(prefix) and f"{key}_low" in figures]
+    return [
+        f"{key.removeprefix(prefix).replace('_', ' ')} {figures[key]:.3g} "
+        f"({figures[f'{key}_low']:.3g} to {figures[f'{key}_high']:.3g})"
+        for key in keys
+    ]
+
+
 def model_card(config: TaskConfig, recipe: dict[str, Any], metrics: dict[str, Any]) -> ModelCard:
+    """The README.md of a model's folder."""
     dataset = recipe["data"]["path"] if is_hub_id(recipe["data"]["path"]) else None
     bases = [recipe["model"].get(key) for key in _LOCATION_KEYS if key != "vectors"]
     figures = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
@@ -89,7 +124,11 @@ def model_card(config: TaskConfig, recipe: dict[str, Any], metrics: dict[str, An
         config=config,
         figures=figures,
         is_calibrated=getattr(config, "calibrated", True),  # A bag model has no such key.
-        is_scored=any(name.startswith(_SCORED_SPLITS) for name in figures),
+        is_scored=any(name.startswith((*_SCORED_SPLITS, "audit", "remaining")) for name in figures),
+        has_agreement=any(name.endswith("agreement") for name in figures),
+        audit=_audit(figures, "audit_"),
+        remaining=_audit(figures, "remaining_"),
+        contents=contents(config),
         labels=_fenced(config.labels.values),
         recipe=_fenced(_without_local_paths(recipe)),
         versions=_fenced({name: version(name) for name in PACKAGES}),
