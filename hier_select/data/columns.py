@@ -7,6 +7,7 @@ from ..errors import InputError
 from ..runtime.examples import Columns, DocumentFile, Example, read_id
 from ..runtime.tables.rows import column_key, plain
 from .cells import read_label, read_mark
+from .field_cells import read_cells
 from .gold import read_gold, refuse_other_labels
 
 
@@ -22,6 +23,7 @@ class LabelledColumns(Columns):
     group: str | None = None
     file: str | None = None  # The column of document files, which replaces the text columns.
     file_is_optional: bool = False  # It is the model's column, and the data may have texts instead.
+    fields: Sequence[str] = ()  # The names of `data.fields`. Their columns are optional.
 
     @property
     def labels(self) -> list[str]:
@@ -69,6 +71,8 @@ class LabelledColumns(Columns):
             gold, label_gold = read_gold(cell, example, named, ambiguous)
             if label_gold and label is not None:
                 refuse_other_labels(label_gold, label, named)
+        if cells := read_cells(row, self.fields, where, has_label=label not in (None, [])):
+            example = example._replace(cells=cells)
         if str(plain(row.get("model_labelled"))).lower() == "true":  # A CSV file has it as text.
             example = example._replace(model_labelled=True)
         doc_id = read_id(row.get("doc_id"))

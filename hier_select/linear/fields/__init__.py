@@ -1,0 +1,1 @@
+"""Fits the readers of fields, from their questions and from filled rows."""
