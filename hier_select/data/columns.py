@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from ..errors import InputError
 from ..runtime.examples import Columns, DocumentFile, Example, read_id
@@ -9,6 +10,7 @@ from ..runtime.tables.rows import column_key, plain
 from .cells import read_label, read_mark
 from .field_cells import read_cells
 from .gold import read_gold, refuse_other_labels
+from .tasks.multi_label import Labels
 
 
 def as_names(columns: str | Sequence[str]) -> list[str]:
@@ -65,6 +67,13 @@ class LabelledColumns(Columns):
             if file.error:
                 return example
         label = (self._label if needs_label else self._label_if_readable)(row, where)
+        answered = plain(row.get("answered"))
+        is_partial = isinstance(answered, list) and isinstance(
+            plain(row.get("model_labelled")), list
+        )
+        if is_partial and isinstance(label, list):  # A model filled in the other labels.
+            example = example._replace(answered=answered)
+            label = Labels(compress(label, example.known(label)))
         gold = label_gold = None
         if self.rationale:
             cell, named = row.get(column_key(self.rationale)), f"Row {example.id} ({where})"

@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from ..errors import InputError, listing
 from ..runtime.examples import Example
+from ..runtime.fields.spec import parse_fields
 from .columns import as_names
 from .corpus import Corpus
 from .corrections import Corrections
@@ -31,7 +33,7 @@ _NO_LABEL = object()  # It carries a row past the reader, which drops rows whose
 
 @dataclass
 class Splits:
-    """`train`'s labels are already the task's values. The others' are as they were written."""
+    """A recipe's rows. Only `train`'s labels are the task's values; the others' are as written."""
 
     train: Corpus
     held_out: dict[str, Corpus]  # validation and test, where they exist
@@ -40,6 +42,10 @@ class Splits:
     class_names: tuple[str, ...] = ()
     # Only with `data.labels` are rows without a label kept. `train` may then be empty.
     unlabelled: Corpus | None = None
+    # With `data.fields`: all training rows, and the held-out rows that have cells.
+    field_rows: Corpus | None = None
+    field_held_out: dict[str, Corpus] = field(default_factory=dict)
+    has_labels: bool = True  # If it is false, the model has only fields, and `train` is empty.
 
     def task(self) -> Task:
         """The task whose labels are the training rows'."""
@@ -110,30 +116,58 @@ def _warn_of_leaks(splits: Splits) -> None:
             logger.warning("Groups in both train and %s: %s.", name, listing(shared, 5))
 
 
+def _every_row(
+    source: Source,
+    split: str,
+    corrections: Corrections,
+    file: Path,
+    needs_column: bool = False,
+) -> Corpus:
+    """A split's readable rows, with or without a label."""
+
+    def kept(row: Example) -> Example:
+        row = corrections.amend(row)
+        return row._replace(label=_NO_LABEL) if row.label is None else row
+
+    def rows() -> Iterable[Example]:
+        for row in source.examples(split, True, amend=kept, label_column_optional=not needs_column):
+            yield row._replace(label=None) if row.label is _NO_LABEL else row
+        yield from corrections.others() if split == "train" else ()
+
+    return Corpus.store(rows(), file)
+
+
+def _labelled(rows: Corpus, wanted: bool = True) -> Corpus:
+    return rows.take([n for n, label in enumerate(rows.labels) if (label is not None) == wanted])
+
+
 def _held_out(
     source: Source, corrections: Corrections, data: DataSettings, seed: int, scratch: Path
-) -> dict[str, Corpus]:
-    splits = {}
-    if "validation" in source.splits:
-        rows = source.examples("validation", labelled=True, amend=corrections.amend)
-        splits["validation"] = Corpus.store(rows, scratch / "validation.rows")
-    if "test" in source.splits:
-        test = Corpus.store(source.examples("test", amend=corrections.amend), scratch / "test.rows")
-        # A test split without labels is there to be predicted, not scored.
-        labelled = [row for row, label in enumerate(test.labels) if label is not None]
-        if len(labelled) < len(test):
-            logger.warning(
-                "Test rows without a label are not scored: %d.", len(test) - len(labelled)
-            )
-        if labelled:
-            splits["test"] = test.take(labelled).shuffled(data.max_test_samples, seed)
+) -> tuple[dict[str, Corpus], dict[str, Corpus]]:
+    """The validation and test rows that have a label, and those that have cells."""
+    splits, filled = {}, {}
+    for name in filter(source.splits.__contains__, SPLITS[1:]):
+        file, is_test = scratch / f"{name}.rows", name == "test"
+        if source.columns.fields:
+            rows = _every_row(source, name, corrections, file)
+        else:  # A test split without labels is there to be predicted, not scored.
+            rows = Corpus.store(source.examples(name, not is_test, amend=corrections.amend), file)
+        labelled = _labelled(rows)
+        with_cells = rows.take(
+            [n for n, row in enumerate(rows if source.columns.fields else ()) if row.cells]
+        )
+        if is_test and (unscored := len(rows) - len({*labelled.places, *with_cells.places})):
+            logger.warning("Test rows without a label are not scored: %d.", unscored)
+        for found, own in ((splits, labelled), (filled, with_cells)):
+            if own:
+                found[name] = own.shuffled(data.max_test_samples, seed) if is_test else own
     if corrections.used:
         logger.warning(
             "Corrections to validation or test rows: %d. Those rows stay held out, and teach "
             "nothing.",
             len(corrections.used),
         )
-    return splits
+    return splits, filled
 
 
 def _shuffled(train: Corpus, corrections: Corrections, size: int | None, seed: int) -> Corpus:
@@ -145,41 +179,65 @@ def _shuffled(train: Corpus, corrections: Corrections, size: int | None, seed: i
     return train.take([*np.flatnonzero(~corrected)[:size], *np.flatnonzero(corrected)])
 
 
-def _with_unlabelled(
+def _training_rows(
     source: Source, corrections: Corrections, data: DataSettings, file: Path
-) -> tuple[Corpus, Corpus]:
-    """The training rows that have a label, and those that have none."""
-
-    def kept(row: Example) -> Example:
-        row = corrections.amend(row)
-        return row._replace(label=_NO_LABEL) if row.label is None else row
-
+) -> Corpus:
+    """Only with `data.labels` or `data.fields` are rows without a label among them."""
+    if not (data.labels or source.columns.fields):
+        optional = bool(corrections.by_content)
+        rows = source.examples(
+            "train", True, amend=corrections.amend, label_column_optional=optional
+        )
+        return Corpus.store(chain(rows, corrections.others()), file)
+    if data.labels:
+        source = replace(source, columns=BlankIsUnlabelled(**vars(source.columns)))
     is_named = data.label_column != DataSettings().label_column  # A misspelt name is an error.
-    source = replace(source, columns=BlankIsUnlabelled(**vars(source.columns)))
-    rows = source.examples("train", True, amend=kept, label_column_optional=not is_named)
-    stored = Corpus.store(chain(rows, corrections.others()), file)
+    stored = _every_row(source, "train", corrections, file, needs_column=is_named)
     if not len(stored):
-        raise InputError(f"{source.name} has no rows in train. data.labels needs some documents.")
-    has_label = np.array([label is not _NO_LABEL for label in stored.labels])
-    stored.labels = [None if label is _NO_LABEL else label for label in stored.labels]
-    return stored.take(np.flatnonzero(has_label)), stored.take(np.flatnonzero(~has_label))
+        key = "data.labels" if data.labels else "data.fields"
+        raise InputError(f"{source.name} has no rows in train. {key} needs some documents.")
+    return stored
+
+
+def _has_labels(rows: Corpus, data: DataSettings) -> bool:
+    """Whether a recipe with fields has labels too. Files that share one subfolder have none."""
+    is_asked = data.labels or data.task or data.label_column != DataSettings().label_column
+    return bool(is_asked) or len({str(label) for label in rows.labels if label is not None}) > 1
+
+
+def _field_rows(rows: Corpus, size: int | None, seed: int) -> Corpus:
+    """Filled rows are worth more, so they fill the limit first."""
+    rows = rows.shuffled(None, seed)
+    return rows.take(np.argsort([not row.cells for row in rows], kind="stable")[:size])
 
 
 def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) -> Splits:
     """The training rows come shuffled. `scratch` is a folder for the rows on disk."""
     warn_of_unused(source.name, (name for name in source.splits if name not in (*SPLITS, "all")))
     source.part("train")  # If it is missing, say so before reading the others.
+    fields = (
+        [spec.name for spec in parse_fields(data.fields)] if getattr(data, "fields", None) else []
+    )
+    source = replace(source, columns=replace(source.columns, fields=fields))
     corrections = Corrections(as_names(data.corrections or []), source.columns)
-    held_out = _held_out(source, corrections, data, seed, scratch)
-    file, unlabelled = scratch / "train.rows", None
-    if data.labels:
-        train, unlabelled = _with_unlabelled(source, corrections, data, file)
-    else:
-        optional = bool(corrections.by_content)
-        rows = source.examples(
-            "train", True, amend=corrections.amend, label_column_optional=optional
+    held_out, field_held_out = _held_out(source, corrections, data, seed, scratch)
+    rows = _training_rows(source, corrections, data, scratch / "train.rows")
+    field_rows = _field_rows(rows, data.max_train_samples, seed) if fields else None
+    if fields and not _has_labels(rows, data):
+        return Splits(
+            rows.take([]),
+            {},
+            TASKS["classification"],
+            False,
+            (),
+            None,
+            field_rows,
+            field_held_out,
+            False,
         )
-        train = Corpus.store(chain(rows, corrections.others()), file)
+    train, unlabelled = _labelled(rows), _labelled(rows, False) if data.labels else None
+    if not (train or data.labels):
+        raise InputError(f"{source.name} has no labelled rows in train.")
     if not (data.task and TASKS[data.task].several_labels):
         corrections.refuse_lists()
     task_class, train.labels, one_hot = read_column(train.labels, train.ids, data.task)
@@ -188,7 +246,9 @@ def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) ->
         room = data.max_train_samples and max(0, data.max_train_samples - len(train))
         unlabelled = unlabelled.shuffled(room, seed)
     class_names = tuple(source.class_names("train"))
-    splits = Splits(train, held_out, task_class, one_hot, class_names, unlabelled)
+    splits = Splits(
+        train, held_out, task_class, one_hot, class_names, unlabelled, field_rows, field_held_out
+    )
     _warn_of_leaks(splits)
     if data.query_column:  # A document's questions must all be on one side of a cut.
         documents = [hash(row.document.text) for row in train]
