@@ -23,7 +23,7 @@ from hier_select.linear import search
 from hier_select.linear.weightings import MIXED, PHRASES, WORDS
 from hier_select.recipe import Recipe, read_sections
 from hier_select.training import ngrams
-from hier_select.training.run import splits_of
+from hier_select.training.train import splits_of
 
 SEED = 42
 # Each corpus, and how many of its five folds are held out.

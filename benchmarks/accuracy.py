@@ -37,7 +37,7 @@ CORPORA = {
     "LEDGAR-1k": ("ledgar_1k", ["text"], "label", None, None),
     "NLBSE": ("nlbse_issues", ["text"], "label", None, None),
 }
-READER = yaml.safe_load((Path(__file__).parent.parent / "recipes/imdb/shortlist.yaml").read_text())
+READER = yaml.safe_load((Path(__file__).parent.parent / "recipes/imdb/reader.yaml").read_text())
 E5 = READER["model"]["reader"]
 OURS = {
     "Default": {},

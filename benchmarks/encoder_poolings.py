@@ -51,7 +51,7 @@ def with_ngram_selections(data: str) -> dict:
 def first_stage(data: str, name: str, seed: int) -> dict:
     """The metrics of the recipe without its fine-tuning."""
     recipe = read_sections(RECIPE, {"data.path": data})
-    epochs = recipe["model"].pop("selector_epochs")
+    epochs = recipe["model"].pop("selector_training")["num_train_epochs"]
     recipe["model"] |= {"freeze_encoder": True, "sentence_pooling": POOLINGS[name]}
     rows = None
     if name == GUIDED:

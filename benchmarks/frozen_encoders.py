@@ -31,7 +31,7 @@ def systems(name: str, rows: pd.DataFrame, folder: Path) -> dict[str, Embed]:
     saved = str(folder / "model")
     recipe = {"model": {"sentence_embeddings": name}, "training": {"output_dir": saved}}
     hier_select.train(recipe, rows)
-    explainer = hier_select.load(saved).explainer()
+    explainer = hier_select.load(saved)
 
     def through(network: Callable, sentences: list[str]) -> np.ndarray:
         (document,) = explainer.encoder.encode([sentences])

@@ -30,8 +30,8 @@ def gru_paths(device, sentences: int, hidden: int = HIDDEN) -> dict[str, Callabl
         for ours, name in names.items()
     }
 
-    def path(triton: bool = False, cudnn: bool = True) -> Callable:
-        gru = BiGRU(hidden, hidden, triton).to(device)
+    def path(cudnn: bool = True) -> Callable:
+        gru = BiGRU(hidden, hidden).to(device)
         gru.load_state_dict(weights)
         if not cudnn:
             gru._uses_cudnn = lambda x: False
@@ -39,8 +39,6 @@ def gru_paths(device, sentences: int, hidden: int = HIDDEN) -> dict[str, Callabl
 
     paths = {"nn.GRU, packed": lambda: theirs(packed)[0].data}
     paths |= {"default": path(), "our steps": path(cudnn=False)}
-    if device.type == "cuda" and find_spec("triton"):
-        paths["model.triton"] = path(triton=True)
     return paths
 
 

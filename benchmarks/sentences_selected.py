@@ -24,7 +24,8 @@ from .plots import figure_of
 
 def sentences_of(folder: str, data: str, split: str, every: int = 1) -> tuple:
     """The pooling, its inputs for a whole split, and the right classes."""
-    model, tokenizer = load(folder)
+    saved = load(folder)
+    model, tokenizer = saved.model, saved.tokenizer
     rows, outputs, lengths = list(Source(data).examples(split, labelled=True))[::every], [], []
     for batch in batches(rows, lambda row: len(row.document.text)):
         encoded = tokenizer.encode_documents([row.document for row in batch])

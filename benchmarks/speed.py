@@ -151,7 +151,6 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--k", type=int, nargs="+", default=[1, 2, 4], help="for the cascade")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--triton", action="store_true", help="the fused GRU, on a GPU")
     parser.add_argument("--bf16", action="store_true", help="for the cascade and the full encoder")
     parser.add_argument("--plot", type=Path, help="needs the rationale and cascade comparisons")
     parser.add_argument(

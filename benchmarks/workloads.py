@@ -13,7 +13,6 @@ import torch
 import hier_select
 from hier_select.neural.batch import flat_inputs
 from hier_select.neural.loading import load
-from hier_select.nn.gru import BiGRU
 from hier_select.recipe import read_sections
 from hier_select.runtime.examples import Example, batches
 from hier_select.runtime.text.sentences import Document
@@ -36,7 +35,8 @@ def texts(args: Namespace, count: int, words: int | None = None) -> list[str]:
 
 def steps(args: Namespace, ours: bool, training: bool) -> Workload:
     """Bare model steps on batches that are ready on the device."""
-    model, tokenizer = load(args.han)
+    saved = load(args.han)
+    model, tokenizer = saved.model, saved.tokenizer
     rows = subset(args.data / "train.parquet", args.batch_size * args.steps, 0)
     ready = []
     for batch in rows.iter(args.batch_size):
@@ -45,9 +45,6 @@ def steps(args: Namespace, ours: bool, training: bool) -> Workload:
         ready.append({**inputs, "labels": torch.tensor(batch["label"])})
     if ours:
         ready = [{name: tensor.to(args.device) for name, tensor in b.items()} for b in ready]
-        for module in model.modules():
-            if isinstance(module, BiGRU):
-                module.triton = args.triton
     else:
         ready = [packed_han.collate(batch, args.device) for batch in ready]
         model = packed_han.PackedHAN(
@@ -76,7 +73,6 @@ def epoch(args: Namespace) -> Workload:
     data |= {
         "training.num_train_epochs": 1,
         "training.disable_tqdm": True,
-        "model.triton": args.triton,
     }
 
     def work() -> float:
@@ -98,7 +94,7 @@ def explain(
     bf16: bool = False,
 ) -> Workload:
     """From raw text to labels or to records."""
-    explainer = hier_select.load(folder, args.device).explainer(top_k=top_k)
+    explainer = hier_select.load(folder, args.device).with_options(top_k)
     examples = [Example(i, Document.of(text)) for i, text in enumerate(texts(args, *documents))]
 
     def work() -> None:

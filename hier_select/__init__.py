@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from .api import evaluate, predict
     from .data.files import read_document
     from .estimator import DocumentClassifier
-    from .loading import load
+    from .model import Model, load
     from .neural.encoders import WordEncoder, register_encoder
     from .nn import register_pooling
     from .output.writers import Writer, register_format
     from .training.cross_validation import cross_validate
-    from .training.run import new_model, train
+    from .training.train import new_model, train
 
 # `evaluate.load` takes this path, and gives our measures of agreement with people's rationales.
 RATIONALE_METRIC = str(Path(__file__).parent / "evaluation" / "rationale_agreement.py")
@@ -29,6 +29,7 @@ __all__ = [
     "RATIONALE_METRIC",
     "DocumentClassifier",
     "InputError",
+    "Model",
     "WordEncoder",
     "Writer",
     "cross_validate",
@@ -45,9 +46,9 @@ __all__ = [
 # Each name is imported when it is first used, since torch takes seconds to load.
 _MODULES = {
     **dict.fromkeys(("evaluate", "predict"), ".api"),
-    "load": ".loading",
+    **dict.fromkeys(("Model", "load"), ".model"),
     "read_document": ".data.files",
-    **dict.fromkeys(("new_model", "train"), ".training.run"),
+    **dict.fromkeys(("new_model", "train"), ".training.train"),
     **dict.fromkeys(("WordEncoder", "register_encoder"), ".neural.encoders"),
     **dict.fromkeys(("Writer", "register_format"), ".output.writers"),
     "cross_validate": ".training.cross_validation",

@@ -1,90 +1,61 @@
-"""The Python functions `predict` and `evaluate`, for document models and bag models."""
+"""`predict` and `evaluate`, which take a model of documents or of bags, or its name."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import IO, Any
 
 from .atomic import refuse_same_file
 from .data.source import Source
+from .devices import choose_device
 from .errors import InputError, memory_errors
 from .evaluation.evaluate import score
 from .evaluation.library_metrics import MetricNames
-from .explainer import MEMORY_ADVICE, pandas_index
-from .loading import is_bag_model, load
-from .output.highlights import Highlights
+from .model import MEMORY_ADVICE, Batch, Model, load
 from .output.predictions import Predictions
-from .output.writers import FilePath
+from .processes import world_size
+from .runtime.examples import Example
 from .runtime.selection import TopK
 
+_FOR_DOCUMENTS = ("unselected", "html", "highlight", "min_score")
 
-def predict(
-    model: Any,
-    data: Any,
-    split: str = "test",
-    *,
-    top_k: TopK = None,
-    all_sentences: bool = False,
-    unselected: bool = False,
-    min_score: float | None = None,
-    output: FilePath | None = None,
-    format: str | None = None,
-    html: FilePath | None = None,
-    highlight: FilePath | None = None,
-    workers: int = 1,
-    **reading: Any,
-) -> Predictions:
-    """One record for each row: a list of dicts that also has `to_pandas` and `save`.
+
+def predict(model: object, data: object, split: str = "test", **options: Any) -> Predictions:
+    """Return one record for each row: a list of dicts that also has `to_pandas` and `save`.
 
     Args:
         model: A folder, a Hub id, or what `load` returned.
         data: A path, a Hub id, a list, a Series, a DataFrame, a `Dataset` or a `DatasetDict`.
-            A PDF, Word, HTML or mail file is one document, and so is each file of a folder and
-            each `Path` in a list. For a bag model: a path, a list of arrays, or what
-            `load_bags` returned.
+            For a bag model: a path, a list of arrays, or what `load_bags` returned.
         split: Which split to read, if `data` has several.
-        top_k: How many sentences to select: a count, a share such as 0.3, or "all".
-        all_sentences: Every given sentence is selected, as when giving a rationale back.
-        unselected: Also list the other sentences, with their votes.
-        min_score: Below this score a record has `abstained: True`.
-        output: A file to save the records in. Its ending, or `format`, decides how.
-        format: The name of an output format.
-        html: A file to save the review page in.
-        highlight: A folder for a copy of each PDF, with its evidence highlighted.
-        workers: How many processes an n-gram model may use, on Linux.
-        **reading: `text_column`, `file_column`, `label_column`, `query_column` and `encoding`; a
-            Hub data set's `name`, `revision` and `data_dir`; or a bag table's `bag_column` and
-            `features_dir`.
+        **options: Those of `Model.predict`. A bag model takes `top_k`, `all_sentences`, `output`
+            and `format`, and its table's `bag_column` and `features_dir`.
 
     Example:
         records = hier_select.predict("out/reviews", ["The soup was awful."])
         print(records[0]["label"], records[0]["rationale"][0]["text"])
     """
-    refuse_same_file(data, output, html, highlight)
-    highlights = Highlights(highlight, data) if highlight else None
     loaded = load(model)
-    records: Predictions
-    if is_bag_model(loaded):
-        from .bags.commands import predict_bags
+    if isinstance(loaded, Model):
+        return loaded.predict(data, split, **options)
+    from .bags.commands import predict_bags
 
-        if unselected or html or highlight or min_score is not None:
-            raise InputError("unselected, html, highlight and min_score are for document models.")
-        records = predict_bags(loaded, data, "all" if all_sentences else top_k, **reading)
-    else:
-        explainer = loaded.explainer(top_k=top_k, all_sentences=all_sentences, min_score=min_score)
-        examples = Source.for_model(explainer.config, data, **reading).examples(split)
-        records = explainer.explain(examples, unselected, pandas_index(data), workers)
+    if any(options.pop(key, None) not in (None, False) for key in _FOR_DOCUMENTS):
+        raise InputError("unselected, html, highlight and min_score are for document models.")
+    output, format = options.pop("output", None), options.pop("format", None)
+    refuse_same_file(data, output)
+    options.pop("workers", None)
+    if options.pop("all_sentences", False):
+        options["top_k"] = "all"
+    records = predict_bags(loaded, data, **options)
     if output:
         records.save(output, format)
-    if html:
-        records.save(html, "html")
-    if highlights:
-        highlights.add(records)
-        highlights.save()
     return records
 
 
 def evaluate(
-    model: Any,
-    data: Any,
+    model: object,
+    data: object,
     split: str = "test",
     *,
     rationales: bool = False,
@@ -96,9 +67,10 @@ def evaluate(
     text_column: str | Sequence[str] | None = None,
     label_column: str | Sequence[str] | None = None,
     rationale_column: str | None = None,
+    device: str | None = None,
     **reading: Any,
 ) -> dict[str, Any]:
-    """A model's metrics on labelled documents or bags.
+    """Return a model's metrics on labelled documents or bags.
 
     Args:
         model: A folder, a Hub id, or what `load` returned.
@@ -114,13 +86,14 @@ def evaluate(
         text_column: By default, the one used in training.
         label_column: By default, the one used in training.
         rationale_column: The gold spans, if the data has them. By default, as in training.
+        device: As for `load`.
         **reading: As for `predict`.
 
     Example:
         print(hier_select.evaluate("out/reviews", frame)["accuracy"])
     """
-    loaded = load(model)
-    if is_bag_model(loaded):
+    loaded = load(model, device)
+    if not isinstance(loaded, Model):
         from .bags.commands import evaluate_bags
 
         has_flags = rationales or independent or text_column or metrics
@@ -130,10 +103,51 @@ def evaluate(
                 "for document models."
             )
         return evaluate_bags(loaded, data, top_k, label_column=label_column, **reading)
-    explainer = loaded.explainer(top_k=top_k, min_score=min_score)
-    source = Source.for_model(explainer.config, data, text_column, label_column, **reading)
+    loaded = loaded.with_options(top_k, min_score)
+    source = Source.for_model(loaded.config, data, text_column, label_column, **reading)
     gold = None
     if rationales or independent:
-        gold = rationale_column or explainer.config.rationale_column
+        gold = rationale_column or loaded.config.rationale_column
     with memory_errors(MEMORY_ADVICE):
-        return score(explainer, source, split, gold, independent, target_accuracy, metrics)
+        return score(loaded, source, split, gold, independent, target_accuracy, metrics)
+
+
+def _join_ranks(data: str, device: str | None) -> Any:
+    """Join the process group, and return accelerate's `PartialState`."""
+    from accelerate import PartialState
+
+    if data == "-":
+        raise InputError("Several processes cannot share standard input. Give a file.")
+    return PartialState(cpu=choose_device(device) == "cpu")
+
+
+def _over_ranks(
+    rank: int, work: Callable[[list[Example]], Batch], batches: Iterable[list[Example]]
+) -> Iterator[Batch]:
+    """Give the batches to the ranks in turn, and yield their records in input order."""
+    from accelerate.utils import gather_object
+
+    pending = iter(batches)
+    while turn := list(islice(pending, world_size())):
+        yield from gather_object([work(batch) for batch in turn[rank : rank + 1]])
+
+
+def predict_command(
+    model: str, data: str, stdout: IO[str], device: str | None, int8: bool, **flags: Any
+) -> dict[str, Any] | None:
+    """The `predict` command, which streams the records to a file or to standard output."""
+    output, spread = flags["output"], None
+    if not output:
+        flags |= {
+            "output": stdout,
+            "format": flags["format"] or ("text" if stdout.isatty() else None),
+        }
+    if world_size() > 1:
+        ranks = _join_ranks(data, device)
+        device, spread = str(ranks.device), partial(_over_ranks, ranks.process_index)
+        if ranks.process_index > 0:  # It writes nothing, and makes what any format could need.
+            flags |= {"output": None, "html": None, "highlight": None, "unselected": True}
+    loaded = Model.load(model, device, int8)
+    batches = loaded.stream(data, as_columns=not spread, map_batches=spread, workers=None, **flags)
+    rows = sum(len(batch["id"] if isinstance(batch, dict) else batch) for batch in batches)
+    return {"rows": rows, "output": output, "html": flags["html"]} if output else None

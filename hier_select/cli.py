@@ -26,10 +26,10 @@ RECIPE_HELP = (
 )
 # Each command's module and function. Only the one that runs is imported.
 _COMMANDS = {
-    "train": (".training.run", "train"),
+    "train": (".training.train", "train"),
     "cross-validate": (".training.cross_validation", "cross_validate"),
     "evaluate": (".api", "evaluate"),
-    "predict": (".predict_command", "predict_command"),
+    "predict": (".api", "predict_command"),
     "export": (".export.command", "export"),
     "serve": (".serve", "serve"),
     "review": (".review.command", "review"),
@@ -66,6 +66,11 @@ def _command(parent: _Commands, name: str, text: str, takes: str) -> argparse.Ar
     return parser
 
 
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    text = "for any neural part (default: cuda if there is one, or else cpu)"
+    parser.add_argument("--device", choices=("cpu", "cuda", "mps"), help=text)
+
+
 def _document_command(parent: _Commands, name: str, text: str) -> argparse.ArgumentParser:
     parser = _command(parent, name, text, "a file, a folder, a Hub id, or - for standard input")
     parser.add_argument("--split", default="test", help="if DATA has several (default: test)")
@@ -76,6 +81,7 @@ def _document_command(parent: _Commands, name: str, text: str) -> argparse.Argum
     for flag in ("--name", "--revision", "--data-dir"):
         parser.add_argument(flag, help="of a Hub data set (default: as in training)")
     parser.add_argument("--min-score", type=float, help="below this score, an answer abstains")
+    _add_device(parser)
     parser.add_argument(
         "--top-k", type=parse_top_k, metavar="N_OR_SHARE", help="sentences to select: 3, 0.3 or all"
     )
@@ -117,6 +123,7 @@ def _add_review(commands: _Commands) -> None:
         "--question", action="append", default=[], dest="questions", help="ask it of each document"
     )
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
+    _add_device(parser)
     _add_address(parser, 8765)
 
 
@@ -126,8 +133,9 @@ def build_parser() -> argparse.ArgumentParser:
         description="Classify documents, and get the sentences each answer was computed from.",
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    _command(commands, "train", "Train a document model.", "recipe")
-    _command(commands, "cross-validate", "Score a recipe on folds of its training rows.", "recipe")
+    _add_device(_command(commands, "train", "Train a document model.", "recipe"))
+    text = "Score a recipe on folds of its training rows."
+    _add_device(_command(commands, "cross-validate", text, "recipe"))
 
     evaluate = _document_command(commands, "evaluate", "Score a model on labelled documents.")
     evaluate.add_argument("--rationales", action="store_true", help="score the rationales too")
@@ -171,6 +179,7 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument("--int8", action="store_true", help="round the weights to 8 bits")
 
     serve = _command(commands, "serve", "Return a document model's records over HTTP.", "model")
+    _add_device(serve)
     _add_address(serve, 8000)
     _add_review(commands)
 
@@ -222,6 +231,8 @@ def _run(options: dict[str, Any], flags: dict[str, str], out: IO[str]) -> dict[s
     command = " ".join(filter(None, (options.pop("command"), options.pop("action", None))))
     home, name = _COMMANDS[command]
     function = getattr(import_module(home, __package__), name)
+    if ("recipe" in options or command == "review") and (device := options.pop("device", None)):
+        flags["training.device"] = device
     if "recipe" in options:
         from .options import RawFlag
         from .processes import in_command

@@ -4,12 +4,11 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from . import api
 from .data.columns import as_names
 from .data.source import Source
 from .data.tasks import Task
@@ -17,12 +16,13 @@ from .data.tasks.column import as_classes
 from .data.tasks.estimator import TaskClassifier, numbered_labels
 from .data.tasks.multi_label import Labels
 from .errors import InputError, listing
-from .linear.model import NgramModel
-from .loading import NgramPipeline, torch_pipeline
+from .migrations.models import estimator_state
+from .model import Model, PredictOptions
+from .output.records import Records
 from .recipe import Recipe, RecipeSource, read_sections
 from .runtime.examples import Example, example_batches, read_id
-from .training.encoder_choice import with_encoder
-from .training.run import fit, splits_of
+from .training.specs import FitOptions, Spec, choose_spec, fit
+from .training.train import splits_of
 
 _KEYS = {
     "encoder": "model.encoder",
@@ -65,13 +65,6 @@ class _SourceWithTargets(Source):
                 label=self.labels[number], group=None if group is None else str(group)
             )
             yield amend(row) if amend else row
-
-
-def _readable(example: Example) -> Example:
-    """An array of predictions has no way to say that a row has no answer."""
-    if example.error:
-        raise InputError(example.error)
-    return example
 
 
 class DocumentClassifier(TaskClassifier):
@@ -129,12 +122,12 @@ class DocumentClassifier(TaskClassifier):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _recipe(self, task: str, folder: str) -> Recipe:
+    def _spec(self, task: str, folder: str) -> Spec:
         given = {key: getattr(self, name) for name, key in _KEYS.items()}
         flags = {key: v.item() if isinstance(v, np.generic) else v for key, v in given.items()}
         flags = {key: value for key, value in flags.items() if value is not None}
         flags |= {"training.output_dir": folder, "training.disable_tqdm": True}
-        return with_encoder(Recipe.parse(read_sections(self.recipe, flags | {"data.task": task})))
+        return choose_spec(Recipe.parse(read_sections(self.recipe, flags | {"data.task": task})))
 
     @staticmethod
     def _texts(X: Any, columns: list[str]) -> Any:
@@ -153,56 +146,49 @@ class DocumentClassifier(TaskClassifier):
         values = as_classes(classes.tolist())
         labels = [Labels(own) if isinstance(own, list) else values[own] for own in numbers]
         with tempfile.TemporaryDirectory() as folder:
-            recipe = self._recipe(task, folder)
+            spec = self._spec(task, folder)
+            recipe = spec.recipe
             texts = self._texts(X, as_names(recipe.data.text_column))
             columns = Source.for_training(recipe.data, texts, recipe.uses_gold).columns
             columns = replace(columns, label="", group=columns.group if groups is None else None)
             own_groups = None if groups is None else list(groups)
             source = _SourceWithTargets(texts, columns, labels=labels, groups=own_groups)
             splits = splits_of(recipe, source, recipe.run.seed, Path(folder))
-            trained = fit(recipe, splits, Path(folder))
-        model: Any = trained.model
+            model = fit(spec, splits, options=FitOptions(scratch=Path(folder))).model
         learnt = model.config.labels.values
         if unknown := [value for value in learnt if value not in values]:
             raise InputError(f"The corrections have labels that y lacks: {listing(unknown, 10)}.")
         self.classes_ = classes
         self._outputs = [values.index(value) for value in learnt]  # A label without rows has none.
         model.config.set_label_values(classes[self._outputs].tolist())
-        if isinstance(model, NgramModel):
-            self._pipeline: Any = NgramPipeline(replace(model))  # The copy has no cached engine.
-        else:
-            self._pipeline = torch_pipeline(model.eval(), trained.tokenizer, model.device)
+        vars(model.parts).pop("engine", None)  # A cached engine has the labels as they were read.
+        self._model = Model(model.parts)
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "model_" in state:  # An earlier release pickled the model and the tokenizer apart.
-            model, tokenizer = state.pop("model_"), state.pop("tokenizer_")
-            state["_pipeline"] = torch_pipeline(model, tokenizer, model.device)
-        super().__setstate__(state)
+        super().__setstate__(estimator_state(state))
 
     @property
     def model_(self) -> Any:
-        return self._pipeline.model
+        return self._model.model
 
     @property
     def tokenizer_(self) -> Any:
-        return self._pipeline.tokenizer
+        return self._model.tokenizer
 
     @property
     def _task(self) -> Task:
-        return self._pipeline.explainer().task
+        return self._model.config.labels
 
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        explainer = self._pipeline.explainer()
-        texts = self._texts(X, explainer.config.text_column)
-        examples = Source.for_model(explainer.config, texts).examples("all")
-        batches = example_batches(map(_readable, examples))
-        logits = [result.logits for batch in batches for result in explainer.run(batch)]
-        return np.array(logits).reshape(-1, len(explainer.task.values))
+        model = self._model.with_options()
+        texts = self._texts(X, model.config.text_column)
+        batches = example_batches(Source.for_model(model.config, texts).examples("all"))
+        logits = [result.logits for batch in batches for result in model.run(batch)]
+        return np.array(logits).reshape(-1, len(model.task.values))
 
-    def explain(self, X: Any, **options: Any) -> Any:
-        """Each row's record. The options are `hier_select.predict`'s."""
+    def explain(self, X: Any, **options: Unpack[PredictOptions]) -> Records:
+        """Return each row's record. The options are those of `Model.predict`."""
         check_is_fitted(self)
-        texts = self._texts(X, self._pipeline.explainer().config.text_column)
-        return api.predict(self._pipeline, texts, **options)
+        return self._model.predict(self._texts(X, self._model.config.text_column), **options)

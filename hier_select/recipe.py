@@ -12,12 +12,15 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from .data.settings import DataSettings
 from .errors import InputError, missing_file, unknown
+from .migrations.recipes import upgraded
 from .options import Options
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class ModelSettings(Options):
+    """The `model` keys. docs/recipes.md describes each."""
+
     encoder: str = "auto"
     sentence_embeddings: str | None = None
     distill: bool = False
@@ -40,21 +43,15 @@ class ModelSettings(Options):
     class_weights: Literal["balanced"] | dict[str | int, NonNegativeFloat] | None = None
     reader: str | None = None
     shortlist: PositiveInt = 8
-    selector_epochs: PositiveInt | None = None
     selector_training: dict[str, Any] | None = None
-    triton: bool = False
     init_from: str | None = None
-
-    @property
-    def names_first_stage(self) -> bool:
-        return bool(self.selector_epochs or self.selector_training)
 
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]  # numpy and liblinear accept no others.
 
 
 class RunSettings(Options):
-    """They have the names and meanings of `TrainingArguments`, where it has them."""
+    """The `training` keys that every kind of model has. Most are `TrainingArguments`' too."""
 
     output_dir: str = "out/model"
     overwrite_output_dir: bool = False
@@ -64,6 +61,7 @@ class RunSettings(Options):
     folds: Annotated[int, Field(ge=2)] = 5
     repeats: PositiveInt = 1
     metrics: str | list[str] | None = None
+    device: Literal["cpu", "cuda", "mps"] | None = None
     use_cpu: bool = False
     disable_tqdm: bool | None = None
     log_level: str = "passive"
@@ -75,31 +73,25 @@ class RunSettings(Options):
     hub_revision: str | None = None
 
     @property
+    def device_name(self) -> str | None:
+        return "cpu" if self.use_cpu else self.device
+
+    @property
     def resume(self) -> str | bool:
         """A checkpoint's path, True for the newest checkpoint, or False."""
         value = self.resume_from_checkpoint or False
         return {"true": True, "false": False}.get(str(value).lower(), value)
 
 
-def _run_settings(training: dict[str, Any], section: str) -> RunSettings:
+def _run_settings(training: dict[str, Any]) -> RunSettings:
     own = {key: value for key, value in training.items() if key in RunSettings.model_fields}
-    return RunSettings.parse(own, section)
-
-
-def _training_keys(given: dict[str, Any], section: str) -> dict[str, Any]:
-    training = dict(given)
-    if isinstance(training.get("resume_from_checkpoint"), bool):
-        training["resume_from_checkpoint"] = str(training["resume_from_checkpoint"]).lower()
-    checked = _run_settings(training, section).given()
-    if checked.keys() == training.keys():
-        return checked
-    from .nn.arguments import parse_arguments  # Only the other keys need transformers.
-
-    return parse_arguments(training, section)
+    return RunSettings.parse(own, "training")
 
 
 @dataclass
 class Recipe:
+    """A recipe's three sections."""
+
     data: DataSettings
     model: ModelSettings
     # Only the keys that were given, since the defaults depend on the data and the encoder.
@@ -107,16 +99,17 @@ class Recipe:
 
     @classmethod
     def parse(cls, sections: dict[str, Any]) -> "Recipe":
+        """Check the keys. Those that only `Trainer` has are left to `choose_spec`."""
+        sections = upgraded(sections)
         model = ModelSettings.parse(sections["model"], "model")
-        if model.selector_training:
-            keys = _training_keys(model.selector_training, "model.selector_training")
-            model.selector_training = {key: getattr(v, "value", v) for key, v in keys.items()}
-        data = DataSettings.parse(sections["data"], "data")
-        return cls(data, model, _training_keys(sections["training"], "training"))
+        data, training = DataSettings.parse(sections["data"], "data"), dict(sections["training"])
+        if isinstance(training.get("resume_from_checkpoint"), bool):
+            training["resume_from_checkpoint"] = str(training["resume_from_checkpoint"]).lower()
+        return cls(data, model, training | _run_settings(training).given())
 
     @property
     def run(self) -> RunSettings:
-        return _run_settings(self.training, "training")
+        return _run_settings(self.training)
 
     @property
     def needs_trainer(self) -> bool:
@@ -138,7 +131,7 @@ RecipeSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 
 def read_sections(source: RecipeSource, flags: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """`flags` has dotted keys, such as `model.sentence_pooling.k`."""
+    """Read a recipe, and override its keys with `flags`, which are dotted, such as `data.path`."""
     given: Any = source
     if isinstance(source, str | os.PathLike):
         path = Path(source)

@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from . import web as http
 from .errors import InputError
-from .loading import is_bag_model, load
+from .model import Model, load
 from .options import Options
 
 logger = logging.getLogger(__name__)
@@ -71,15 +71,15 @@ def _announce(url: str) -> None:
     logging.getLogger("hier_select").setLevel(logging.WARNING)  # Or each request would add a line.
 
 
-def serve(model: str, host: str, port: int) -> None:
+def serve(model: str, host: str, port: int, device: str | None) -> None:
     token = os.environ.get(http.TOKEN_VARIABLE)
     if host not in (http.LOCAL_HOST, "localhost") and not token:
         raise InputError(
             f"Serving on {host} needs a token. Set the environment variable {http.TOKEN_VARIABLE} "
             "to a long random string, which callers send as Authorization: Bearer TOKEN."
         )
-    pipeline = load(model)
-    if is_bag_model(pipeline):
+    pipeline = load(model, device)
+    if not isinstance(pipeline, Model):
         raise InputError(f"{model} is a bag model, and serve takes document models.")
     with http.listen(host, port) as listener:
         app = http.build_app(_routes(pipeline, token), listener)

@@ -53,6 +53,8 @@ def trained(tmp_path_factory):
     root = tmp_path_factory.mktemp("models")
 
     def folder(kind):
+        if kind == "cascade":  # A GRU cascade is no longer trained, but stored ones still run.
+            return models.ROOT / "tests/fixtures/format-3/cascade"
         if not (root / kind / "config.json").exists():
             models.train_kind(kind, root / kind, root)
         return root / kind

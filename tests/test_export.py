@@ -21,8 +21,9 @@ from datasets import Dataset
 import hier_select
 from hier_select import InputError, bags
 from hier_select.cli import main
-from hier_select.export import check, in_process, project
+from hier_select.export import check, project
 from hier_select.export.command import export
+from hier_select.neural.graphs import in_process
 from hier_select.nn.pooling import POOLINGS, register_pooling
 
 from .bags.test_models import easy

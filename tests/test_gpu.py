@@ -16,7 +16,7 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("precision", [{}, {"bf16": True}, {"fp16": True}], ids=str)
-@pytest.mark.parametrize("kind", ["gru", "wordpiece", "cascade"])
+@pytest.mark.parametrize("kind", ["gru", "wordpiece", "ngrams_tuned_reader"])
 def test_a_model_trained_on_a_gpu_learns_and_answers_alike_on_a_cpu(kind, precision, tmp_path):
     assert train_kind(kind, tmp_path / "model", tmp_path, **precision)["test_accuracy"] > 0.7
     on_cpu, on_gpu = (hier_select.load(tmp_path / "model", d)(TEXTS) for d in ("cpu", "cuda"))

@@ -52,7 +52,7 @@ def test_the_default_folder_is_an_ordinary_hugging_face_model(trained, tmp_path)
     folder, model = str(trained("ngrams")), hier_select.load(trained("ngrams"))
     records = model(TEXTS)
     assert (
-        not {"dropout", "triton"}
+        not {"dropout", "hidden_size"}
         & json.loads((trained("ngrams") / "config.json").read_text()).keys()
     )
     assert transformers.pipeline("rationale-classification", model=folder)(TEXTS) == records

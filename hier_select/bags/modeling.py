@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..nn import Ragged, build_pooling
 from ..output.predictions import Predictions
 from ..runtime.bag_records import bag_record
-from ..storage.model import Model
+from ..storage.model import PretrainedBase
 from .configuration import ARCHITECTURES, HierSelectBagsConfig
 from .data.bagset import BagSet
 from .ensemble import combine_members, with_ensemble_size
@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
     trained: Sequence[tuple[float, Tensor]] = ()  # (loss weight, outputs); default `outputs`
 
 
-class HierSelectForBagClassification(Model):
+class HierSelectForBagClassification(PretrainedBase):
     """Scales the instances, encodes each with an MLP, and applies a pooling and a head.
 
     An architecture is a subclass that implements `build` and `classify`; `register_architecture`

@@ -17,6 +17,8 @@ Columns = str | Annotated[list[str], Field(min_length=1)]
 
 
 class DataSettings(Options):
+    """Where the rows are, and how to read them."""
+
     path: str | None = None
     name: str | None = None
     revision: str | None = None
@@ -73,11 +75,9 @@ class DataSettings(Options):
     @field_validator("language", mode="before")
     @classmethod
     def _language_code(cls, given: object) -> str:
-        """sentencex takes exact codes only, and would split any other as English."""
+        """Reduce a language to its code. sentencex would split any other spelling as English."""
         if given is False:  # YAML reads Norwegian's `no` as false.
             return "no"
-        if str(given).lower() == "english":  # Released recipes may use this one name.
-            return "en"
         match = re.fullmatch(r"([a-z]{2,3})([-_][a-z0-9]+)*", str(given).strip().lower())
         if match is None:
             raise ValueError("give the language's ISO 639 code, such as en or de")

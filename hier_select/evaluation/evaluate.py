@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..data.source import Source
-from ..explainer import Explainer
+from ..model import Model
 from ..runtime.examples import example_batches
 from .library_metrics import MetricNames, check_metrics, with_library_metrics
 
@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def score(
-    explainer: Explainer,
+    explainer: Model,
     source: Source,
     split: str,
     rationale_column: str | None = None,

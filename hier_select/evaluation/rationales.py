@@ -13,8 +13,8 @@ from ..data.source import Source
 from ..data.tasks import Task
 from ..data.whitespace_tokens import Tokens
 from ..errors import InputError
-from ..explainer import Explainer
 from ..linear.solver import using_liblinear
+from ..model import Model
 from ..runtime.results import Result
 from ..runtime.text.sentences import visible
 from .agreement import document_agreement, with_iou_f1
@@ -49,7 +49,7 @@ class RationaleScores:
 
     def __init__(
         self,
-        explainer: Explainer,
+        explainer: Model,
         independent: Pipeline | None = None,
         baselines: Sequence[str] = BASELINES,
     ) -> None:

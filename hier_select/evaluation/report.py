@@ -11,7 +11,7 @@ import numpy as np
 from ..data.corpus import Corpus
 from ..data.tasks import Task
 from ..errors import listing
-from ..storage.folders import Saveable, SaveableModel
+from ..model import Model
 from .baselines import majority_by_question, svm_scores, word_counts
 from .library_metrics import MetricNames, with_library_metrics
 
@@ -32,9 +32,10 @@ class HeldOut:
 
 
 @dataclass
-class TrainedModel:
-    model: SaveableModel
-    tokenizer: Saveable | None  # An `NgramModel` saves its own.
+class Fitted:
+    """What `fit` returns: a model, and its results on rows that it did not train on."""
+
+    model: Model
     recipe: dict[str, Any]  # It has every default spelt out.
     held_out: dict[str, HeldOut]
     metrics: dict[str, float] = field(default_factory=dict)  # Figures about the training itself.
@@ -172,7 +173,7 @@ def _standard_error(task: Task, name: str, held_out: HeldOut) -> dict[str, float
 
 
 def report(
-    trained: TrainedModel, train: Corpus, others: dict[str, Corpus], metrics: MetricNames = None
+    trained: Fitted, train: Corpus, others: dict[str, Corpus], metrics: MetricNames = None
 ) -> tuple[dict[str, Any], ...]:
     """The run's single figures, and its tables. Each key starts with its split's name."""
     task = trained.model.config.labels

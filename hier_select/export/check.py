@@ -11,7 +11,7 @@ import numpy as np
 
 from ..api import predict
 from ..errors import InputError
-from ..loading import is_bag_model
+from ..model import Model
 
 TOLERANCE = 1e-4
 INT8_TOLERANCE = 0.25  # Rounding moves a probability by hundredths. A broken graph moves it more.
@@ -33,9 +33,8 @@ def _made_up_bags(model: Any) -> list[Any]:
     return [(centre + spread * random_numbers.normal(size=size)).tolist() for size in sizes]
 
 
-def _made_up_documents(pipeline: Any) -> list[Any]:
-    explainer = pipeline.explainer()
-    rng, config, vocabulary = random.Random(0), explainer.config, explainer.encoder.vocabulary
+def _made_up_documents(model: Model) -> list[Any]:
+    rng, config, vocabulary = random.Random(0), model.config, model.encoder.vocabulary
     tokens = sorted(vocabulary, key=vocabulary.__getitem__)
     words = [token for token in tokens if token.isalpha()][:_COMMON_TOKENS] or ["word"]
 
@@ -64,7 +63,7 @@ def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> float:
 
 def check_export(loaded: Any, root: Path, name: str, int8: bool) -> dict[str, Any]:
     """Returns the figures, or refuses a package that does not answer as the model does."""
-    rows = _made_up_bags(loaded) if is_bag_model(loaded) else _made_up_documents(loaded)
+    rows = _made_up_documents(loaded) if isinstance(loaded, Model) else _made_up_bags(loaded)
     command = [sys.executable, "-B", "-c", _PROGRAM, name]
     done = subprocess.run(command, input=json.dumps(rows), cwd=root, capture_output=True, text=True)
     if done.returncode:

@@ -9,13 +9,17 @@ from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from ..loading import NgramPipeline, is_bag_model, load
+from ..model import Model, load
 from ..storage.folders import LOCK, locked
 from .check import check_export
 from .project import write_project
+
+if TYPE_CHECKING:
+    from ..bags.modeling import BagModel
+    from ..neural.graphs.stages import Stage
 
 logger = logging.getLogger(__name__)
 
@@ -55,16 +59,16 @@ def _refuse_used_folder(out: Path) -> None:
         raise InputError(f"{out} is not empty. Name a new folder, or remove this one.")
 
 
-def _stages(loaded: Any) -> dict[str, Any]:
-    if isinstance(loaded, NgramPipeline):
+def _stages(loaded: "Model | BagModel") -> dict[str, "Stage"]:
+    if isinstance(loaded, Model) and loaded.is_plain_ngrams:
         return {}
-    from .stages import stages_of  # It needs torch.
+    from ..neural.graphs.stages import stages_of  # It needs torch.
 
-    return stages_of((loaded if is_bag_model(loaded) else loaded.model).float())
+    return stages_of((loaded.model if isinstance(loaded, Model) else loaded).float())
 
 
 def export(model: str, out: str, name: str, int8: bool) -> dict[str, Any]:
-    """The arguments are the command's flags. `out` appears only when it is complete and checked."""
+    """Write a model as a package without torch. `out` appears only once complete and checked."""
     target = Path(out).resolve()
     _check_name(name)
     _refuse_used_folder(target)
@@ -79,7 +83,7 @@ def export(model: str, out: str, name: str, int8: bool) -> dict[str, Any]:
         root = Path(scratch, "project")
         folder = write_project(loaded, root, name, list(stages))
         for stage_name, stage in stages.items():
-            from .graphs import write_graph  # It needs the extra.
+            from ..neural.graphs.writing import write_graph  # It needs the extra.
 
             logger.info("Writing the graph %r.", stage_name)
             write_graph(stage, folder / f"{stage_name}.onnx", int8)

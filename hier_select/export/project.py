@@ -11,14 +11,13 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from .. import runtime
-from ..explainer import Explainer
-from ..loading import is_bag_model
+from ..model import Model
 from ..runtime.decisions import DECISIONS
 from ..runtime.ngram_engine import LinearEngine
 
 
 def _version_of(package: str) -> str:
-    """ONNX Runtime is asked directly, since it is installed under several names."""
+    """Return a package's version. ONNX Runtime is asked directly, as it has several names."""
     if package == "onnxruntime":
         return import_module(package).__version__
     return metadata.version(package)
@@ -36,11 +35,10 @@ def _bag_settings(model: Any) -> dict[str, Any]:
     }
 
 
-def _write_document_model(pipeline: Any, folder: Path) -> dict[str, Any]:
+def _write_document_model(model: Model, folder: Path) -> dict[str, Any]:
     """Writes the tokenizer and any n-gram arrays, and returns the model's settings."""
-    explainer: Explainer = pipeline.explainer()
-    explainer.encoder.save(folder)
-    engine = explainer.engine
+    model.encoder.save(folder)
+    engine = model.engine
     settings: dict[str, Any] = {
         "info": asdict(engine.info),
         "arrays": [],
@@ -52,15 +50,14 @@ def _write_document_model(pipeline: Any, folder: Path) -> dict[str, Any]:
         for name, array in arrays.items():
             np.save(folder / f"{name}.npy", array)
         settings |= {"arrays": list(arrays), "subwords": engine.subwords}
-    if explainer.config.is_cascade:
-        settings["windows"] = pipeline.model.reader.windows
+    if model.config.is_cascade:
+        settings["windows"] = model.model.reader.windows
     return settings
 
 
 def write_project(loaded: Any, root: Path, name: str, graphs: list[str]) -> Path:
     """Writes all but the `graphs`, and returns the folder where those belong."""
-    for_bags = is_bag_model(loaded)
-    config = (loaded if for_bags else loaded.explainer()).config
+    for_bags, config = not isinstance(loaded, Model), loaded.config
     folder, task = root / name / "model", config.labels
     folder.mkdir(parents=True)
     settings = {

@@ -1,4 +1,4 @@
-"""Keeps pickles from earlier releases loading. A pickle names the module of each of its classes."""
+"""Opens pickles from earlier releases, which name each class by the module that it was in."""
 
 import sys
 from importlib import import_module
@@ -11,37 +11,46 @@ _UNDER_NEURAL = (
     *("encoders.pretrained", "encoders.sentence_pooler"),
 )
 _MOVED = {
+    # Format 2
     **{f"documents.{name}": f"neural.{name}" for name in _UNDER_NEURAL},
     "documents.encoders.questions": "neural.encoders.ngrams",
     "documents.data.columns": "runtime.examples",
     "documents.sentences": "runtime.text.sentences",
     "io.predictions": "output.predictions",
     "ngrams.lookup": "runtime.ngrams",
-    "rationales.pipeline": "neural.pipeline",
+    "rationales.pipeline": "auto",
     "rationales.records": "output.records",
+    # Format 3
+    "hub.config": "storage.config",
+    "loading": "migrations.models",
+    "neural.pipeline": "auto",
+    "prediction.records": "output.records",
+    "tasks.multi_label": "data.tasks.multi_label",
 }
-_RENAMED = {"QuestionFusion": "Asking"}  # Each class's present name, and its old one.
+_OLD_NAMES = {"Asking": "QuestionFusion"}
 
 
-class _OldNames:
-    """An import finder and loader. It fills each old module with the names of the new one."""
+class _OldModules:
+    """An import finder and loader that fills each old module with the names of the new one."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         package, _dot, old = name.partition(".")
-        if package == "hier_select" and any(f"{moved}.".startswith(f"{old}.") for moved in _MOVED):
+        if package != "hier_select" or old == "neural":  # That package still exists.
+            return None
+        if any(f"{moved}.".startswith(f"{old}.") for moved in _MOVED):
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:
-        """The default module will do."""
+        """Use the default module."""
 
     def exec_module(self, module: ModuleType) -> None:
         if new := _MOVED.get(module.__name__.partition(".")[2]):
             names = vars(import_module(f"hier_select.{new}"))
-            public = {key: value for key, value in names.items() if not key.startswith("__")}
-            vars(module).update({_RENAMED.get(key, key): value for key, value in public.items()})
+            vars(module).update({k: v for k, v in names.items() if not k.startswith("__")})
+            vars(module).update({k: names[v] for k, v in _OLD_NAMES.items() if v in names})
 
 
 def keep_old_pickles_loading() -> None:
     # It goes first, since an upgrade can leave an old package's empty folder behind.
-    sys.meta_path.insert(0, _OldNames())
+    sys.meta_path.insert(0, _OldModules())

@@ -1,4 +1,4 @@
-"""The cascade: a cheap model selects sentences, and a pretrained reader reads only those."""
+"""The reader of `model.reader`, which reads only the sentences that n-grams have selected."""
 
 import numpy as np
 import torch
@@ -6,17 +6,10 @@ from torch import Tensor, nn
 
 from ..nn import Ragged
 from ..nn.chunks import in_chunks
-from ..recipe import DataSettings, ModelSettings
 from ..runtime.cascade import reader_windows
 from ..runtime.ragged import split
 from .configuration import HierSelectConfig
 from .encoders.backbone import Backbone, window_of
-from .encoders.base import EncoderSetup
-from .encoders.loading import load_backbone, load_tokenizer, special_token_config
-from .encoders.vectors import read_vectors
-from .encoders.words import setup_with_vectors
-
-MAX_SENTENCE_SUBWORDS = 128
 
 
 class Cascade(nn.Module):
@@ -37,18 +30,6 @@ class Cascade(nn.Module):
     def windows(self) -> list[int]:
         """The last three arguments of `reader_windows`."""
         return [self.before, self.after, self.room]
-
-    @staticmethod
-    def selector_setup(model: ModelSettings, data: DataSettings) -> EncoderSetup:
-        """The selector uses the reader's tokenizer. A token that is a word gets its word vector."""
-        name = str(model.reader)
-        settings, _ = load_backbone(name)
-        tokenizer = load_tokenizer(name, settings, data.text_options(), MAX_SENTENCE_SUBWORDS)
-        words = {i: piece.lstrip("Ġ▁").lower() for piece, i in tokenizer.vocabulary.items()}
-        vectors = read_vectors(model.vectors, set(words.values())) if model.vectors else {}
-        setup = setup_with_vectors(tokenizer, words, vectors)
-        setup.config |= special_token_config(tokenizer)
-        return setup
 
     def _mean_states(self, ids: Tensor, windows: Ragged) -> tuple[Tensor]:
         return (windows.mean(self.backbone(ids, windows)),)

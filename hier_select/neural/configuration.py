@@ -26,7 +26,6 @@ class HierSelectConfig(DocumentConfig, Config):
     word_dropout: float = _MODEL.word_dropout
     freeze_embeddings: bool = _MODEL.freeze_embeddings
     freeze_encoder: bool = _MODEL.freeze_encoder
-    triton: bool = _MODEL.triton
     soft_loss: float = _MODEL.soft_loss
     logit_gain: float = 1.0  # Calibration sets it. It multiplies the outputs of every head.
 

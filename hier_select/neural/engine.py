@@ -1,17 +1,23 @@
-"""The engine that runs a loaded torch model."""
+"""A loaded torch model, and the engine that runs it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import nn
 
 from ..nn.pooling import POOLINGS
 from ..nn.selection import Adaptive
-from ..runtime.engine import Engine, ModelInfo, Outputs, Tokens
+from ..runtime.engine import Engine, ModelInfo, Network, Outputs, Tokens
+from ..runtime.ngram_engine import LinearEngine
 from ..runtime.selection import TopK
+from ..runtime.text.encoder import TextEncoder
 from .batch import flat_inputs
+from .configuration import HierSelectConfig
 from .modeling import HierSelectForSequenceClassification as Classifier
 from .ngram_forward import runtime_engine
+from .tokenizer import HierSelectTokenizer
 
 
 def adaptive_of(pooling: nn.Module) -> tuple[float, int] | None:
@@ -48,3 +54,32 @@ class TorchEngine(Engine):
 
 def engine_of(model: Classifier) -> Engine:
     return runtime_engine(model) if model.encoder.is_linear else TorchEngine(model)
+
+
+@dataclass
+class TorchModel:
+    """A transformers model with its tokenizer, as the parts of a `Model`."""
+
+    model: Classifier
+    tokenizer: HierSelectTokenizer
+    network: Network | None = None  # A faster stand-in for an n-gram model's transformer.
+
+    @property
+    def config(self) -> HierSelectConfig:
+        return self.model.config
+
+    @property
+    def encoder(self) -> TextEncoder:
+        return self.tokenizer.text_encoder
+
+    @property
+    def engine(self) -> Engine:
+        """A new engine, which has the weights as they are now."""
+        engine = engine_of(self.model)
+        if self.network and isinstance(engine, LinearEngine):
+            engine.network = self.network
+        return engine
+
+    def save_pretrained(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)

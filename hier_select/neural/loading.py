@@ -4,12 +4,13 @@ from pathlib import Path
 
 from ..runtime.text.encoder import TextEncoder
 from ..storage.loading import check_tokenizer, tokenizer_errors
+from .engine import TorchModel
 from .modeling import HierSelectForSequenceClassification as Classifier
 from .tokenizer import HierSelectTokenizer
 
 
 def text_encoder_of(tokenizer: object) -> TextEncoder | None:
-    """It is None for another library's tokenizer, or for ours without its config."""
+    """Return a tokenizer's `TextEncoder`, or None if it is not ours or lacks its config."""
     if (
         isinstance(tokenizer, HierSelectTokenizer)
         and "max_sentence_tokens" in tokenizer.init_kwargs
@@ -18,10 +19,10 @@ def text_encoder_of(tokenizer: object) -> TextEncoder | None:
     return None
 
 
-def load(name: str | Path) -> tuple[Classifier, HierSelectTokenizer]:
+def load(name: str | Path) -> TorchModel:
     model = Classifier.load(name)
     with tokenizer_errors(name):
         tokenizer = HierSelectTokenizer.from_pretrained(str(name))
         encoder = text_encoder_of(tokenizer)
     check_tokenizer(model.config, encoder)
-    return model, tokenizer
+    return TorchModel(model, tokenizer)

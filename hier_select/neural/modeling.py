@@ -13,7 +13,7 @@ from ..nn.dropout import Dropout
 from ..nn.gru import BiGRU
 from ..runtime.cascade import cascade_logits
 from ..runtime.selection import TopK, is_all, top, within_rationale
-from ..storage.model import Model
+from ..storage.model import PretrainedBase
 from .batch import Batch, HierSelectOutput
 from .cascade import Cascade
 from .configuration import HierSelectConfig
@@ -28,7 +28,7 @@ def _array(tensor: Tensor) -> np.ndarray:
     return (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True)
 
 
-class HierSelectForSequenceClassification(Model):
+class HierSelectForSequenceClassification(PretrainedBase):
     """Encodes words into sentence vectors, pools those, and classifies the result.
 
     A BiGRU over the sentence vectors provides the keys that the pooling scores. In a faithful
@@ -66,7 +66,7 @@ class HierSelectForSequenceClassification(Model):
         width = self.encoder.width
         self.dropout = Dropout(0.1 if self.encoder.pretrained else config.dropout)
         self.asking = QuestionFusion(width) if config.query_column else None
-        self.context = None if config.strict else BiGRU(width, config.hidden_size, config.triton)
+        self.context = None if config.strict else BiGRU(width, config.hidden_size)
         keys = width if config.strict else 2 * config.hidden_size
         self.pooling = build_pooling(config.sentence_pooling, keys)
         self.head = nn.Linear(width if self.pools_votes else keys, config.num_labels)

@@ -8,7 +8,6 @@ hand-written backward pass works in place. On a CUDA device cuDNN's kernel runs 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -19,7 +18,7 @@ from .gru_packed import packed_states
 from .ragged import Ragged
 
 aten = torch.ops.aten
-FUSED_MAX_HIDDEN = 64  # The recurrent weights must fit on chip.
+FUSED_MAX_HIDDEN = 64  # The compiled steps need the recurrent weights to fit in the cache.
 
 
 @cache
@@ -134,9 +133,9 @@ class _Steps(torch.autograd.Function):
 class BiGRU(nn.Module):
     """[N, inputs] -> [N, 2 * hidden]. Weights are `nn.GRU`'s, stacked over the two directions."""
 
-    def __init__(self, inputs: int, hidden: int, triton: bool = False) -> None:
+    def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
-        self.hidden, self.triton = hidden, triton
+        self.hidden = hidden
         self.w_ih = nn.Parameter(torch.empty(2, 3 * hidden, inputs))
         self.w_hh = nn.Parameter(torch.empty(2, 3 * hidden, hidden))
         self.bias_ih = nn.Parameter(torch.empty(2, 3 * hidden))
@@ -147,12 +146,8 @@ class BiGRU(nn.Module):
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -(self.hidden**-0.5), self.hidden**-0.5)
 
-    def _uses_triton(self, x: Tensor) -> bool:
-        supported = self.triton and x.is_cuda and self.hidden <= FUSED_MAX_HIDDEN
-        return supported and find_spec("triton") is not None
-
     def _uses_cudnn(self, x: Tensor) -> bool:
-        return x.is_cuda and not self._uses_triton(x)
+        return x.is_cuda
 
     def _recurrence(self, projected: Tensor) -> Callable[..., Tensor]:
         supported = projected.is_cpu and projected.dtype == torch.float32
@@ -181,11 +176,6 @@ class BiGRU(nn.Module):
         b_rz, c = b_hh.split(2 * self.hidden, 1)
         bias = b_ih + nn.functional.pad(b_rz, (0, self.hidden))
         projected = nn.functional.linear(x, w_ih.flatten(0, 1), bias.flatten()).view(len(x), 2, -1)
-        if self._uses_triton(x):
-            from .gru_triton import FusedSteps
-
-            rows = projected if index is None else projected[index]
-            return FusedSteps.apply(rows, w_hh, c, sequences)
         if index is None:
             index = torch.arange(len(x), device=x.device)
         if not torch.is_grad_enabled():

@@ -22,4 +22,4 @@ class Records(Predictions):
     def _for_writer(self, needs_unselected: bool) -> list[Any]:
         if not needs_unselected or all("unselected" in record for record in self):
             return self
-        return self._model.explain([record.example for record in self], unselected=True)
+        return self._model.explain([record.example for record in self], True)

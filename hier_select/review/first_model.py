@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import InputError
-from ..loading import BAG_MODEL_TYPE, load_document_model
+from ..model import BAG_MODEL_TYPE, Model
 from ..storage.loading import saved_config
-from ..training.starting_models import saved_model
+from ..training.starting_points import ngrams_of
 from .answers import Answer
 from .fitting import Fit, Fitter, TrainingSet
 from .project import Project
@@ -29,12 +29,12 @@ class FirstModel:
         if saved.get("model_type") == BAG_MODEL_TYPE:
             raise InputError(f"{name} is a model of bags. review takes a document model.")
         self.note = ""
-        self.explainer = load_document_model(name, "cpu").explainer()
+        self.explainer = Model.load(name, "cpu")
         self.config = self.explainer.config
         config = self.config
         is_plain = not (config.query_column or config.reader or config.shortlist)
         can_continue = config.encoder == "ngrams" and is_plain and config.labels.has_classes
-        self.ngrams = saved_model(name) if can_continue else None
+        self.ngrams = ngrams_of(self.explainer) if can_continue else None
         self.snapshot: Snapshot | None = None  # The learner sets it.
 
     def _model_labelled(self, project: Project, rows: TrainingSet) -> list[tuple[Row, Answer]]:

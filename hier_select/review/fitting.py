@@ -23,7 +23,7 @@ from ..linear.search import CrossValidation
 from ..recipe import Recipe
 from ..runtime.examples import Example
 from ..training.label_names import with_sentence_encoder
-from ..training.starting_models import PRETRAINED_KEYS
+from ..training.starting_points import own_sentence_encoder
 from .answers import Answer
 from .caches import with_caches
 from .labels import ProjectLabel
@@ -89,8 +89,7 @@ class Fitter:
     def _with_encoder(self) -> Start | None:
         """It takes seconds to load, so it is loaded only once a fit needs it."""
         if self.saved and self.saved.embedder:
-            pretrained = {key: getattr(self.saved.config, key) for key in PRETRAINED_KEYS}
-            start = Start(self.saved.encoder, pretrained, self.saved.embedder)
+            start = own_sentence_encoder(self.settings.recipe(), self.saved)
             return with_caches(start, self.folder)
         try:
             start = with_sentence_encoder(self.settings.recipe(), self.saved)

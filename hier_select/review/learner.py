@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..explainer import Explainer
 from ..linear.model import NgramModel
+from ..model import Model
 from ..storage.folders import save_model
-from ..training.ngrams import resolved_recipe
+from ..training.specs import Ngrams
 from .answers import Answer
 from .first_model import FirstModel
 from .fitting import Fit, Fitter, NotYet, TrainingSet
@@ -30,12 +30,12 @@ READ_CHARACTERS = 15_000  # A refit waits while the encoder reads this much, whi
 REREAD_CHARACTERS = 250_000  # Rows whose vectors are known are much faster to answer.
 
 
-def _explainer(model: NgramModel) -> Explainer:
-    return Explainer(model.config, model.engine, model.encoder)
+def _explainer(model: NgramModel) -> Model:
+    return Model(model)
 
 
 def _save(fit: Fit, folder: Path, metrics: dict[str, Any]) -> None:
-    save_model(folder, fit.model, None, resolved_recipe(fit.recipe), metrics)
+    save_model(folder, fit.model, None, Ngrams(fit.recipe)._recipe_to_save(), metrics)
 
 
 class Learner:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data.tasks import Task
-from ..explainer import Explainer
+from ..model import Model
 from ..runtime.examples import example_batches
 from .ordering import doubts_of
 from .rows import Content, Row
@@ -20,7 +20,7 @@ class Snapshot:
 
     def __init__(
         self,
-        explainer: Explainer,
+        explainer: Model,
         row_count: int,
         save: Callable[[Path, dict[str, Any]], object] | None = None,
         withheld: frozenset[Content] | None = None,
@@ -60,7 +60,7 @@ class Snapshot:
             self.margins[places], self.doubted[places] = doubts_of(task, logits)
         self.has_answer[places] = self.is_fresh[places] = True
 
-    def named_as(self, task: Task) -> Explainer:
+    def named_as(self, task: Task) -> Model:
         """The explainer with the labels' present names. `task` may have more labels."""
         explainer = copy(self.explainer)
         explainer.task = replace(self.task, values=task.values[: len(self.task.values)])

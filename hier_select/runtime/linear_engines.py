@@ -19,7 +19,7 @@ def linear_engine(
     network: Network | None,
     windows: Sequence[int] | None,
 ) -> NgramEngine | QuestionEngine:
-    """Only a cascade has `windows`."""
+    """Build the engine for an n-gram model. Only a model with a reader has `windows`."""
     arguments = (info, task, weights, subwords, network)
     if info.query_column:
         return QuestionEngine(*arguments)

@@ -7,7 +7,7 @@ from ..errors import InputError, listing, missing_file
 from ..recipe import RunSettings
 from .folders import refuse_overwrite
 
-SELECTOR_STAGE = "selector-stage"  # The folder of a cascade's first stage.
+SELECTOR_STAGE = "selector-stage"  # The checkpoints of a run's first stage, if it has two.
 
 
 def checkpoints(folder: Path) -> list[Path]:
@@ -30,8 +30,8 @@ def remove_old(folder: Path, protected: set[str], limit: int | None) -> None:
             remove_folder(path)
 
 
-def starting_point(settings: RunSettings) -> Path | None:
-    """The checkpoint to resume, if any. It refuses a folder that another run has used."""
+def checkpoint_to_resume(settings: RunSettings) -> Path | None:
+    """Return the checkpoint to resume, if any. Refuse a folder that another run has used."""
     folder = Path(settings.output_dir)
     saved = [*checkpoints(folder / SELECTOR_STAGE), *checkpoints(folder)]
     refuse_overwrite(folder, settings.overwrite_output_dir or bool(settings.resume and saved))

@@ -28,6 +28,8 @@ def without_weight_bars() -> Iterator[None]:
 
 
 class Config(TaskConfig, PreTrainedConfig):
+    """Base class of our transformers configs, which refuse a misspelt key."""
+
     if TYPE_CHECKING:  # transformers makes each subclass a dataclass that accepts any keyword.
 
         def __init__(self, **keys: Any) -> None: ...
@@ -47,7 +49,9 @@ class Config(TaskConfig, PreTrainedConfig):
         super().__post_init__(**kwargs)
 
 
-class Model(PreTrainedModel):
+class PretrainedBase(PreTrainedModel):
+    """Base class of our transformers models, which load only safetensors and only whole."""
+
     accepts_loss_kwargs = False
 
     def post_init(self) -> None:
@@ -78,7 +82,7 @@ class Model(PreTrainedModel):
 
     @classmethod
     def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:
-        """Never reads a pickle, and never fills a missing weight with random numbers."""
+        """Load a model. It never reads a pickle, or fills a missing weight at random."""
         wants_info = kwargs.pop("output_loading_info", False)
         kwargs["use_safetensors"] = True
         with without_weight_bars():

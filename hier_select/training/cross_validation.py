@@ -20,9 +20,9 @@ from ..evaluation.report import Comparison, HeldOut
 from ..processes import world_size
 from ..recipe import Recipe, RecipeSource, read_sections
 from ..runtime.decisions import NEVER
-from .encoder_choice import with_encoder
 from .label_names import task_of
-from .run import MEMORY_ADVICE, fit, splits_of
+from .specs import FitOptions, Spec, choose_spec, fit
+from .train import MEMORY_ADVICE, splits_of
 
 _FOR_A_FOLD = {"disable_tqdm": True, "push_to_hub": False, "resume_from_checkpoint": None}
 
@@ -39,13 +39,14 @@ def _without_logs() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _fold_logits(recipe: Recipe, splits: Splits, task: Task, held: np.ndarray) -> np.ndarray:
+def _fold_logits(spec: Spec, splits: Splits, task: Task, held: np.ndarray) -> np.ndarray:
     """The held-out rows' logits for `task`, from a model trained on the other rows."""
     others = {"test": splits.train.take(np.flatnonzero(held))}
     fold = replace(splits, train=splits.train.take(np.flatnonzero(~held)), held_out=others)
     with tempfile.TemporaryDirectory() as folder, _without_logs():
-        recipe = replace(recipe, training={**recipe.training, **_FOR_A_FOLD, "output_dir": folder})
-        trained = fit(recipe, fold, Path(folder))
+        training = {**spec.recipe.training, **_FOR_A_FOLD, "output_dir": folder}
+        spec = replace(spec, recipe=replace(spec.recipe, training=training))
+        trained = fit(spec, fold, options=FitOptions(scratch=Path(folder)))
     own, found = trained.model.config.labels, trained.held_out["test"].logits
     if own.several_labels:  # Each fold chose its own thresholds, so this moves them all to 0.
         found = found - own.logit_thresholds
@@ -67,7 +68,8 @@ def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str
         result = hier_select.cross_validate({"data": {"group_column": "author"}}, frame)
         print(result["accuracy"], result["accuracy_se"], result["svm_accuracy"])
     """
-    parsed = with_encoder(Recipe.parse(read_sections(recipe)))
+    spec = choose_spec(Recipe.parse(read_sections(recipe)))
+    parsed = spec.recipe
     settings = parsed.run
     check_metrics(settings.metrics)
     if world_size() > 1:
@@ -93,7 +95,7 @@ def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str
                 folds = assign_folds(rows.labels, groups.tolist(), settings.folds, seed)
                 logits = np.zeros((len(rows), len(task.values)))
                 for fold in np.unique(folds):
-                    logits[folds == fold] = _fold_logits(parsed, splits, task, folds == fold)
+                    logits[folds == fold] = _fold_logits(spec, splits, task, folds == fold)
                     bar.update()
                 repeats.append(HeldOut(logits, targets, folds))
     figures = []

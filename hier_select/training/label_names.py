@@ -11,11 +11,14 @@ from ..data.tasks.base import refuse_near_duplicates
 from ..data.tasks.column import as_classes
 from ..errors import InputError, listing
 from ..linear.few_shot import training
+from ..linear.few_shot.correction import correct
 from ..linear.model import NgramModel
 from ..linear.preparation import Start, word_encoder
 from ..linear.search import CrossValidation
+from ..linear.training import known_labels
+from ..model import Model
 from ..recipe import Recipe
-from .starting_models import move_embedder, starting_model
+from .starting_points import FitOptions, ngrams_of, sentence_encoder, starting_point
 
 logger = logging.getLogger(__name__)
 
@@ -24,9 +27,7 @@ MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12
 
 
 def with_sentence_encoder(recipe: Recipe, saved: NgramModel | None) -> Start:
-    """The teacher splits the texts as the `saved` model does."""
-    from ..neural.ngram_conversion import start_with_embeddings
-
+    """Load the encoder that reads the labels' names. It splits texts as the `saved` model does."""
     options = recipe.data.text_options(saved.encoder.options if saved else None)
     keys = {key: getattr(options, key) for key in ("language", "unit", "backslash_escapes")}
     recipe = replace(recipe, data=recipe.data.model_copy(update=keys))
@@ -34,7 +35,7 @@ def with_sentence_encoder(recipe: Recipe, saved: NgramModel | None) -> Start:
     name = recipe.model.sentence_embeddings or default
     logger.info("Sentence encoder: %s.", name)
     try:
-        return start_with_embeddings(recipe, name)
+        return sentence_encoder(recipe, name)
     except InputError as error:
         if name != default:
             raise
@@ -45,17 +46,17 @@ def with_sentence_encoder(recipe: Recipe, saved: NgramModel | None) -> Start:
         ) from error
 
 
-def _starts(recipe: Recipe, rows: Corpus) -> tuple[Start, Start]:
+def _starts(
+    recipe: Recipe, rows: Corpus, parent: Model | None, loaded: Start | None
+) -> tuple[Start, Start]:
     """The teacher's start and the result's, which are one object if they share an encoder."""
     model = recipe.model
-    if not model.init_from:
-        teacher = with_sentence_encoder(recipe, None)
+    if parent is None:
+        teacher = loaded or with_sentence_encoder(recipe, None)
         return teacher, Start(word_encoder(recipe, rows)) if model.distill else teacher
-    # Here a named encoder only teaches, so a saved model without one is no mistake.
-    unnamed = model.model_copy(update={"sentence_embeddings": None})
-    start = starting_model(replace(recipe, model=unnamed), rows)
+    start = _continued(recipe, rows, parent, loaded)
     if not start.embedder:
-        return with_sentence_encoder(recipe, start.saved), start
+        return loaded or with_sentence_encoder(recipe, start.saved), start
     if model.distill:
         raise InputError("model.distill cannot remove the sentence encoder of model.init_from.")
     if model.sentence_embeddings:
@@ -63,8 +64,14 @@ def _starts(recipe: Recipe, rows: Corpus) -> tuple[Start, Start]:
     return start, start
 
 
+def _continued(recipe: Recipe, rows: Corpus, parent: Model, loaded: Start | None) -> Start:
+    # Here a named encoder only teaches, so a saved model without one is no mistake.
+    unnamed = recipe.model.model_copy(update={"sentence_embeddings": None})
+    return starting_point(replace(recipe, model=unnamed), rows, parent, loaded)
+
+
 def _extended_task(recipe: Recipe, splits: Splits, saved: NgramModel, values: list[object]) -> Task:
-    """The saved model's labels, and then the new ones."""
+    """Return the saved model's labels, and then the new ones."""
     old, rows = saved.config.labels, splits.train
     if recipe.data.task and TASKS[recipe.data.task] is not type(old):
         raise InputError(f"model.init_from has the task {old.name}. Remove data.task.")
@@ -73,16 +80,12 @@ def _extended_task(recipe: Recipe, splits: Splits, saved: NgramModel, values: li
     if recipe.model.class_weights:
         raise InputError("model.class_weights would change the old labels of model.init_from.")
     new = [value for value in values if str(value) not in old.numbering]
-    if not new:
-        raise InputError(
-            "With model.init_from, data.labels adds labels, and the model has all of these. To "
-            "learn from more rows, remove model.init_from and train on all of them."
-        )
     refuse_near_duplicates([*old.values, *new])
     task = named_task(type(old), [*old.values, *new], rows.labels, rows.ids)
     task.always_one_label = old.always_one_label and [] not in rows.labels
-    logger.info("New labels: %s. The old labels' weights stay as they are.", listing(new, 10))
-    if not splits.unlabelled:
+    if new:
+        logger.info("New labels: %s. The old labels' weights stay as they are.", listing(new, 10))
+    if new and not splits.unlabelled:
         logger.warning("A new label is found far more often if unlabelled rows are given too.")
     return task
 
@@ -96,24 +99,38 @@ def task_of(recipe: Recipe, splits: Splits, saved: NgramModel | None = None) -> 
     return named_task(splits.task_class, values, rows.labels, rows.ids)
 
 
-def train(recipe: Recipe, splits: Splits) -> tuple[NgramModel, CrossValidation | None]:
+def train(
+    recipe: Recipe,
+    splits: Splits,
+    parent: Model | None,
+    options: FitOptions,
+) -> tuple[NgramModel, CrossValidation | None]:
+    """Fit a model from label descriptions and any labelled rows.
+
+    A `parent` gains the labels that it lacks. If it lacks none, the labelled rows correct it.
+    """
     labelled, unlabelled = splits.train, splits.unlabelled
     assert recipe.data.labels is not None
     assert unlabelled is not None
     if recipe.uses_gold and (unused := sum(bool(row.gold) for row in unlabelled)):
         logger.warning("Rows whose evidence is not used, since they have no label: %d.", unused)
-    rows = labelled.followed_by(unlabelled)
-    # A saved model decides the task. Otherwise bad labels are refused before any download.
-    starts = _starts(recipe, rows) if recipe.model.init_from else None
-    saved = starts[1].saved if starts else None
-    task = task_of(recipe, splits, saved)
+    saved = ngrams_of(parent) if parent else None
+    task = options.task or task_of(recipe, splits, saved)  # Before any download, to fail early.
+    loaded, validate = options.sentence_encoder, options.validate
     splits.task_class = type(task)
     splits.log_sizes()
+    is_answered = known_labels(task, labelled)
+    answered = None if is_answered.all() else is_answered
+    if parent and len(task.values) == len(parent.config.id2label):
+        if not len(labelled):
+            raise InputError("model.init_from has all of data.labels, and no row has a label.")
+        start = _continued(recipe, labelled, parent, loaded)
+        return correct(recipe, task, labelled, start, answered), None
     old = saved.config.labels.names if saved else []
     row_counts = task.marks(task.encode(labelled.labels, labelled.ids)).sum(axis=0)
     known = {*old, *(name for name, rows in zip(task.names, row_counts, strict=True) if rows)}
     texts = descriptions_of(task.names) | descriptions_of(recipe.data.labels)
     descriptions = usable_descriptions(texts, known)
-    teacher, start = starts or _starts(recipe, rows)
-    move_embedder(recipe, teacher)
-    return training.train(recipe, task, descriptions, labelled, unlabelled, teacher, start)
+    teacher, start = _starts(recipe, labelled.followed_by(unlabelled), parent, loaded)
+    rows = (labelled, unlabelled)
+    return training.train(recipe, task, descriptions, *rows, teacher, start, answered, validate)

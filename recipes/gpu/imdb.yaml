@@ -5,7 +5,7 @@ data:
 model:
   encoder: intfloat/e5-base-v2
   sentence_pooling: {name: dmis, k: 3}
-  selector_epochs: 1
+  selector_training: {num_train_epochs: 1}
 training:
   output_dir: out/gpu-imdb
   per_device_train_batch_size: 8

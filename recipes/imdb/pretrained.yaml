@@ -8,7 +8,7 @@ data:
 model:
   encoder: intfloat/e5-small-v2
   sentence_pooling: {name: dmis, k: 3}
-  selector_epochs: 8  # The new layers train first, on the frozen encoder's vectors.
+  selector_training: {num_train_epochs: 8}  # The new layers first, on the frozen encoder's vectors.
 training:
   output_dir: out/imdb-pretrained
   learning_rate: 3.0e-5

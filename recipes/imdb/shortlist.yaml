@@ -1,13 +1,11 @@
-# N-grams select five sentences, and a frozen e5-small reads them together.
+# N-grams shortlist five sentences, and a frozen e5-small adds to each one's vote.
 # hier-select train recipes/imdb/shortlist.yaml
 # Results: docs/results.md
 data:
   path: stanfordnlp/imdb
   max_test_samples: 5000
 model:
-  encoder: ngrams
-  reader: intfloat/e5-small-v2
-  freeze_encoder: true
-  sentence_pooling: {k: 5}
+  sentence_embeddings: intfloat/e5-small-v2
+  shortlist: 5
 training:
   output_dir: out/imdb-shortlist

@@ -183,7 +183,7 @@ def test_a_cascades_selector_takes_its_own_training_keys(tmp_path):
         def on_train_begin(self, args, state, control, **kwargs):
             seen.append((args.learning_rate, state.max_steps))
 
-    recipe = models.recipe_for("cascade", tmp_path / "model", tmp_path, max_steps=1)
+    recipe = models.recipe_for("wordpiece", tmp_path / "model", tmp_path, max_steps=1)
     recipe["model"]["selector_training"] = {"learning_rate": 0.011, "max_steps": 2}
     hier_select.train(recipe, reviews(20, 0), callbacks=[Spy()])
     assert seen == [(0.011, 2), (0.03, 1)]

@@ -102,7 +102,7 @@ def test_an_encoder_with_tied_weights_reloads(role, tmp_path):
     original = transformers.T5EncoderModel(config)
     original.save_pretrained(encoder)
     training = {"output_dir": tmp_path / "model", "max_steps": 1, "learning_rate": 0.0}
-    model = {role: encoder} | ({"selector_epochs": 1} if role == "reader" else {})
+    model = {role: encoder}
     hier_select.train({"model": model, "training": training}, models.dataset_for("gru", 20))
     pipe = models.explainer(tmp_path / "model")
     (loaded,) = [m for m in pipe.model.modules() if isinstance(m, transformers.T5EncoderModel)]

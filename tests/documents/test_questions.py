@@ -18,7 +18,7 @@ import hier_select
 from hier_select import InputError
 from hier_select.recipe import Recipe
 from hier_select.runtime.text import encoder as encoding
-from hier_select.training.run import splits_of
+from hier_select.training.train import splits_of
 
 from .. import models
 from ..asking import question_rows

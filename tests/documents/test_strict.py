@@ -13,7 +13,7 @@ from hier_select import InputError
 
 from ..models import DMIS, dataset_for, explainer, numbers, recipe_for
 
-STRICT = ["gru", "adaptive", "regression", "wordpiece", "cascade", "cnn", "strict_labels"]
+STRICT = ["gru", "adaptive", "regression", "wordpiece", "cnn", "strict_labels"]
 STRICT += ["ngrams", "ngrams_adaptive", "ngrams_labels", "ngrams_regression", "ngrams_embeddings"]
 
 
@@ -26,7 +26,6 @@ def strict_model(tmp_path_factory):
         steps = {} if kind.startswith("ngrams") else {"max_steps": 8}
         recipe = recipe_for(kind.replace("cnn", "gru"), root / kind, root, **steps)
         recipe["model"] |= {"strict": True} | ({"encoder": "cnn"} if kind == "cnn" else {})
-        recipe["model"] |= {"selector_epochs": 1} if kind == "cascade" else {}
         hier_select.train(recipe, dataset_for(kind, 80))
         return explainer(root / kind)
 

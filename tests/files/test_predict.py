@@ -11,13 +11,13 @@ import openpyxl
 import pyarrow.parquet
 import pypdf
 import pytest
+from hier_select.output.sheet import CUT_MARK, cell_text
 
 import hier_select
 from examples.generate_contracts import write_contracts
 from hier_select import InputError
 from hier_select.data.columns import LabelledColumns
 from hier_select.data.source import Source
-from hier_select.output.sheet import CUT_MARK, cell_text
 
 from .pdfs import SCAN, lines, write_pdf
 

@@ -1,4 +1,4 @@
-"""Compares a `BiGRU` with `nn.GRU`. As a program, it does so for the Triton kernels."""
+"""Compares a `BiGRU` with `nn.GRU`."""
 
 import torch
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
@@ -15,9 +15,9 @@ NAMES = {
 }
 
 
-def assert_equals_torch(lengths, hidden, indexed=False, device="cpu", triton=False):
+def assert_equals_torch(lengths, hidden, indexed=False, device="cpu"):
     torch.manual_seed(0)
-    ours, theirs = BiGRU(5, hidden, triton), torch.nn.GRU(5, hidden, bidirectional=True)
+    ours, theirs = BiGRU(5, hidden), torch.nn.GRU(5, hidden, bidirectional=True)
     pairs = {
         a: [theirs.get_parameter(b + end) for end in ("", "_reverse")] for a, b in NAMES.items()
     }
@@ -45,11 +45,3 @@ def assert_equals_torch(lengths, hidden, indexed=False, device="cpu", triton=Fal
         *(torch.stack([p.grad for p in pairs[name]]) for name, _ in ours.named_parameters()),
     ]
     assert_close([gradient.cpu() for gradient in gradients], expected, atol=1e-4, rtol=1e-4)
-
-
-if __name__ == "__main__":
-    BiGRU._uses_triton = lambda self, x: True
-    assert_equals_torch([1], 3)
-    assert_equals_torch([3, 1, 7, 2] * 5, 50, indexed=True)
-    assert_equals_torch([4, 4, 2], 64)
-    print("equal")

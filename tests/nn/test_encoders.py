@@ -1,20 +1,14 @@
-import os
-import subprocess
-import sys
 from contextlib import nullcontext
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from hier_select.neural.configuration import HierSelectConfig
-from hier_select.neural.modeling import HierSelectForSequenceClassification
 from hier_select.nn import Ragged
 from hier_select.nn.cnn import RaggedCNN
 from hier_select.nn.dropout import Dropout
 from hier_select.nn.gru import BiGRU
 
-from ..models import ROOT
 from .reference import assert_equals_torch
 
 
@@ -25,9 +19,9 @@ def test_the_gru_equals_torchs(lengths, indexed):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("hidden", "triton"), [(50, False), (50, True), (100, True)])
-def test_the_gru_on_a_gpu(hidden, triton):
-    assert_equals_torch([3, 1, 7, 2, 40] * 9, hidden, device="cuda", triton=triton)
+@pytest.mark.parametrize("hidden", [50, 100])
+def test_the_gru_on_a_gpu(hidden):
+    assert_equals_torch([3, 1, 7, 2, 40] * 9, hidden, device="cuda")
 
 
 @pytest.mark.parametrize("indexed", [False, True])
@@ -45,54 +39,6 @@ def test_autocast_is_turned_off_for_the_tensors_own_device(monkeypatch):
     monkeypatch.setattr(BiGRU, "_ragged_states", lambda self, x, *others: x)
     BiGRU(2, 2)(torch.empty(3, 2, device="meta"), None)
     assert turned_off == ["meta"]
-
-
-def test_the_triton_kernels_equal_torchs_gru_in_the_interpreter():
-    pytest.importorskip("triton")
-    command = [sys.executable, "-m", "tests.nn.reference"]
-    done = subprocess.run(
-        command,
-        cwd=ROOT,
-        env={**os.environ, "TRITON_INTERPRET": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.stdout == "equal\n", done.stderr
-
-
-@pytest.mark.parametrize("name", ["_forward", "_backward"])
-def test_the_triton_kernels_compile_for_an_h100(name):
-    triton = pytest.importorskip("triton")
-    from triton.backends.compiler import GPUTarget
-
-    from hier_select.nn import gru_triton
-
-    kernel, constants = getattr(gru_triton, name), {"H": 50, "WIDE": 64, "BLOCK": 16}
-    types = {
-        "count": "i32",
-        **dict.fromkeys(("order", "starts", "lengths"), "*i64"),
-        **dict.fromkeys(constants, "constexpr"),
-    }
-    source = triton.compiler.ASTSource(
-        kernel, {a: types.get(a, "*fp32") for a in kernel.arg_names}, constants
-    )
-    compiled = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": gru_triton.WARPS})
-    assert compiled.metadata.shared < 227 * 1024
-    assert compiled.metadata.num_warps == 16
-
-
-def test_a_step_on_the_triton_path_never_reads_from_the_device(monkeypatch):
-    """Meta tensors hold no values, so anything that would make the host wait raises."""
-    pytest.importorskip("triton")
-    monkeypatch.setattr("hier_select.nn.gru_triton._launch", lambda *arguments: None)
-    monkeypatch.setattr(BiGRU, "_uses_triton", lambda self, x: True)
-    config = HierSelectConfig(soft_loss=1.0, word_dropout=0.1, class_weights=[1.0, 2.0])
-    model = HierSelectForSequenceClassification(config).to("meta").train()
-    sizes = {"input_ids": 30, "sentence_lengths": 7, "document_lengths": 2, "labels": 2}
-    model(
-        **{name: torch.empty(n, dtype=torch.long, device="meta") for name, n in sizes.items()}
-    ).loss.backward()
-    assert all(parameter.grad is not None for parameter in model.parameters())
 
 
 def test_the_cnn_equals_a_convolution_of_each_sentence_alone():

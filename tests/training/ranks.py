@@ -10,10 +10,10 @@ from datasets import Dataset
 
 import hier_select
 from hier_select.cli import main
-from hier_select.neural.training import fit as neural
-from hier_select.neural.training.trainer import DocumentTrainer
 from hier_select.runtime import examples
-from hier_select.training import run
+from hier_select.training import train as run
+from hier_select.training.neural import fit as neural
+from hier_select.training.neural.trainer import DocumentTrainer
 
 from ..models import dataset_for, recipe_for
 
@@ -25,7 +25,7 @@ hier_select.train(mixture, dataset_for("gru", 64))
 hier_select.train(recipe_for("ngrams", folder / "ngrams"), dataset_for("gru", 64))
 
 seen = {"prepared": 0, "noise": [], "sentences": []}
-read_splits, training_step, fit = run.read_splits, DocumentTrainer.training_step, neural.fit
+read_splits, training_step, fit = run.read_splits, DocumentTrainer.training_step, neural.descend
 
 
 def counted(source, settings, seed, scratch):
@@ -49,11 +49,13 @@ def watched(trainer, model, inputs, *rest):
 
 def fitted(*arguments):
     result = fit(*arguments)
-    seen["weights"] = {name: tensor.tolist() for name, tensor in result.model.state_dict().items()}
+    seen["weights"] = {
+        name: tensor.tolist() for name, tensor in result.model.model.state_dict().items()
+    }
     return result
 
 
-run.read_splits, DocumentTrainer.training_step, neural.fit = counted, watched, fitted
+run.read_splits, DocumentTrainer.training_step, neural.descend = counted, watched, fitted
 DocumentTrainer._get_train_sampler = lambda self, rows=None: torch.utils.data.SequentialSampler(
     self.train_dataset
 )

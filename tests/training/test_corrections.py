@@ -8,7 +8,7 @@ import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError
 from hier_select.recipe import Recipe, read_sections
-from hier_select.training.run import splits_of
+from hier_select.training.train import splits_of
 
 from .test_ngrams import train
 

@@ -48,7 +48,8 @@ def step(model, batch):
 
 @pytest.mark.parametrize("kind", ["gru", "milnet", "wordpiece", "cascade"])
 def test_a_step_in_chunks_keeps_less_and_has_the_same_gradient(trained, kind, monkeypatch):
-    model, tokenizer = load(trained(kind))  # In evaluation mode, so no dropout differs.
+    saved = load(trained(kind))  # In evaluation mode, so no dropout differs.
+    model, tokenizer = saved.model, saved.tokenizer
     whole, whole_bytes = step(model, batch_for(tokenizer))
     chunked = model.reader.backbone if model.reader else model.encoder
     monkeypatch.setattr(chunked, "chunk_tokens", lambda ids: 60)
@@ -58,7 +59,8 @@ def test_a_step_in_chunks_keeps_less_and_has_the_same_gradient(trained, kind, mo
 
 
 def test_recomputed_chunks_repeat_their_dropout(trained, monkeypatch):
-    model, tokenizer = load(trained("gru"))
+    saved = load(trained("gru"))
+    model, tokenizer = saved.model, saved.tokenizer
     model.train().pooling.set_progress(0, 100)
     monkeypatch.setattr(model.encoder, "chunk_tokens", lambda ids: 60)
     recomputed, _ = step(model, batch_for(tokenizer))
@@ -68,7 +70,8 @@ def test_recomputed_chunks_repeat_their_dropout(trained, monkeypatch):
 
 def test_the_backbone_takes_its_device_from_its_input(trained, monkeypatch):
     """A DataParallel replica has no parameters to ask."""
-    model, tokenizer = load(trained("wordpiece"))
+    saved = load(trained("wordpiece"))
+    model, tokenizer = saved.model, saved.tokenizer
     wanted = model(**batch_for(tokenizer)).logits
     monkeypatch.setattr(transformers.BertModel, "device", property(lambda self: 1 / 0))
     assert_close(model(**batch_for(tokenizer)).logits, wanted)
@@ -90,7 +93,8 @@ def test_bart(tmp_path):
     original.save_pretrained(encoder)
     training = {"output_dir": tmp_path / "model", "max_steps": 1, "learning_rate": 0.0}
     hier_select.train({"model": {"encoder": encoder}, "training": training}, ROWS)
-    model, tokenizer = load(tmp_path / "model")
+    saved = load(tmp_path / "model")
+    model, tokenizer = saved.model, saved.tokenizer
     ids = torch.tensor(tokenizer("The soup")["input_ids"])
     states = model.encoder.words(ids, Ragged(torch.tensor([len(ids)])))
     assert_close(states, original.encoder(ids[None]).last_hidden_state[0])

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 import hier_select
 from examples.generate_reviews import reviews, write_csv
 from hier_select import InputError
-from hier_select.neural.training.trainer import Schedule
+from hier_select.training.neural.trainer import Schedule
 
 from ..models import ROOT, dataset_for, recipe_for, train_kind
 
@@ -38,7 +38,7 @@ def interrupt_at(monkeypatch, wanted):
     monkeypatch.setattr(Schedule, "on_step_end", step_end)
 
 
-@pytest.mark.parametrize(("kind", "step"), [("adaptive", 40), ("cascade", 25), ("cascade", 110)])
+@pytest.mark.parametrize(("kind", "step"), [("adaptive", 40), ("ngrams_tuned_reader", 25)])
 def test_an_interrupted_run_must_be_resumed_or_replaced(trained, tmp_path, monkeypatch, kind, step):
     unbroken = trained(kind)
     interrupt_at(monkeypatch, step)

@@ -18,7 +18,7 @@ from hier_select.neural.encoders.backbone import Backbone
 from hier_select.neural.engine import engine_of
 from hier_select.recipe import Recipe, read_sections
 from hier_select.runtime.text.sentences import Document
-from hier_select.training.encoder_choice import with_encoder
+from hier_select.training.specs import choose_spec
 
 from ..models import (
     NGRAM_KINDS,
@@ -53,28 +53,20 @@ def metrics(folder):
         ({"model.faithful": False}, "gru"),
         ({"model.sentence_pooling": "attention"}, "gru"),
         ({"model.sentence_pooling.noise": 1}, "gru"),
-        ({"training.learning_rate": 0.1}, "gru"),
-        ({"training.max_steps": 5}, "gru"),
-        ({"training.resume_from_checkpoint": True}, "gru"),
+        ({"training.learning_rate": 0.1}, "ngrams"),
+        ({"training.max_steps": 5}, "ngrams"),
+        ({"training.resume_from_checkpoint": True}, "ngrams"),
     ],
 )
 def test_what_auto_stands_for(flags, encoder):
-    assert with_encoder(Recipe.parse(read_sections(None, flags))).model.encoder == encoder
+    assert choose_spec(Recipe.parse(read_sections(None, flags))).recipe.model.encoder == encoder
 
 
-@pytest.mark.parametrize(
-    "key",
-    [
-        {"logging_steps": 5},
-        {"report_to": "tensorboard"},
-        {"data_seed": 1},
-        {"full_determinism": True},
-    ],
-)
-def test_a_training_key_that_brings_the_gru_gets_a_warning(key, caplog):
-    assert with_encoder(Recipe.parse(read_sections({"training": key}))).model.encoder == "gru"
-    (record,) = caplog.records
-    assert (record.levelname, "Set model.encoder to ngrams" in record.message) == ("WARNING", True)
+@pytest.mark.parametrize("key", [{"logging_steps": 5}, {"run_name": "a"}, {"save_total_limit": 1}])
+def test_no_training_key_chooses_the_model(key, caplog):
+    recipe = choose_spec(Recipe.parse(read_sections({"training": key}))).recipe
+    assert recipe.model.encoder == "ngrams"
+    assert f"Not used by an n-gram model, which a solver fits: training.{min(key)}" in caplog.text
 
 
 def test_the_default_keeps_its_accuracy_on_real_reviews(real_data, tmp_path):
@@ -86,8 +78,8 @@ def test_the_default_keeps_its_accuracy_on_real_reviews(real_data, tmp_path):
 
 def test_keys_that_ngrams_cannot_use_are_refused_or_named(caplog):
     with pytest.raises(InputError, match=r"cannot take this model\.vectors"):
-        with_encoder(Recipe.parse(read_sections({"model": {"encoder": "ngrams", "vectors": "v"}})))
-    with_encoder(Recipe.parse(read_sections({"model": {"encoder": "ngrams", "dropout": 0.1}})))
+        choose_spec(Recipe.parse(read_sections({"model": {"encoder": "ngrams", "vectors": "v"}})))
+    choose_spec(Recipe.parse(read_sections({"model": {"encoder": "ngrams", "dropout": 0.1}})))
     assert "Not used by an n-gram model, which a solver fits: model.dropout" in caplog.text
 
 
@@ -126,7 +118,7 @@ def test_other_kinds_learn(trained, kind, metric, low, high):
 def test_the_torch_model_gives_the_runtimes_outputs(trained, kind, with_gradients):
     rows = QUESTIONS if kind.startswith("questions") else [{"text": text} for text in TEXTS]
     documents = [Document([row["text"]], row.get("query")) for row in rows]
-    runtime = hier_select.load(trained(kind), "cpu").explainer()
+    runtime = hier_select.load(trained(kind), "cpu")
     wanted = runtime.engine.run(runtime.encoder.encode(documents))
     model = transformers.AutoModelForSequenceClassification.from_pretrained(trained(kind))
     tokenizer = transformers.AutoTokenizer.from_pretrained(trained(kind))
@@ -241,7 +233,7 @@ def test_init_from_keeps_what_the_saved_model_knew(trained, tmp_path):
 
 def test_init_from_with_a_neural_key_says_that_it_starts_afresh(trained, caplog):
     model = {"init_from": trained("ngrams"), "sentence_pooling": "attention"}
-    settled = with_encoder(Recipe.parse(read_sections({"model": model}))).model
+    settled = choose_spec(Recipe.parse(read_sections({"model": model}))).recipe.model
     assert (settled.encoder, settled.init_from) == ("gru", None)
     assert "Nothing of it is kept" in caplog.text
 

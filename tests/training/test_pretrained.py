@@ -107,7 +107,7 @@ def test_the_head_uses_the_vectors_only_as_far_as_they_help(vectors_tell, least_
 
 def test_the_first_stage_trains_only_the_new_layers(tmp_path):
     recipe = recipe_for("wordpiece", tmp_path / "model", tmp_path, max_steps=1)
-    recipe["model"] |= {"selector_epochs": 2}
+    recipe["model"] |= {"selector_training": {"num_train_epochs": 2}}
     changed = []
 
     class Watch(TrainerCallback):
@@ -137,7 +137,7 @@ def test_calibration_changes_the_scores_and_nothing_else(kind, tmp_path, monkeyp
     records = []
     for gain in (1.0, 0.25):
         monkeypatch.setattr(
-            "hier_select.neural.training.calibration.best_gain", lambda *_, g=gain: g
+            "hier_select.training.neural.calibration.best_gain", lambda *_, g=gain: g
         )
         train_kind(kind, tmp_path / str(gain), num_train_epochs=1)
         records.append(hier_select.predict(tmp_path / str(gain), TEXTS))

@@ -99,7 +99,12 @@ def small_downloads(tmp_path_factory):
     lines = [f"{word} {rng.random()} {rng.random()}\n" for word in ("the", "soup", "awful")]
     (folder / "vectors.txt").write_text("".join(lines))
     encoder = tiny_encoder("wordpiece", folder / "encoder")
-    return {"vectors": folder / "vectors.txt", "encoder": encoder, "reader": encoder}
+    return {
+        "vectors": folder / "vectors.txt",
+        "encoder": encoder,
+        "reader": encoder,
+        "sentence_embeddings": encoder,
+    }
 
 
 def train(cli, name, folder, small_downloads):
@@ -109,8 +114,8 @@ def train(cli, name, folder, small_downloads):
         for key, value in recipe["model"].items()
         if key == "vectors" or (key in small_downloads and "/" in value)
     ]
-    if recipe["model"].keys() & {"reader", "selector_epochs"}:
-        flags.append("--model.selector_epochs=1")
+    if "selector_training" in recipe["model"]:
+        flags.append("--model.selector_training.num_train_epochs=1")
     (result,) = cli(
         "train", RECIPES[name], *flags, "--training.max_steps=2", f"--training.output_dir={folder}"
     )

@@ -12,7 +12,7 @@ from hier_select import InputError
 from hier_select.data.folds import assign_folds
 from hier_select.data.tasks.classification import Classification
 from hier_select.recipe import Recipe, read_sections
-from hier_select.training.run import splits_of
+from hier_select.training.train import splits_of
 
 from ..models import recipe_for
 from .test_ngrams import metrics, train

@@ -77,7 +77,6 @@ def test_the_defaults_learn_and_select_opinions(cli, corpus, tmp_path):
     [
         ("han", "accuracy", 0.85, 1),
         ("milnet", "accuracy", 0.85, 1),
-        ("cascade", "accuracy", 0.85, 1),
         ("per_label", "micro_f1", 0.9, 1),
         ("regression", "mae", 0, 5),
     ],
@@ -254,10 +253,12 @@ def test_push_to_hub_uploads_the_finished_folder(tmp_path, monkeypatch):
         lambda self, token=None: vars(self).update(hub_model_id="me/model", push_in_progress=None),
     )
     monkeypatch.setattr(
-        "hier_select.training.run.create_repo",
+        "hier_select.training.train.create_repo",
         lambda name, **options: SimpleNamespace(repo_id=f"me/{name}"),
     )
-    monkeypatch.setattr("hier_select.training.run.upload_folder", lambda **call: calls.append(call))
+    monkeypatch.setattr(
+        "hier_select.training.train.upload_folder", lambda **call: calls.append(call)
+    )
     train(tmp_path, push_to_hub=True)
     assert [call["repo_id"] for call in calls] == ["me/model"]
     assert {"config.json", "model.safetensors", "tokenizer.json", "README.md"} <= set(

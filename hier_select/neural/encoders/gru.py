@@ -21,7 +21,7 @@ class GruEncoder(WordEncoder):
     """A bidirectional GRU over each sentence's word vectors."""
 
     def build(self, config: HierSelectConfig) -> int:
-        self.words = BiGRU(config.embedding_size, config.hidden_size, config.triton)
+        self.words = BiGRU(config.embedding_size, config.hidden_size)
         return 2 * config.hidden_size
 
     def token_states(self, ids: Tensor, sentences: Ragged) -> Tensor:

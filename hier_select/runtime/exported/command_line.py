@@ -13,7 +13,7 @@ from ..selection import parse_top_k
 from ..tables.delimited import read_delimited
 from ..tables.json_rows import read_json
 from ..tables.rows import Request, Row, column_key, lines
-from .predictor import BagPredictor, DocumentPredictor
+from .predictor import ExportedBagModel, ExportedModel
 
 
 def _rows(data: str, request: Request) -> Iterator[Row]:
@@ -29,27 +29,27 @@ def _rows(data: str, request: Request) -> Iterator[Row]:
 
 
 def _records(
-    model: BagPredictor | DocumentPredictor,
+    model: ExportedBagModel | ExportedModel,
     data: str,
     encoding: str,
     query: str | None,
     **options: Any,
 ) -> Iterable[dict[str, Any]]:
-    if isinstance(model, BagPredictor):
+    if isinstance(model, ExportedBagModel):
         if query or any(value for name, value in options.items() if name != "top_k"):
             raise InputError("A bag model takes only --top-k.")
         bags = (row for _, row in read_json(Path(data), Request(["instances"], encoding)))
         return model.predict(bags, top_k=options["top_k"])
-    rows: Iterable[Row] = _rows(data, Request(model.columns.text, encoding))
+    rows: Iterable[Row] = _rows(data, Request(model.input_columns.text, encoding))
     if query:
-        if not model.columns.query:
+        if not model.input_columns.query:
             raise InputError("This model takes no questions.")
-        column = column_key(model.columns.query)
+        column = column_key(model.input_columns.query)
         rows = ((where, {**row, column: query}) for where, row in rows)
     return model.stream(rows, **options)
 
 
-def main(load: Callable[[], BagPredictor | DocumentPredictor], name: str) -> int:
+def main(load: Callable[[], ExportedBagModel | ExportedModel], name: str) -> int:
     parser = argparse.ArgumentParser(
         name, description="Write a record for each row, as JSON Lines."
     )

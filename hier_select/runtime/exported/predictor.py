@@ -1,4 +1,4 @@
-"""The predictors that an exported package's `load` returns."""
+"""The models that an exported package's `load` returns."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -19,9 +19,9 @@ from ..examples import Columns, example_batches
 from ..linear_engines import linear_engine
 from ..ngram_engine import NgramWeights
 from ..ngrams import Subwords
+from ..predictor import Predictor
 from ..question_engine import QuestionWeights
 from ..ragged import shares
-from ..recorder import Recorder
 from ..selection import TopK, adaptive_top, top
 from ..tables.objects import object_rows
 from ..tables.rows import Request, Row
@@ -31,12 +31,12 @@ from .neural import NeuralEngine
 Record = dict[str, Any]
 
 
-def _load_package(name: str, threads: int | None) -> "Predictor":
+def _load_package(name: str, threads: int | None) -> "Exported":
     return import_module(name).load(threads)
 
 
-class Predictor:
-    """Base class of exported models. It is thread-safe, and its pickle holds only a name."""
+class Exported:
+    """Base class of exported models. Threads can share one, and its pickle holds only a name."""
 
     def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
         self._package, self._threads = settings["package"], threads
@@ -50,18 +50,24 @@ class Predictor:
     def __reduce__(self) -> tuple[object, ...]:
         return _load_package, (self._package, self._threads)
 
+    def __copy__(self) -> Self:
+        """Without this, `copy` would follow `__reduce__` and return the one loaded model."""
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self))
+        return copied
+
     @property
     def labels(self) -> list[Any]:
         return list(self._task.values)
 
 
-class DocumentPredictor(Predictor):
+class ExportedModel(Exported, Predictor):
     def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
         super().__init__(folder, settings, threads)
         info = ModelInfo(**settings["info"])
-        self._encoder = TextEncoder.load(folder)
-        self._engine = self._make_engine(folder, info, settings)
-        self.columns = Columns(info.text_column, info.query_column, refuses_query=True)
+        self.encoder = TextEncoder.load(folder)
+        self.engine = self._make_engine(folder, info, settings)
+        self.input_columns = Columns(info.text_column, info.query_column, refuses_query=True)
 
     def _make_engine(self, folder: Path, info: ModelInfo, settings: dict[str, Any]) -> Engine:
         if not settings["arrays"]:
@@ -81,14 +87,13 @@ class DocumentPredictor(Predictor):
         min_score: float | None = None,
     ) -> Iterator[Record]:
         """The records of a table's rows, without holding them all."""
-        recorder = Recorder(
-            self._engine, self._encoder, "all" if all_sentences else top_k, min_score
-        )
+        model = self.with_options("all" if all_sentences else top_k, min_score)
         examples = (
-            self.columns.example(row, number, where) for number, (where, row) in enumerate(rows)
+            self.input_columns.example(row, number, where)
+            for number, (where, row) in enumerate(rows)
         )
         for batch in example_batches(examples):
-            yield from recorder.records(recorder.run(batch), unselected)
+            yield from model.records(model.run(batch), unselected)
 
     def predict(
         self,
@@ -111,7 +116,7 @@ class DocumentPredictor(Predictor):
             min_score: Below this score a record has `abstained: True`.
         """
         items = [texts] if isinstance(texts, str | Mapping) else texts
-        rows = object_rows(items, self.columns, Request(self.columns.text))
+        rows = object_rows(items, self.input_columns, Request(self.input_columns.text))
         return list(self.stream(rows, top_k, all_sentences, unselected, min_score))
 
 
@@ -122,7 +127,7 @@ class BagInfo(NamedTuple):
     adaptive: tuple[float, int] | None  # The threshold, and the largest number of instances.
 
 
-class BagPredictor(Predictor):
+class ExportedBagModel(Exported):
     def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
         super().__init__(folder, settings, threads)
         self._bags = BagInfo(**settings["bags"])
@@ -163,11 +168,11 @@ class BagPredictor(Predictor):
         return records
 
 
-def load(folder: Traversable, threads: int | None = None) -> BagPredictor | DocumentPredictor:
+def load(folder: Traversable, threads: int | None = None) -> ExportedBagModel | ExportedModel:
     if not isinstance(folder, Path):  # It is in a zip, and ONNX Runtime reads only real files.
         with TemporaryDirectory(ignore_cleanup_errors=True) as copy:
             for file in folder.iterdir():
                 Path(copy, file.name).write_bytes(file.read_bytes())
             return load(Path(copy), threads)
     settings = json.loads((folder / "settings.json").read_bytes())
-    return (BagPredictor if "bags" in settings else DocumentPredictor)(folder, settings, threads)
+    return (ExportedBagModel if "bags" in settings else ExportedModel)(folder, settings, threads)

@@ -22,14 +22,14 @@ from ...atomic import STAGING, disk_errors, flush, remove_folder
 from ...data.token_rows import logits_and_precision
 from ...errors import InputError
 from ...evaluation.library_metrics import with_library_metrics
-from ...nn.arguments import Arguments
+from ...neural.encoders.backbone import Backbone
+from ...neural.engine import engine_of
+from ...neural.modeling import HierSelectForSequenceClassification as Classifier
+from ...neural.tokenizer import HierSelectTokenizer
 from ...nn.selection import set_progress
 from ...storage.checkpoints import remove_old
 from ...storage.folders import write_recipe
-from ..encoders.backbone import Backbone
-from ..engine import engine_of
-from ..modeling import HierSelectForSequenceClassification as Classifier
-from ..tokenizer import HierSelectTokenizer
+from .arguments import Arguments
 from .inputs import TrainerRows, collate
 
 WITH_EVIDENCE = "answer_and_evidence"  # The mean of the main metric and the precision at 1.

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..neural.encoders.backbone import Backbone
-from ..nn.cnn import RaggedCNN
-from ..nn.gru import BiGRU
-from ..runtime.selection import count_of
+from ...nn.cnn import RaggedCNN
+from ...nn.gru import BiGRU
+from ...runtime.selection import count_of
+from ..encoders.backbone import Backbone
 
 OPSET = 20
 

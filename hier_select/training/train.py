@@ -7,35 +7,41 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 
-from huggingface_hub import create_repo, upload_folder
+from huggingface_hub import create_branch, create_repo, upload_folder
 
 from ..atomic import remove_folder
 from ..data.source import Source
 from ..data.splits import Splits, read_splits
 from ..errors import InputError, memory_errors
 from ..evaluation.library_metrics import check_metrics
-from ..evaluation.report import TrainedModel, report
+from ..evaluation.report import Fitted, report
 from ..linear.training import untrained
+from ..model import Model
 from ..processes import on_main_rank, world_size
 from ..recipe import Recipe, RecipeSource, RunSettings, read_sections
-from ..storage.checkpoints import SELECTOR_STAGE, remove_checkpoints, starting_point
+from ..storage.checkpoints import SELECTOR_STAGE, checkpoint_to_resume, remove_checkpoints
 from ..storage.config import DocumentConfig
 from ..storage.folders import locked, save_model
-from . import ngrams
-from .advice import advise
-from .encoder_choice import with_encoder
-from .starting_models import starting_model
+from .specs import FitOptions, choose_spec, fit
+from .starting_points import starting_point
+
+if TYPE_CHECKING:
+    from ..neural.modeling import HierSelectForSequenceClassification
+    from ..neural.tokenizer import HierSelectTokenizer
 
 logger = logging.getLogger(__name__)
 
 SCRATCH = ".rows"  # It is in the output folder, so the next run removes what a killed run left.
 MEMORY_ADVICE = "Lower training.per_device_train_batch_size, or data.max_train_samples."
+FEW_ROWS = 2000  # With more, a pretrained encoder adds less to the n-grams.
+FEW_ROWS_A_LABEL = 20
+_ENGLISH_ENCODER = "intfloat/e5-small-v2"
 
 
 def splits_of(recipe: Recipe, dataset: Any, seed: int, scratch: Path) -> Splits:
-    """`dataset` may be a `Source` already."""
+    """Read the recipe's rows, or those of `dataset`, which may be a `Source` already."""
     source = dataset
     if not isinstance(dataset, Source):
         source = Source.for_training(recipe.data, dataset, with_gold=recipe.uses_gold)
@@ -53,32 +59,35 @@ def splits_of(recipe: Recipe, dataset: Any, seed: int, scratch: Path) -> Splits:
     return splits
 
 
-def fit(
-    recipe: Recipe,
-    splits: Splits,
-    scratch: Path,
-    start: Path | None = None,
-    callbacks: Sequence[Any] = (),
-) -> TrainedModel:
-    """Every rank calls it. Only the main rank has the `splits`, and only its result is used."""
-    if recipe.needs_trainer:
-        from ..neural.training import fit as neural
+def _helpful_keys(recipe: Recipe, config: DocumentConfig, rows: int) -> str:
+    if config.encoder != "ngrams":
+        return "--model.encoder ngrams"
+    if config.query_column:
+        return "a pretrained cross-encoder in model.reader"
+    has_one_class = config.task_class.has_classes and not config.task_class.several_labels
+    if has_one_class and rows < FEW_ROWS_A_LABEL * len(config.id2label):
+        return "the labels' names in data.labels, and any unlabelled rows that you have"
+    if recipe.data.language != "en":
+        return "a pretrained encoder for your language in model.sentence_embeddings"
+    return f"--model.sentence_embeddings {_ENGLISH_ENCODER} --model.shortlist 5"
 
-        return neural.fit(recipe, splits, scratch, start, callbacks)
-    if start:
-        raise InputError(f"{start} is a neural model's checkpoint, and this run is of n-grams.")
 
-    def solve() -> TrainedModel:
-        trained = ngrams.fit(recipe, splits)
-        remove_checkpoints(Path(recipe.run.output_dir))  # They are from a run that this replaces.
-        return trained
-
-    return on_main_rank(solve)
+def _advise(recipe: Recipe, config: DocumentConfig, rows: int) -> None:
+    """Say which key would probably help a model that had few rows and nothing pretrained."""
+    has_help = config.has_pretrained_layers or recipe.data.labels or recipe.model.init_from
+    if rows < FEW_ROWS and not has_help:
+        logger.info(
+            "%s training rows are few. The model would probably be more accurate with %s.",
+            f"{rows:,}",
+            _helpful_keys(recipe, config, rows),
+        )
 
 
 def _push(settings: RunSettings, folder: Path, files: list[str]) -> None:
     name, token = settings.hub_model_id or folder.absolute().name, settings.hub_token
     repository = create_repo(name, token=token, private=settings.hub_private_repo, exist_ok=True)
+    if (branch := settings.hub_revision) and not branch.startswith("refs/pr/"):
+        create_branch(repository.repo_id, branch=branch, token=token, exist_ok=True)
     upload_folder(
         repo_id=repository.repo_id,
         folder_path=folder,
@@ -88,17 +97,18 @@ def _push(settings: RunSettings, folder: Path, files: list[str]) -> None:
     )
 
 
-def _finish(
-    trained: TrainedModel, splits: Splits, recipe: Recipe, seconds: float
-) -> dict[str, Any]:
-    """Scores and saves the model, and returns the figures."""
+def _finish(trained: Fitted, splits: Splits, recipe: Recipe, seconds: float) -> dict[str, Any]:
+    """Score and save the model, and return the figures."""
     settings = recipe.run
     folder = Path(settings.output_dir)
     figures, tables = report(trained, splits.train, splits.held_out, settings.metrics)
-    advise(recipe, cast(DocumentConfig, trained.model.config), len(splits.train))
+    if figures.get(f"validation_{trained.model.task.main_metric}") != 1:
+        _advise(recipe, trained.model.config, len(splits.train))
     metrics = {**figures, **trained.metrics, "train_seconds": seconds}
-    files = save_model(folder, trained.model, trained.tokenizer, trained.recipe, metrics | tables)
-    if (folder / SELECTOR_STAGE).exists():
+    files = save_model(folder, trained.model, None, trained.recipe, metrics | tables)
+    if not recipe.needs_trainer:
+        remove_checkpoints(folder)  # They are from a run that this one replaces.
+    elif (folder / SELECTOR_STAGE).exists():
         remove_folder(folder / SELECTOR_STAGE)
     if settings.push_to_hub:
         _push(settings, folder, files)
@@ -120,9 +130,10 @@ def train(
         metrics = hier_select.train({"training": {"output_dir": "out/reviews"}}, frame)
     """
     began = time.perf_counter()
-    parsed = with_encoder(Recipe.parse(read_sections(recipe)), bool(callbacks))
+    spec = choose_spec(Recipe.parse(read_sections(recipe)))
+    parsed = spec.recipe
     if parsed.needs_trainer or world_size() > 1:
-        from ..nn.arguments import build_arguments, training_values
+        from .neural.arguments import build_arguments, training_values
 
         build_arguments(training_values(parsed.training))  # It checks the keys and joins the ranks.
     settings = parsed.run
@@ -135,26 +146,30 @@ def train(
         def open_run() -> Path | None:
             nonlocal splits
             stack.enter_context(locked(folder))
-            start = starting_point(settings)
+            checkpoint = checkpoint_to_resume(settings)
             scratch.mkdir(exist_ok=True)
             stack.callback(shutil.rmtree, scratch, ignore_errors=True)
             splits = splits_of(parsed, dataset, settings.seed, scratch)
-            return start
+            return checkpoint
 
-        start = on_main_rank(open_run)
-        trained = fit(parsed, splits, scratch, start, callbacks)
+        options = FitOptions(
+            scratch=scratch, checkpoint=on_main_rank(open_run), callbacks=callbacks
+        )
+        trained = fit(spec, splits, options=options)
         seconds = time.perf_counter() - began
         return on_main_rank(lambda: _finish(trained, splits, parsed, seconds))
 
 
-def new_model(recipe: RecipeSource = None, dataset: Any = None) -> tuple[Any, Any]:
-    """An untrained model and its tokenizer, for the stock `Trainer` or a loop of your own.
+def new_model(
+    recipe: RecipeSource = None, dataset: Any = None
+) -> tuple["HierSelectForSequenceClassification", "HierSelectTokenizer"]:
+    """Return an untrained model and its tokenizer, for the stock `Trainer` or a loop of your own.
 
     The labels and the vocabulary come from the training rows. The weights come from torch's
     random state, which `Trainer` seeds before it calls `model_init`.
 
     Args:
-        recipe: As for `train`. Its `training` section only helps `auto` to choose.
+        recipe: As for `train`. Its `training` section is not used.
         dataset: As for `train`.
 
     Example:
@@ -163,12 +178,12 @@ def new_model(recipe: RecipeSource = None, dataset: Any = None) -> tuple[Any, An
         trainer = Trainer(model_init=lambda: hier_select.new_model(recipe, frame)[0], ...)
     """
     from ..neural.ngram_conversion import to_torch
-    from ..neural.training.factory import build_model
+    from .neural.factory import build_model
 
-    parsed = with_encoder(Recipe.parse(read_sections(recipe)))
+    parsed = choose_spec(Recipe.parse(read_sections(recipe) | {"training": {}})).recipe
     is_ngrams = parsed.model.encoder == "ngrams"
     if parsed.model.reader:
-        raise InputError("A cascade trains in two stages, so use hier_select.train for it.")
+        raise InputError("A model with a reader trains in two stages. Use hier_select.train.")
     if parsed.data.labels:
         raise InputError("A solver fits a model from data.labels. Use hier_select.train for it.")
     if is_ngrams and parsed.data.query_column:
@@ -179,6 +194,7 @@ def new_model(recipe: RecipeSource = None, dataset: Any = None) -> tuple[Any, An
         splits = splits_of(parsed, dataset, 0, Path(scratch))
         task, rows = splits.task(), splits.train
         if is_ngrams:
-            return to_torch(untrained(parsed, task, rows, starting_model(parsed, rows)))
-        built = build_model(parsed, task, rows)
+            return to_torch(untrained(parsed, task, rows, starting_point(parsed, rows, None)))
+        parent = Model.load(name, "cpu") if (name := parsed.model.init_from) else None
+        built = build_model(parsed, task, rows, parent)
     return built.model, built.tokenizer

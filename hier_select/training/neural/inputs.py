@@ -9,7 +9,7 @@ import torch
 
 from ...data.row_file import RowFile
 from ...data.token_rows import TokenRow
-from ..batch import flat_inputs
+from ...neural.batch import flat_inputs
 
 
 @dataclass

@@ -1,17 +1,20 @@
-"""Lets the `predict` command run an n-gram model's pretrained part on ONNX Runtime."""
+"""Runs an n-gram model's pretrained part on ONNX Runtime, within the library."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
+import torch
 
-from ..errors import InputError
-from ..runtime.engine import Engine, Network
-from ..runtime.ngram_engine import LinearEngine
+from ...errors import InputError
+from ...runtime.engine import Network
+from ..engine import TorchModel
+from ..modeling import HierSelectForSequenceClassification as Classifier
+from ..ngram_forward import runtime_engine
 
 logger = logging.getLogger(__name__)
 
@@ -19,12 +22,10 @@ logger = logging.getLogger(__name__)
 TOKENS_BEFORE_SWITCHING = 100_000
 
 
-def _graph(model: Any, int8: bool) -> Network:
-    import torch
-
-    from ..runtime.exported.graph import Graph
-    from .graphs import write_graph
+def _graph(model: Classifier, int8: bool) -> Network:
+    from ...runtime.exported.graph import Graph
     from .stages import stages_of
+    from .writing import write_graph
 
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         file = Path(folder, "transformer.onnx")
@@ -33,9 +34,9 @@ def _graph(model: Any, int8: bool) -> Network:
 
 
 class _SwitchingNetwork:
-    """It starts on torch, so that a short job does not wait for the graph."""
+    """A network that moves to ONNX Runtime. It starts on torch, so a short job need not wait."""
 
-    def __init__(self, model: Any, network: Network) -> None:
+    def __init__(self, model: Classifier, network: Network) -> None:
         self.model, self.network = model, network
         self.tokens_left: float = TOKENS_BEFORE_SWITCHING
 
@@ -50,18 +51,17 @@ class _SwitchingNetwork:
         return self.network(sequences)
 
 
-def use_onnx_runtime(loaded: Any, engine: Engine, int8: bool) -> None:
-    """In float32 the answers stay the same, so it is used wherever it is installed and can be."""
+def with_onnx_runtime(parts: TorchModel, int8: bool) -> TorchModel:
+    """Use ONNX Runtime wherever it is installed and can be. In float32 no answer changes."""
+    model = parts.model
     is_installed = all(map(find_spec, ("onnxruntime", "onnxscript")))
-    if is_installed and isinstance(engine, LinearEngine) and engine.network:
-        model = loaded.model
-        if model.device.type == "cpu" and model.dtype.itemsize == 4:
-            engine.network = (
-                _graph(model, True) if int8 else _SwitchingNetwork(model, engine.network)
-            )
-            return
+    can_convert = is_installed and model.device.type == "cpu" and model.dtype.itemsize == 4
+    if can_convert and model.encoder.is_linear and (network := runtime_engine(model).network):
+        faster = _graph(model, True) if int8 else _SwitchingNetwork(model, network)
+        return replace(parts, network=faster)
     if int8:
         raise InputError(
             "--int8 needs n-grams with a pretrained encoder in float32, a CPU, and the extra "
             "`export`. For another neural model, use export --int8."
         )
+    return parts

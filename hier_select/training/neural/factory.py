@@ -1,33 +1,30 @@
 """Builds the tokenizer and the untrained model that a recipe describes."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...data.corpus import Corpus
 from ...data.tasks import TASKS, Task
+from ...data.token_rows import TokenRow
 from ...errors import InputError, listing
-from ...linear.preparation import Start
-from ...linear.questions import training as questions
-from ...linear.search import CrossValidation
+from ...model import Model
+from ...neural.configuration import HierSelectConfig
+from ...neural.encoders import ENCODERS
+from ...neural.encoders.loading import load_backbone
+from ...neural.modeling import HierSelectForSequenceClassification as Classifier
+from ...neural.tokenizer import HierSelectTokenizer
 from ...nn.pooling import pooling_class, resolve_pooling
 from ...recipe import Recipe
 from ...runtime.text.encoder import TextEncoder
 from ...storage.data_config import data_config, tokenizer_config
-from ..cascade import Cascade
-from ..configuration import HierSelectConfig
-from ..encoders import ENCODERS
-from ..encoders.loading import load_backbone, load_tokenizer, special_token_config
-from ..loading import load
-from ..modeling import HierSelectForSequenceClassification as Classifier
-from ..ngram_conversion import to_torch
-from ..tokenizer import HierSelectTokenizer
 
 logger = logging.getLogger(__name__)
 
 # Recipe keys that the config has too. With `init_from`, only the first group can change.
 CHANGEABLE = (
-    *("word_pooling", "sentence_pooling", "faithful", "head", "per_label", "dropout", "triton"),
+    *("word_pooling", "sentence_pooling", "faithful", "head", "per_label", "dropout"),
     *("word_dropout", "freeze_embeddings", "freeze_encoder", "soft_loss", "rationale_loss"),
     "strict",
 )
@@ -37,9 +34,13 @@ _HEADS = ("head.", "label_scorer.", "reader.head.")
 
 @dataclass
 class Built:
+    """A model that is ready for gradient descent."""
+
     model: Classifier
     tokenizer: HierSelectTokenizer
     metrics: dict[str, float] = field(default_factory=dict)
+    # A reader trains on only the sentences that the n-grams' held-out folds chose.
+    reader_rows: Iterable[TokenRow] | None = None
 
     @classmethod
     def of(cls, model: Classifier, encoder: TextEncoder) -> "Built":
@@ -48,7 +49,7 @@ class Built:
 
 
 def encoder_kind(name: str) -> str:
-    """A name that is not registered is a pretrained model's."""
+    """Return an encoder's name in a config. Any that is not registered is a pretrained one."""
     return name if name in ENCODERS else "pretrained"
 
 
@@ -74,12 +75,11 @@ def _refuse_what_cannot_change(recipe: Recipe, old: Classifier) -> None:
         logger.warning("Not used, since model.init_from brings its own: %s.", listing(ignored))
 
 
-def _continued(recipe: Recipe, from_data: dict[str, Any]) -> Built:
+def _continued(recipe: Recipe, from_data: dict[str, Any], parent: Model) -> Built:
     """The model of `init_from`, with this recipe's keys. New labels get a new head."""
-    old, tokenizer = load(str(recipe.model.init_from))
+    old = parent.model
     _refuse_what_cannot_change(recipe, old)
-    encoder = tokenizer.text_encoder
-    encoder = encoder.with_options(recipe.data.text_options(encoder.options))
+    encoder = parent.encoder.with_options(recipe.data.text_options(parent.encoder.options))
     saved = old.config.to_dict()
     del saved["id2label"], saved["label2id"]
     changes = {key: value for key, value in recipe.model.given().items() if key in CHANGEABLE}
@@ -124,12 +124,7 @@ def _fresh(recipe: Recipe, rows: Corpus, from_data: dict[str, Any]) -> Built:
         selects = pooling_class(resolve_pooling(settings.sentence_pooling)).selects
         may = selects and settings.faithful is not False and not settings.reader
         keys["per_label"] = may and (settings.strict or rows.has_gold_by_label())
-    if settings.reader and not ENCODERS[kind].pretrained:
-        # Refuse a bad cascade before its selector trains.
-        HierSelectConfig(reader={"model_type": "any"}, **keys)
-        setup = Cascade.selector_setup(settings, recipe.data)
-    else:
-        setup = ENCODERS[kind].setup(settings, recipe.data, rows.texts())
+    setup = ENCODERS[kind].setup(settings, recipe.data, rows.texts())
     model = Classifier(HierSelectConfig(encoder=kind, **{**keys, **setup.config}))
     setup.load_weights(model.encoder)
     built = Built.of(model, setup.tokenizer)
@@ -137,28 +132,14 @@ def _fresh(recipe: Recipe, rows: Corpus, from_data: dict[str, Any]) -> Built:
     return built
 
 
-def build_model(recipe: Recipe, task: Task, rows: Corpus) -> Built:
-    """The untrained model. For a cascade this is the selector, which `add_reader` completes."""
+def build_model(recipe: Recipe, task: Task, rows: Corpus, parent: Model | None) -> Built:
+    """Build a neural model, which is untrained unless it continues from a `parent`."""
     from_data = data_config(recipe, task, rows)
-    if recipe.model.init_from:
-        return _continued(recipe, from_data)
-    return _fresh(recipe, rows, from_data)
-
-
-def build_question_model(recipe: Recipe, task: Task, rows: Corpus) -> tuple[Built, CrossValidation]:
-    """Fits the n-grams for questions, and adds the reader, which is not yet fine-tuned."""
-    name = str(recipe.model.reader)
-    reader, weights = load_backbone(name)
-    # The question and the sentence share the reader's window.
-    tokenizer = load_tokenizer(name, reader, recipe.data.text_options(), parts=2)
-    keys = {"reader": reader, **special_token_config(tokenizer)}
-    ngrams, held_out = questions.train(recipe, task, rows, Start(tokenizer, keys))
-    built = Built(*to_torch(ngrams))
-    built.model.reader.backbone.model.load_state_dict(weights)
-    return built, held_out
+    return _continued(recipe, from_data, parent) if parent else _fresh(recipe, rows, from_data)
 
 
 def add_reader(selector: Classifier, name: str) -> Classifier:
+    """Complete a GRU cascade whose stored checkpoint was of its first stage."""
     settings, weights = load_backbone(name)
     cascade = Classifier(HierSelectConfig(**{**selector.config.to_dict(), "reader": settings}))
     cascade.load_state_dict(selector.state_dict(), strict=False)

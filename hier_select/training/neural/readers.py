@@ -1,7 +1,6 @@
-"""Builds a cascade of n-grams and a reader. The n-grams and the reader's head are fitted here."""
+"""Builds the models in which n-grams select sentences, and a pretrained encoder reads them."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,39 +8,36 @@ import torch
 from ...data.corpus import Corpus
 from ...data.tasks import Task
 from ...data.token_rows import TokenRow, token_rows
+from ...devices import choose_device
 from ...linear import training
 from ...linear.calibration import best_threshold
 from ...linear.head import Head, HeadRows, fit_head
 from ...linear.preparation import Start, class_weights_of, solver_targets
 from ...linear.progress import embed_with_progress
+from ...linear.questions import training as questions
 from ...linear.search import CrossValidation
-from ...nn.arguments import build_arguments, training_values
+from ...model import Model
+from ...neural.encoders.loading import load_backbone, load_tokenizer, special_token_config
+from ...neural.encoders.sentence_pooler import read_sentence_pooler
+from ...neural.engine import TorchModel
+from ...neural.modeling import HierSelectForSequenceClassification as Classifier
+from ...neural.ngram_conversion import to_torch
 from ...recipe import Recipe
 from ...runtime.cascade import read_together
 from ...runtime.cascade_engine import selector_outputs
 from ...runtime.engine import flat
 from ...runtime.ragged import split, sums
-from ..cascade import MAX_SENTENCE_SUBWORDS
-from ..encoders.loading import load_backbone, load_tokenizer, special_token_config
-from ..encoders.sentence_pooler import read_sentence_pooler
-from ..loading import load
-from ..modeling import HierSelectForSequenceClassification as Classifier
-from ..ngram_conversion import from_torch, to_torch
+from ..starting_points import ngrams_of
 from .factory import Built
 
-
-class NgramCascade(NamedTuple):
-    built: Built
-    held_out: CrossValidation
-    selections: list[TokenRow]  # The training rows, cut to their out-of-fold selections.
+MAX_SENTENCE_SUBWORDS = 128
 
 
-def _start(recipe: Recipe) -> tuple[Start, dict[str, torch.Tensor]]:
-    """The n-grams are made of the reader's tokens. This also returns the reader's weights."""
+def _start(recipe: Recipe, parent: Model | None) -> tuple[Start, dict[str, torch.Tensor]]:
+    """Return the n-grams' start, which has the reader's tokens, and the reader's weights."""
     saved = None
-    if recipe.model.init_from:
-        old, tokenizer = load(recipe.model.init_from)
-        saved = from_torch(old.float(), tokenizer)
+    if parent:
+        old, saved = parent.model, ngrams_of(parent)
         settings, weights = old.config.reader, old.reader.backbone.model.state_dict()
         encoder = saved.encoder.with_options(recipe.data.text_options(saved.encoder.options))
     else:
@@ -55,16 +51,21 @@ def _start(recipe: Recipe) -> tuple[Start, dict[str, torch.Tensor]]:
 
 @torch.no_grad()
 def _set_head(model: Classifier, head: Head) -> None:
-    """A cascade averages its two stages, so each gets twice its part of the head's logits."""
+    """Put a fitted head in the model. The two stages are averaged, so each gets twice its part."""
     gain, layer = 2 * head.gain, model.reader.head
     model.encoder.rescale(gain, (1 - gain) * model.config.target_mean)
     layer.weight.copy_(torch.from_numpy(2 * head.weights.T))
     layer.bias.copy_(torch.from_numpy(2 * (head.bias - head.centre @ head.weights)))
 
 
-def build_cascade(recipe: Recipe, task: Task, rows: Corpus) -> NgramCascade:
-    """The result is a finished model with a frozen reader. Fine-tuning starts from it too."""
-    start, weights = _start(recipe)
+def fit_frozen_reader(
+    recipe: Recipe, task: Task, rows: Corpus, parent: Model | None
+) -> tuple[TorchModel, CrossValidation, list[TokenRow]]:
+    """Fit the n-grams, and a head on the frozen reader.
+
+    It returns the model, its results on the folds, and the rows cut to those folds' selections.
+    """
+    start, weights = _start(recipe, parent)
     selector, held_out = training.train(recipe, task, rows, start)
     assert held_out.votes is not None
     assert held_out.sentence_scores is not None
@@ -83,7 +84,7 @@ def build_cascade(recipe: Recipe, task: Task, rows: Corpus) -> NgramCascade:
     def embed(windows: list[np.ndarray]) -> list[np.ndarray]:
         return [embed_with_progress(reader.embed, windows, recipe.run.disable_tqdm)]
 
-    reader.to(build_arguments(training_values(recipe.training)).device)
+    reader.to(choose_device(recipe.run.device_name))
     ids, sentence_lengths, _ = flat(tokens)
     sentences, counts = split(ids, sentence_lengths), sums(selected.astype(int), lengths)
     vectors = read_together(embed, sentences, counts, selected[selected], reader.windows)
@@ -103,4 +104,27 @@ def build_cascade(recipe: Recipe, task: Task, rows: Corpus) -> NgramCascade:
         threshold = best_threshold(logits[is_scored], targets[is_scored])
         config.thresholds = [threshold] * config.num_labels
     held_out = held_out.with_logits(is_scored, logits[is_scored])
-    return NgramCascade(Built(model, tokenizer), held_out, tokens)
+    return TorchModel(model, tokenizer), held_out, tokens
+
+
+def build_reader(recipe: Recipe, task: Task, rows: Corpus, parent: Model | None) -> Built:
+    """Build a reader for fine-tuning, which starts from the frozen reader's head."""
+    parts, _, selections = fit_frozen_reader(recipe, task, rows, parent)
+    parts.model.cpu()  # The other ranks get a copy.
+    return Built(parts.model, parts.tokenizer, reader_rows=selections)
+
+
+def build_question_reader(recipe: Recipe, task: Task, rows: Corpus, parent: Model | None) -> Built:
+    """Fit the n-grams for questions, and add the reader, which is not yet fine-tuned."""
+    name = str(recipe.model.reader)
+    reader, weights = load_backbone(name)
+    # The question and the sentence share the reader's window.
+    encoder = load_tokenizer(name, reader, recipe.data.text_options(), parts=2)
+    keys = {"reader": reader, **special_token_config(encoder)}
+    ngrams, folds = questions.train(recipe, task, rows, Start(encoder, keys))
+    model, tokenizer = to_torch(ngrams)
+    model.reader.backbone.model.load_state_dict(weights)
+    assert folds.sentence_scores is not None
+    tokens = token_rows(rows, task, tokenizer.text_encoder)
+    shortlists = questions.shortlisted(tokens, folds.sentence_scores, recipe.model.shortlist)
+    return Built(model, tokenizer, reader_rows=shortlists)

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..bags.modeling import BagModel
-from ..errors import InputError
-from ..neural.encoders.pretrained import PretrainedEncoder
-from ..neural.encoders.sentence_pooler import pool_sentences
-from ..neural.modeling import HierSelectForSequenceClassification as Classifier
-from ..nn import Pooling, Ragged
-from ..nn.selection import Adaptive, standardise
+from ...bags.modeling import BagModel
+from ...errors import InputError
+from ...nn import Pooling, Ragged
+from ...nn.selection import Adaptive, standardise
+from ..encoders.pretrained import PretrainedEncoder
+from ..encoders.sentence_pooler import pool_sentences
+from ..modeling import HierSelectForSequenceClassification as Classifier
 from .padded import padded_copy
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from ...data.token_rows import TokenRow, token_batches
 from ...linear.calibration import best_gain
+from ...neural.engine import engine_of
+from ...neural.modeling import HierSelectForSequenceClassification as Classifier
 from ...nn.selection import Adaptive
 from ...runtime.engine import flat
-from ..engine import engine_of
-from ..modeling import HierSelectForSequenceClassification as Classifier
 
 
 def calibrate(model: Classifier, rows: Iterable[TokenRow]) -> None:

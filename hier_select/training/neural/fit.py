@@ -2,9 +2,9 @@
 
 import logging
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,33 +19,35 @@ from ...data.splits import Splits
 from ...data.tasks import Task
 from ...data.token_rows import TokenRow, logits_and_precision, token_rows
 from ...errors import InputError
-from ...evaluation.report import HeldOut, TrainedModel
-from ...linear.questions.training import shortlisted
-from ...nn.arguments import Arguments, build_arguments, training_values
+from ...evaluation.report import Fitted, HeldOut
+from ...model import Model
+from ...neural.configuration import HierSelectConfig
+from ...neural.encoders.backbone import Backbone
+from ...neural.engine import TorchModel, engine_of
+from ...neural.loading import load
+from ...neural.modeling import HierSelectForSequenceClassification as Classifier
 from ...nn.cpu import cpu_has_bf16, denormals_flushed
 from ...nn.selection import Adaptive
 from ...processes import on_main_rank, on_several_machines
 from ...recipe import Recipe
 from ...storage.checkpoints import SELECTOR_STAGE, remove_checkpoints
 from ...storage.loading import saved_config
-from ..configuration import HierSelectConfig
-from ..encoders.backbone import Backbone
-from ..engine import engine_of
-from ..loading import load
-from ..modeling import HierSelectForSequenceClassification as Classifier
+from ..starting_points import FitOptions
+from .arguments import Arguments, build_arguments, training_values
 from .calibration import calibrate
 from .checkpoints import check_resumable
-from .factory import Built, add_reader, build_model, build_question_model
+from .factory import Built, add_reader
 from .inputs import TrainerRows
-from .ngram_cascade import build_cascade
 from .trainer import WITH_EVIDENCE, DocumentTrainer
 
 logger = logging.getLogger(__name__)
 
-# Keys about the machine and the run as a whole, which a cascade's selector stage shares.
-_SHARED_KEYS = ("seed", "data_seed", "use_cpu", "disable_tqdm", "ddp_backend", "full_determinism")
+Builder = Callable[[Recipe, Task, Corpus, Model | None], Built]
+
+# Keys that start like this are about the machine or the whole run, so a first stage shares them.
+_SHARED_KEYS = ("seed", "data_seed", "use_cpu", "device", "disable_tqdm", "ddp_", "full_det")
 # They concern one start of a run, or are secret, so the saved recipe leaves them out.
-_UNSAVED_KEYS = ("hub_token", "resume_from_checkpoint", "overwrite_output_dir")
+_UNSAVED_KEYS = ("hub_token", "resume_from_checkpoint", "overwrite_output_dir", "device")
 
 
 @dataclass
@@ -85,10 +87,10 @@ def _resolved(recipe: Recipe, config: HierSelectConfig, training: dict[str, Any]
 
 def _resumed(start: Path, built: Built, recipe: dict[str, Any]) -> Built:
     """The checkpoint's own model and tokenizer, which may be from an earlier release."""
-    model, tokenizer = load(start)
-    check_resumable(start, model.config, built.model.config, recipe)
-    model.config.triton = built.model.config.triton
-    return Built(Classifier(model.config), tokenizer, built.metrics)  # `Trainer` loads the weights.
+    saved = load(start)
+    check_resumable(start, saved.config, built.model.config, recipe)
+    # `Trainer` loads the weights.
+    return replace(built, model=Classifier(saved.config), tokenizer=saved.tokenizer)
 
 
 def _checkpoint_metric(task: Task, splits: Splits, start: Path | None) -> str:
@@ -99,43 +101,34 @@ def _checkpoint_metric(task: Task, splits: Splits, start: Path | None) -> str:
     return WITH_EVIDENCE if marked and not is_released else task.main_metric
 
 
-def _build(recipe: Recipe, task: Task, rows: Corpus) -> tuple[Built, Iterable[TokenRow] | None]:
-    """With n-grams, which the solver fits here, this also returns what their reader trains on."""
-    if recipe.model.encoder != "ngrams":
-        return build_model(recipe, task, rows), None
-    if not recipe.data.query_column:
-        built, _, selections = build_cascade(recipe, task, rows)
-        built.model.cpu()  # The other ranks get a copy.
-        return built, selections
-    built, folds = build_question_model(recipe, task, rows)
-    assert folds.sentence_scores is not None
-    tokens = token_rows(rows, task, built.tokenizer.text_encoder)
-    return built, shortlisted(tokens, folds.sentence_scores, recipe.model.shortlist)
-
-
 def _starts_frozen(recipe: Recipe, built: Built) -> bool:
     """Whether the new layers train first, on the vectors of the frozen pretrained encoder."""
     is_tuned = built.model.encoder.pretrained and not built.model.config.freeze_encoder
-    return is_tuned and recipe.model.names_first_stage
+    return is_tuned and bool(recipe.model.selector_training)
 
 
 def _prepare(
-    recipe: Recipe, splits: Splits, arguments: Arguments, start: Path | None, scratch: Path
+    recipe: Recipe,
+    splits: Splits,
+    parent: Model | None,
+    build: Builder,
+    options: FitOptions,
+    arguments: Arguments,
 ) -> Prepared:
+    start, scratch = options.checkpoint, options.scratch or Path(str(arguments.output_dir))
     # Before format 3, the cut could separate equal texts. A resumed run must keep its own cut.
     is_older = start is not None and saved_config(start).get("text_rules", 1) == 1
     splits.cut_validation(recipe.data.validation_share, keeps_copies_together=not is_older)
-    task = splits.task()
+    task = options.task or splits.task()
     splits.log_sizes()
     set_seed(arguments.seed)
-    built, selections = _build(recipe, task, splits.train)
-    if recipe.model.selector_training and not (
-        recipe.model.reader or _starts_frozen(recipe, built)
-    ):
-        raise InputError(
-            "model.selector_training is for a cascade, which model.reader makes, or for a "
-            "pretrained encoder that is fine-tuned."
-        )
+    built = build(recipe, task, splits.train, parent)
+    selections, built.reader_rows = (
+        built.reader_rows,
+        None,
+    )  # The other ranks get a copy of `built`.
+    if recipe.model.selector_training and not (start or _starts_frozen(recipe, built)):
+        raise InputError("model.selector_training is for a pretrained encoder that is fine-tuned.")
     pretrained = built.model.config.has_pretrained_layers or bool(recipe.model.reader)
     if arguments.gradient_checkpointing and not pretrained:
         raise InputError("training.gradient_checkpointing needs a pretrained encoder or reader.")
@@ -193,10 +186,8 @@ def _train_stage(
 
 
 def _selector_values(recipe: Recipe, prepared: Prepared) -> dict[str, Any]:
-    given = {key: value for key, value in recipe.training.items() if key in _SHARED_KEYS}
+    given = {key: value for key, value in recipe.training.items() if key.startswith(_SHARED_KEYS)}
     given["output_dir"] = str(Path(prepared.values["output_dir"], SELECTOR_STAGE))
-    if recipe.model.selector_epochs:
-        given["num_train_epochs"] = recipe.model.selector_epochs
     given |= recipe.model.selector_training or {}
     if "learning_rate" in given:  # In this stage every layer that trains is a new one.
         given.setdefault("head_learning_rate", given["learning_rate"])
@@ -207,7 +198,7 @@ def _selector_values(recipe: Recipe, prepared: Prepared) -> dict[str, Any]:
 
 
 def _scored(trainer: DocumentTrainer, data: TrainerRows, name: str) -> HeldOut:
-    """`Trainer` spreads the rows over the ranks, but does not return the sentences' scores."""
+    """Score held-out rows. `Trainer` spreads them over the ranks, but drops sentences' scores."""
     if any(GOLD in row.marks for row in data.rows):
         logits, precision = logits_and_precision(engine_of(trainer.model.eval()), data.rows)
         return HeldOut(logits, np.stack([row.target for row in data.rows]), None, precision)
@@ -215,16 +206,12 @@ def _scored(trainer: DocumentTrainer, data: TrainerRows, name: str) -> HeldOut:
     return HeldOut(output.predictions, output.label_ids)
 
 
-def fit(
-    recipe: Recipe,
-    splits: Splits,
-    scratch: Path,
-    start: Path | None,
-    callbacks: Sequence[TrainerCallback],
-) -> TrainedModel:
-    """Every rank calls it. Only the main rank has the `splits`."""
-    arguments = build_arguments(training_values(recipe.training))
-    prepared = on_main_rank(lambda: _prepare(recipe, splits, arguments, start, scratch))
+def descend(
+    recipe: Recipe, splits: Splits, parent: Model | None, build: Builder, options: FitOptions
+) -> Fitted:
+    """Train what `build` makes by gradient descent. Only the main rank has the `splits`."""
+    arguments, callbacks = build_arguments(training_values(recipe.training)), options.callbacks
+    prepared = on_main_rank(lambda: _prepare(recipe, splits, parent, build, options, arguments))
     model, start = prepared.built.model, prepared.start
     if recipe.model.reader and not model.config.reader:
         _train_stage(model, prepared, _selector_values(recipe, prepared), start, callbacks)
@@ -247,4 +234,6 @@ def fit(
         if name == "validation":
             model.config.thresholds = model.config.labels.choose_thresholds(own.logits, own.targets)
     built = prepared.built
-    return TrainedModel(model, built.tokenizer, prepared.recipe, held_out, built.metrics)
+    return Fitted(
+        Model(TorchModel(model.eval(), built.tokenizer)), prepared.recipe, held_out, built.metrics
+    )

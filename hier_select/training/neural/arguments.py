@@ -1,16 +1,15 @@
 """`TrainingArguments` for a neural model, with defaults that suit its encoder and its data."""
 
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
 from transformers import TrainingArguments
 
-from ..errors import InputError
-from ..options import options_of
-from ..recipe import RunSettings
-from ..runtime.selection import ceil_div
+from ...devices import choose_device
+from ...errors import InputError
+from ...options import options_of
+from ...recipe import Recipe, RunSettings
+from ...runtime.selection import ceil_div
 
 SMALL_CORPUS_ROWS = 5000
 FEWEST_STEPS = 1000
@@ -29,11 +28,22 @@ class Arguments(TrainingArguments):
     metrics: str | list[str] | None = None
 
 
-def parse_arguments(given: dict[str, Any], section: str) -> dict[str, Any]:
+def _checked(given: dict[str, Any], section: str) -> dict[str, Any]:
     """Checks the keys and their types, and returns the given ones."""
     # YAML reads a bare `no` as false.
     strategies = {key: "no" for key in given if key.endswith("_strategy") and given[key] is False}
-    return options_of(Arguments).parse(given | strategies, section).given()
+    trainers = {key: value for key, value in given.items() if key != "device"}
+    return given | options_of(Arguments).parse(trainers | strategies, section).given()
+
+
+def with_checked_keys(recipe: Recipe) -> Recipe:
+    """Return the recipe with `Trainer`'s keys checked, in both stages of training."""
+    model = recipe.model
+    if model.selector_training:
+        keys = _checked(model.selector_training, "model.selector_training")
+        plain = {key: getattr(value, "value", value) for key, value in keys.items()}
+        model = model.model_copy(update={"selector_training": plain})
+    return replace(recipe, model=model, training=_checked(recipe.training, "training"))
 
 
 def training_values(
@@ -76,12 +86,13 @@ def training_values(
 
 
 def build_arguments(values: dict[str, Any]) -> Arguments:
-    cuda = torch.cuda.is_available()
-    launched = "WORLD_SIZE" in os.environ
+    """Make `Trainer`'s arguments. Under a launcher, this also joins the ranks."""
+    values = dict(values)
+    named = values.pop("device", None)
+    device = choose_device("cpu" if values.pop("use_cpu", False) else named)
     machine = {
-        "dataloader_pin_memory": cuda,
-        # Accelerate joins CPU ranks only when told that they are CPU ranks.
-        "use_cpu": not cuda and (launched or not torch.backends.mps.is_available()),
+        "dataloader_pin_memory": device == "cuda",
+        "use_cpu": device == "cpu",  # Accelerate joins CPU ranks only when told that they are.
         # Some poolings ignore the context GRU, and some encoders have layers that we never use.
         "ddp_find_unused_parameters": True,
     }

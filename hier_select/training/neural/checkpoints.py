@@ -10,9 +10,10 @@ import torch
 import yaml
 
 from ...errors import InputError
-from ...nn.arguments import Arguments
+from ...migrations.recipes import current_keys
+from ...neural.configuration import HierSelectConfig
 from ...storage.checkpoints import SELECTOR_STAGE
-from ..configuration import HierSelectConfig
+from .arguments import Arguments
 from .factory import CHANGEABLE, FIXED
 
 logger = logging.getLogger(__name__)
@@ -21,8 +22,8 @@ logger = logging.getLogger(__name__)
 _MAY_CHANGE_ON_RESUME = (
     *("output_dir", "disable_tqdm", "log", "report_to", "run_name", "project", "save_total_limit"),
     *("dataloader_num", "dataloader_pin", "dataloader_p", "per_device_eval", "eval_accumulation"),
-    *("use_cpu", "ddp_", "hub_", "push_to_hub", "gradient_checkpointing", "torch_", "folds"),
-    *("repeats", "full_determinism", "early_stopping_patience", "metrics"),
+    *("use_cpu", "device", "ddp_", "hub_", "push_to_hub", "gradient_checkpointing", "torch_"),
+    *("folds", "repeats", "full_determinism", "early_stopping_patience", "metrics"),
 )
 _LENGTHS = ("num_train_epochs", "max_steps")
 _DATA_KEYS = ("language", "backslash_escapes", "unit", "task")  # The fingerprint checks the rest.
@@ -55,8 +56,7 @@ def _recorded_settings(
     """The recipe that a checkpoint was trained with, as far as the checkpoint tells."""
     trainer, scheduler = _read_state(checkpoint)
     if (checkpoint / "recipe.yaml").is_file():
-        recorded: dict[str, Any] = yaml.safe_load((checkpoint / "recipe.yaml").read_bytes())
-        return recorded
+        return current_keys(yaml.safe_load((checkpoint / "recipe.yaml").read_bytes()))
     # Checkpoints of format 1 have no recipe.
     training = dict(now["training"])
     if checkpoint.parent.name != SELECTOR_STAGE:
@@ -83,10 +83,9 @@ def _refuse_change(checkpoint: Path, key: str, before: object, after: object) ->
 def check_resumable(
     checkpoint: Path, saved: HierSelectConfig, wanted: HierSelectConfig, recipe: dict[str, Any]
 ) -> None:
-    """`saved` is the checkpoint's config. `wanted` and `recipe` are this run's."""
+    """Refuse a checkpoint, whose config is `saved`, if it differs from this run's `wanted`."""
     for key in ("encoder", "task", *CHANGEABLE, *FIXED):
-        if key != "triton":
-            _refuse_change(checkpoint, f"model.{key}", getattr(saved, key), getattr(wanted, key))
+        _refuse_change(checkpoint, f"model.{key}", getattr(saved, key), getattr(wanted, key))
     recorded = _recorded_settings(checkpoint, saved, recipe)
     defaults = {field.name: field.default for field in Arguments.__dataclass_fields__.values()}
     for key in {**recorded["training"], **recipe["training"]}:

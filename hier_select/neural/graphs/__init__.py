@@ -1,0 +1,1 @@
+"""Converts the neural parts of a model to ONNX graphs."""
