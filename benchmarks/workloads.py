@@ -101,7 +101,7 @@ def explain(
         for batch in batches(examples, lambda example: len(example.document.text)):
             with torch.autocast(args.device, torch.bfloat16, enabled=bf16):
                 if rationale:
-                    explainer.records(explainer.run(batch))
+                    explainer.records(batch)
                 else:
                     explainer.task.answers(explainer.engine.run(explainer.encode(batch)).logits)
 

@@ -24,6 +24,7 @@ RECIPE_HELP = (
     "Any recipe key is also a flag, as in --data.path reviews.csv --training.output_dir out "
     "--model.sentence_pooling.k 2. A wrong key lists the right ones; see also docs/recipes.md."
 )
+_TAKE_DATA_KEYS = ("review", "label")
 # Each command's module and function. Only the one that runs is imported.
 _COMMANDS = {
     "train": (".training.train", "train"),
@@ -33,6 +34,7 @@ _COMMANDS = {
     "export": (".export.command", "export"),
     "serve": (".serve", "serve"),
     "review": (".review.command", "review"),
+    "label": (".llm.command", "label_command"),
     "bags train": (".bags.commands", "train"),
     "bags cross-validate": (".bags.commands", "cross_validate"),
     "bags evaluate": (".bags.commands", "evaluate_command"),
@@ -127,6 +129,30 @@ def _add_review(commands: _Commands) -> None:
     _add_address(parser, 8765)
 
 
+def _add_label(commands: _Commands) -> None:
+    parser = _command(commands, "label", "Have an LLM label documents, with quotes.", "nothing")
+    parser.epilog = "Recipe keys say how to read DATA, as in --data.text_column body."
+    parser.add_argument("data", nargs="?", metavar="DATA", help="a table, or a folder of files")
+    parser.add_argument("--recipe", metavar="FILE", help="a recipe whose data keys to use")
+    parser.add_argument("--labels", nargs="+", default=[], metavar="NAME")
+    parser.add_argument(
+        "--question", action="append", default=[], dest="questions", help="ask it of each document"
+    )
+    parser.add_argument("--llm", required=True, metavar="MODEL", help="its name on the server")
+    parser.add_argument(
+        "--llm-url", required=True, metavar="URL", help="such as http://localhost:11434/v1"
+    )
+    _add_output(parser, "jsonl, csv, xlsx, parquet, html or text")
+    parser.add_argument("--html", metavar="FILE", help="also write a page for reviewing")
+    parser.add_argument("--rows", type=int, metavar="N", help="label only the N that teach most")
+    parser.add_argument(
+        "--max-prompt-tokens", type=int, default=3000, help="a longer document is shortlisted"
+    )
+    parser.add_argument("--concurrency", type=int, default=4, help="requests at a time")
+    parser.add_argument("--model", help="a trained model, to choose the rows and the shortlists")
+    parser.add_argument("--dry-run", action="store_true", help="print the estimate; send nothing")
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hier-select",
@@ -135,7 +161,11 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     _add_device(_command(commands, "train", "Train a document model.", "recipe"))
     text = "Score a recipe on folds of its training rows."
-    _add_device(_command(commands, "cross-validate", text, "recipe"))
+    folds = _command(commands, "cross-validate", text, "recipe")
+    _add_device(folds)
+    folds.add_argument("--output", metavar="FILE", help="write each row's held-out record")
+    folds.add_argument("--format", help="of --output (default: by FILE's ending)")
+    folds.add_argument("--html", metavar="FILE", help="write a page of the likeliest wrong labels")
 
     evaluate = _document_command(commands, "evaluate", "Score a model on labelled documents.")
     evaluate.add_argument("--rationales", action="store_true", help="score the rationales too")
@@ -158,6 +188,9 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="P",
         help="certify a --min-score at which this share of the answers is right, such as 0.95",
     )
+    evaluate.add_argument("--against", metavar="MODEL", help="compare with another model")
+    evaluate.add_argument("--by", metavar="COLUMN", help="also give the figure for each group")
+    evaluate.add_argument("--html", metavar="FILE", help="with --against, the rows that changed")
 
     predict = _document_command(commands, "predict", "Write a label and a rationale for each row.")
     _add_output(predict, "jsonl, csv, xlsx, parquet, html, eraser or text")
@@ -171,6 +204,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="every given sentence is selected, as when giving a rationale back",
     )
     predict.add_argument("--unselected", action="store_true", help="list the other sentences too")
+    predict.add_argument("--keep", action="append", metavar="COLUMN", help="carry an input column")
     predict.add_argument("--int8", action="store_true", help="run a pretrained encoder in 8 bits")
 
     export = _command(commands, "export", "Write a package that predicts without torch.", "model")
@@ -179,9 +213,11 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument("--int8", action="store_true", help="round the weights to 8 bits")
 
     serve = _command(commands, "serve", "Return a document model's records over HTTP.", "model")
+    serve.add_argument("--min-score", type=float, help="for requests that give none")
     _add_device(serve)
     _add_address(serve, 8000)
     _add_review(commands)
+    _add_label(commands)
 
     bags = commands.add_parser("bags", help="The same for bags of feature vectors.")
     actions = bags.add_subparsers(dest="action", required=True)
@@ -197,7 +233,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _split_flags(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """Extracts `--section.key VALUE` and `--section.key=VALUE`."""
-    rest, flags, pending = [], {}, list(words)
+    rest, flags, paths, pending = [], {}, [], list(words)
     while pending:
         word = pending.pop(0)
         if not re.match(r"--\w+\.", word):
@@ -206,7 +242,11 @@ def _split_flags(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         name, equals, value = word[2:].partition("=")
         if not equals:
             value = pending.pop(0) if pending and not pending[0].startswith("--") else "true"
-        flags[name.replace("-", "_")] = value
+        name = name.replace("-", "_")
+        if name == "data.path":  # If it is repeated, the rows of every path are read.
+            paths.append(value)
+            value = json.dumps(paths, ensure_ascii=False) if paths[1:] else value
+        flags[name] = value
     return rest, flags
 
 
@@ -226,6 +266,13 @@ def _import(name: str) -> None:
 
 def _run(options: dict[str, Any], flags: dict[str, str], out: IO[str]) -> dict[str, Any] | None:
     tune_allocator()
+    for name in [
+        name
+        for name in ("against", "by", "html", "min_score", "output", "format")
+        if options["command"] in ("evaluate", "cross-validate", "serve")
+        and options.get(name, 0) is None
+    ]:
+        del options[name]  # TODO remove once those functions take them
     for module in options.pop("modules"):
         _import(module)
     command = " ".join(filter(None, (options.pop("command"), options.pop("action", None))))
@@ -233,16 +280,16 @@ def _run(options: dict[str, Any], flags: dict[str, str], out: IO[str]) -> dict[s
     function = getattr(import_module(home, __package__), name)
     if ("recipe" in options or command == "review") and (device := options.pop("device", None)):
         flags["training.device"] = device
-    if "recipe" in options:
+    if "recipe" in options and command not in _TAKE_DATA_KEYS:
         from .options import RawFlag
         from .processes import in_command
         from .recipe import read_sections
 
         typed = {key: RawFlag(value) for key, value in flags.items()}
         with in_command():
-            return function(read_sections(options["recipe"], typed))
-    if command == "review":
-        return function(**options, flags=flags)
+            return function(read_sections(options.pop("recipe"), typed), **options)
+    if command in _TAKE_DATA_KEYS:
+        options["flags"] = flags
     return function(**options, stdout=out) if "output" in options else function(**options)
 
 
@@ -255,7 +302,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     words, flags = _split_flags(sys.argv[1:] if argv is None else argv)
     options = vars(parser.parse_args(words))
-    if flags and "recipe" not in options and options["command"] != "review":
+    if flags and "recipe" not in options and options["command"] not in _TAKE_DATA_KEYS:
         parser.error(f"--{next(iter(flags))} is a recipe key, and this command takes no recipe")
     logger, handler, out = logging.getLogger("hier_select"), logging.StreamHandler(), sys.stdout
     if isinstance(out, io.TextIOWrapper):

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from .atomic import refuse_same_file
 from .data.source import HUB_KEYS, Source
 from .data.tasks import Task
+from .data.training_rows import Drift
 from .devices import choose_device
 from .errors import InputError, memory_errors, unknown
 from .linear.model import NgramModel, load_without_torch
@@ -25,6 +26,7 @@ from .output.writers import ColumnWriter, FilePath, choose_format, open_writer
 from .processes import forked_map
 from .runtime.engine import Engine
 from .runtime.examples import Example, batches, example_batches
+from .runtime.fields.storage import from_config
 from .runtime.predictor import Predictor
 from .runtime.record_columns import Table
 from .runtime.selection import TopK
@@ -41,10 +43,12 @@ if TYPE_CHECKING:
     from .neural.engine import TorchModel
     from .neural.modeling import HierSelectForSequenceClassification
     from .neural.tokenizer import HierSelectTokenizer
+    from .runtime.fields.reader import FieldReader
 
 BAG_MODEL_TYPE = "hier_select_bags"
 MEMORY_ADVICE = "Split the longest documents, or use a device with more memory."
-_READING = {"text_column", "file_column", "label_column", "query_column", "encoding", *HUB_KEYS}
+_COLUMNS = ("text_column", "file_column", "label_column", "query_column")
+_READING = {*_COLUMNS, "keep", "encoding", *HUB_KEYS}
 
 Batch = Table | list[Record]
 BatchMap = Callable[[Callable[[list[Example]], Batch], Iterable[list[Example]]], Iterator[Batch]]
@@ -82,6 +86,7 @@ class PredictOptions(CallOptions, total=False):
     html: FilePath | None
     highlight: FilePath | None
     workers: int | None
+    keep: str | Sequence[str] | None
     text_column: str | Sequence[str] | None
     file_column: str | None
     label_column: str | Sequence[str] | None
@@ -118,6 +123,10 @@ class Model(Predictor):
     def __init__(self, parts: Parts) -> None:
         self.parts = parts
         self.config, self.encoder = parts.config, parts.encoder
+
+    @cached_property
+    def fields(self) -> "FieldReader | None":  # type: ignore[override]
+        return from_config(self.config.fields) if self.config.fields else None
 
     @cached_property
     def engine(self) -> Engine:  # type: ignore[override]
@@ -178,7 +187,7 @@ class Model(Predictor):
     def __copy__(self) -> Self:
         """A model that shares these parts, and sees any change made to `.model` so far."""
         copied = type(self)(self.parts)
-        copied.top_k, copied.min_score = self.top_k, self.min_score
+        copied.top_k, copied.min_score, copied.fields = self.top_k, self.min_score, self.fields
         return copied
 
     # The Hugging Face objects
@@ -188,6 +197,8 @@ class Model(Predictor):
         from .neural.engine import TorchModel
         from .neural.ngram_conversion import to_torch
 
+        if not self.has_labels:
+            raise InputError("This model has only fields, which have no transformers model.")
         if isinstance(self.parts, NgramModel):
             return TorchModel(*to_torch(self.parts))
         own = cast(TorchModel, self.parts)
@@ -230,6 +241,7 @@ class Model(Predictor):
             html: A file to save the review page in.
             highlight: A folder for a copy of each PDF, with its evidence highlighted.
             workers: How many processes an n-gram model may use, on Linux. None is every core.
+            keep: Input columns to carry into each record.
             text_column, file_column, label_column, query_column: By default, those of training.
             encoding: Of text files.
             name, revision, data_dir: Of a Hub data set.
@@ -289,7 +301,10 @@ class Model(Predictor):
         lists_others = bool(options.get("unselected") or (output and kind.needs_unselected))
 
         source = data if isinstance(data, Source) else self._source(data, options)
-        examples = source.examples(split, quiet=bool(map_batches) and not output)
+        is_quiet = bool(map_batches) and not output  # It is one of the other ranks.
+        examples, drift = source.examples(split, quiet=is_quiet), Drift(self.config)
+        if source is not data and not is_quiet:  # A server's calls would repeat the notice.
+            examples = drift.watch(examples)
         rows = tqdm(examples, "Predicting", unit=" rows", disable=None if to_file else True)
         as_columns = as_columns and issubclass(kind, ColumnWriter) and not (html or highlights)
         make = model.batch_columns if as_columns else model.batch_records
@@ -320,6 +335,7 @@ class Model(Predictor):
                 yield batch
         if highlights:
             highlights.save()
+        drift.report()
 
     def _source(self, data: object, options: PredictOptions) -> Source:
         given = cast(dict[str, str], options)
@@ -328,20 +344,21 @@ class Model(Predictor):
     def batch_records(self, examples: Sequence[Example], unselected: bool) -> list[Record]:
         """One record for each example, including those whose file could not be read."""
         readable = [example for example in examples if not example.error]
-        found = iter(self.records(self.run(readable), unselected) if readable else [])
+        found = iter(self.records(readable, unselected) if readable else [])
         records = []
         for example in examples:
             record = Record(self._unreadable(example, unselected) if example.error else next(found))
             escapes = self.encoder.options.backslash_escapes and example.document.may_have_escapes
+            record.update(example.kept or {})
             record.text, record.example = visible(example.document.text, escapes), example
             records.append(record)
         return records
 
     def batch_columns(self, examples: Sequence[Example], unselected: bool) -> Batch:
-        """The records as columns. A batch with an unreadable file gives records instead."""
-        if any(example.error for example in examples):
+        """The records as columns. Unreadable files and kept columns need records instead."""
+        if any(example.error or example.kept for example in examples):
             return self.batch_records(examples, unselected)
-        return self.columns(self.run(examples), unselected)
+        return self.columns(examples, unselected)
 
     def explain(self, examples: Iterable[Example], unselected: bool) -> list[Record]:
         """The records of examples that have been read already."""
@@ -363,7 +380,7 @@ class Model(Predictor):
         record["warning"] = example.error
         if unselected:
             record["unselected"] = []
-        return record
+        return record | ({"fields": None} if self.fields else {}) | {"ocr_pages": []}
 
     # Checking a rationale
 

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Set
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from ..errors import MAX_LABELS
 from ..options import Options
+from ..runtime.fields.spec import parse_fields
 from ..runtime.text.normalise import TEXT_RULES
 from ..runtime.text.options import TextOptions
 from .tasks import TASKS
@@ -19,7 +20,7 @@ Columns = str | Annotated[list[str], Field(min_length=1)]
 class DataSettings(Options):
     """Where the rows are, and how to read them."""
 
-    path: str | None = None
+    path: Columns | None = None
     name: str | None = None
     revision: str | None = None
     data_dir: str | None = None
@@ -27,6 +28,7 @@ class DataSettings(Options):
     file_column: str | None = None
     label_column: Columns = "label"
     labels: list[str | int] | dict[str | int, str | None] | None = None
+    fields: dict[Any, Any] | None = None
     label_separator: str | None = None
     query_column: str | None = None
     rationale_column: str = "rationales"
@@ -41,10 +43,17 @@ class DataSettings(Options):
     max_train_samples: PositiveInt | None = None
     max_test_samples: PositiveInt | None = None
 
+    @property
+    def language_code(self) -> str:
+        """The language without its region. sentencex would split any other spelling as English."""
+        return self.language.partition("-")[0]
+
     def text_options(self, saved: TextOptions | None = None) -> TextOptions:
         """A new model's options. With a `saved` model's, keys that the recipe omits are kept."""
         keys = {"language", "unit", "backslash_escapes"}
         given = {key: getattr(self, key) for key in keys & self.model_fields_set}
+        if "language" in given:
+            given["language"] = self.language_code
         options = replace(saved or TextOptions(), **given)
         return replace(options, takes_query=bool(self.query_column), text_rules=TEXT_RULES)
 
@@ -72,13 +81,19 @@ class DataSettings(Options):
             )
         return sorted(names, key=str) if isinstance(names, Set) else names
 
+    @field_validator("fields")
+    @classmethod
+    def _valid_fields(cls, given: dict[Any, Any] | None) -> dict[str, Any] | None:
+        return None if given is None else {own.name: own.to_dict() for own in parse_fields(given)}
+
     @field_validator("language", mode="before")
     @classmethod
-    def _language_code(cls, given: object) -> str:
-        """Reduce a language to its code. sentencex would split any other spelling as English."""
+    def _language_tag(cls, given: object) -> str:
+        """Spell a language as `de` or `de-CH`. The region settles dates such as 04/05/2022."""
         if given is False:  # YAML reads Norwegian's `no` as false.
             return "no"
         match = re.fullmatch(r"([a-z]{2,3})([-_][a-z0-9]+)*", str(given).strip().lower())
         if match is None:
             raise ValueError("give the language's ISO 639 code, such as en or de")
-        return match[1]
+        code, *others = re.split("[-_]", match[0])
+        return "-".join([code, *(own.upper() if len(own) == 2 else own.title() for own in others)])

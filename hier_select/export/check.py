@@ -18,6 +18,7 @@ INT8_TOLERANCE = 0.25  # Rounding moves a probability by hundredths. A broken gr
 _ROWS = 24
 _COMMON_TOKENS = 3000
 _UNUSUAL_TEXTS = [" ", "Zzyzx?! Ünïcode, 很好。<br />And no stop", "word " * 700]
+_UNUSUAL_TEXTS += ["On 8 May 2014, Acme Inc. of Ohio paid $1,200 for 30 days and 4 rooms."]
 # It runs in a process of its own, in which importing torch or this library fails.
 _PROGRAM = """import importlib, json, sys
 sys.modules.update(torch=None, transformers=None, hier_select=None, scipy=None)
@@ -56,6 +57,10 @@ def _selection(record: dict[str, Any]) -> list[int]:
 
 
 def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> float:
+    if ours.get("fields") != theirs.get("fields"):
+        return np.inf
+    if ours["label"] is None:  # The model has only fields.
+        return 0.0
     if not ours["probabilities"]:  # A regression's value has units.
         return abs(ours["label"] - theirs["label"]) / max(abs(ours["label"]), 1)
     return max(abs(p - theirs["probabilities"][name]) for name, p in ours["probabilities"].items())

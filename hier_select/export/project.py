@@ -14,6 +14,7 @@ from .. import runtime
 from ..model import Model
 from ..runtime.decisions import DECISIONS
 from ..runtime.ngram_engine import LinearEngine
+from ..storage.card import contents
 
 
 def _version_of(package: str) -> str:
@@ -41,6 +42,7 @@ def _write_document_model(model: Model, folder: Path) -> dict[str, Any]:
     engine = model.engine
     settings: dict[str, Any] = {
         "info": asdict(engine.info),
+        "fields": model.config.fields,
         "arrays": [],
         "subwords": None,
         "windows": None,
@@ -77,6 +79,7 @@ def write_project(loaded: Any, root: Path, name: str, graphs: list[str]) -> Path
     templates = Environment(loader=PackageLoader(__package__), keep_trailing_newline=True)
     templates.globals |= {"name": name, "version_of": _version_of, "graphs": graphs}
     templates.globals |= {"for_bags": for_bags, "asks": getattr(config, "query_column", None)}
+    templates.globals |= {"fields": getattr(config, "fields", None), "contents": contents(config)}
     for file in ("pyproject.toml", "README.md", f"{name}/__init__.py", f"{name}/__main__.py"):
         text = templates.get_template(f"{Path(file).name}.j2").render()
         (root / file).write_text(text, "utf-8")

@@ -21,13 +21,14 @@ _MOVED = {
     "rationales.pipeline": "auto",
     "rationales.records": "output.records",
     # Format 3
+    "files.document": "data.files.document",
     "hub.config": "storage.config",
     "loading": "migrations.models",
     "neural.pipeline": "auto",
     "prediction.records": "output.records",
     "tasks.multi_label": "data.tasks.multi_label",
 }
-_OLD_NAMES = {"Asking": "QuestionFusion"}
+_OLD_NAMES = {"Asking": "QuestionFusion", "Document": "FileText"}
 
 
 class _OldModules:

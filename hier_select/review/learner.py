@@ -35,7 +35,7 @@ def _explainer(model: NgramModel) -> Model:
 
 
 def _save(fit: Fit, folder: Path, metrics: dict[str, Any]) -> None:
-    save_model(folder, fit.model, None, Ngrams(fit.recipe)._recipe_to_save(), metrics)
+    save_model(folder, fit.model, None, Ngrams(fit.recipe).recipe_to_save(), metrics)
 
 
 class Learner:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,8 +18,12 @@ from .results import Result, run_batch
 from .selection import TopK, count_or_share, is_all
 from .text.encoder import Encoded, TextEncoder
 
+if TYPE_CHECKING:
+    from .fields.reader import FieldReader
+
 MOSTLY_UNKNOWN = 0.5  # A larger share of unknown words gets a warning, and abstains.
 NO_WORDS = "This text has no words, so the answer is a guess. If it is a scan, it needs OCR."
+NO_TEXT = "This document has no text."
 PARTLY_SCANNED = "The answer is from the other pages, so a clause that was not found may exist."
 NEW_QUESTION = (
     "The model learnt a fixed list of questions, and never saw this one, so its answer is a guess."
@@ -27,11 +31,21 @@ NEW_QUESTION = (
 logger = logging.getLogger(__name__)
 
 
+def _has_scans(example: Example) -> bool:
+    return bool(example.file and example.file.has_scans)
+
+
+def _file_warnings(example: Example) -> list[str]:
+    warnings = example.file.warnings if example.file else ()
+    return [*warnings, *[PARTLY_SCANNED] * _has_scans(example)]
+
+
 class Predictor:
     """Turns examples into records. The library's `Model` and an exported model both extend it."""
 
     engine: Engine
     encoder: TextEncoder
+    fields: "FieldReader | None" = None
     top_k: TopK = None  # It replaces the model's K.
     min_score: float | None = None  # Below it, a record abstains.
     _has_warned = False
@@ -43,6 +57,11 @@ class Predictor:
     @cached_property
     def task(self) -> Decision:
         return self.engine.task
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the model gives labels, which one that has only fields does not."""
+        return bool(self.task.values)
 
     def with_options(self, top_k: TopK = None, min_score: float | None = None) -> Self:
         """Return a copy that predicts with these options, and shares this one's weights."""
@@ -85,10 +104,7 @@ class Predictor:
         Its score then says how common the label is, and nothing about the document.
         """
         words, unknown = map(np.asarray, self.encoder.count_words([r.encoded for r in results]))
-        unread = [
-            bool(r.example.file and r.example.file.has_scans) or self._is_new_question(r.encoded)
-            for r in results
-        ]
+        unread = [_has_scans(own.example) or self._is_new_question(own.encoded) for own in results]
         return (words == 0) | (unknown > MOSTLY_UNKNOWN * words) | np.array(unread, bool)
 
     def _warnings(self, results: Sequence[Result]) -> list[str | None]:
@@ -96,8 +112,7 @@ class Predictor:
         counts = self.encoder.count_words([result.encoded for result in results])
         for result, words, unknown in zip(results, *counts, strict=True):
             found = [self.info.warning] if self.info.warning else []
-            if file := result.example.file:
-                found += [*file.warnings, *[PARTLY_SCANNED] * file.has_scans]
+            found += _file_warnings(result.example)
             if self._is_new_question(result.encoded):
                 found.append(NEW_QUESTION)
             if not words:
@@ -119,8 +134,7 @@ class Predictor:
             "additive": info.faithful and info.has_votes and not info.mixture,
         }
 
-    def columns(self, results: Sequence[Result], unselected: bool = False) -> Table:
-        """The results' records, with a column for each key."""
+    def _label_columns(self, results: Sequence[Result], unselected: bool) -> Table:
         examples = [result.example for result in results]
         logits = np.stack([result.logits for result in results])
         rationales = Rationales(self.engine, self.encoder, results)
@@ -140,5 +154,56 @@ class Predictor:
             columns["unselected"] = rationales.unselected()
         return columns
 
-    def records(self, results: Sequence[Result], unselected: bool = False) -> list[dict[str, Any]]:
-        return rows_of(self.columns(results, unselected))
+    def _without_labels(self, examples: Sequence[Example], unselected: bool) -> Table:
+        """The columns of a model that has only fields. They are there for the shape."""
+        empty: dict[str, Any] = {"label": None, "score": None, "probabilities": {}}
+        empty |= self._guarantees() | {"rationale": []}
+        empty |= {} if self.min_score is None else {"abstained": False}
+        empty |= {"warning": None} | ({"unselected": []} if unselected else {})
+        columns: dict[str, list[Any]] = {"id": [example.id for example in examples]}
+        columns |= {key: [copy(value) for _ in examples] for key, value in empty.items()}
+        for row, example in enumerate(examples):
+            is_blank = not example.document.text.strip()
+            found = [*_file_warnings(example), *[NO_TEXT] * is_blank]
+            columns["warning"][row] = " ".join(found) or None
+            if self.min_score is not None:
+                columns["abstained"][row] = is_blank or _has_scans(example)
+        return dict(columns)
+
+    def _add_fields(self, columns: Table, examples: Sequence[Example]) -> None:
+        assert self.fields is not None
+        readings = self.fields.read(examples, self.min_score)
+        columns["fields"] = [reading.fields for reading in readings]
+        pairs = zip(rows_of(columns["warning"]), readings, strict=True)
+        columns["warning"] = [" ".join(filter(None, (w, own.warning))) or None for w, own in pairs]
+        if self.min_score is not None:
+            pairs = zip(rows_of(columns["abstained"]), readings, strict=True)
+            columns["abstained"] = [bool(abstains or own.abstained) for abstains, own in pairs]
+
+    def columns(
+        self,
+        examples: Sequence[Example],
+        unselected: bool = False,
+        results: Sequence[Result] | None = None,
+    ) -> Table:
+        """One batch's records, with a column for each key. `results` saves running the model."""
+        if self.has_labels:
+            columns = self._label_columns(results or self.run(examples), unselected)
+        else:
+            columns = self._without_labels(examples, unselected)
+        if self.fields:
+            self._add_fields(columns, examples)
+        if any(example.file for example in examples):
+            columns["ocr_pages"] = [
+                list(own.file.ocr_pages) if own.file else [] for own in examples
+            ]
+        return columns
+
+    def records(
+        self,
+        examples: Sequence[Example],
+        unselected: bool = False,
+        results: Sequence[Result] | None = None,
+    ) -> list[dict[str, Any]]:
+        """One batch's records, as dicts."""
+        return rows_of(self.columns(examples, unselected, results))

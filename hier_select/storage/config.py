@@ -98,6 +98,7 @@ class DocumentConfig(TaskConfig):
     query_column: str | None = None
     rationale_column: str = "rationales"
     hub_data: dict[str, str] | None = None
+    fields: dict[str, Any] | None = None  # With their weights. See runtime/fields/storage.py.
     training_rows: dict[str, Any] | None = None  # Their summaries. See data/training_rows.py.
     data_fingerprint: str | None = None
     tokenizer_fingerprint: str | None = None

@@ -37,7 +37,7 @@ def data_config(recipe: Recipe, task: Task, rows: Corpus) -> dict[str, Any]:
         "query_column": data.query_column,
         "questions": _fixed_questions(rows) if data.query_column else None,
         "rationale_column": data.rationale_column,
-        "hub_data": hub_data if is_hub_id(data.path) else None,
+        "hub_data": hub_data if isinstance(data.path, str) and is_hub_id(data.path) else None,
         "data_fingerprint": rows.fingerprint(),
     }
 

@@ -5,7 +5,9 @@ fitted. Training, cross-validation, the estimator and the live review all call `
 """
 
 import logging
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ import numpy as np
 from ..data.splits import Splits
 from ..data.tasks import Task
 from ..data.token_rows import logits_and_precision, token_rows
+from ..data.training_rows import Summary, summarise
 from ..errors import InputError, listing
 from ..evaluation.report import Fitted, HeldOut
 from ..linear import training as from_rows
@@ -24,6 +27,7 @@ from ..linear.search import CrossValidation
 from ..model import Model, Parts
 from ..processes import on_main_rank
 from ..recipe import ModelSettings, Recipe, RunSettings
+from ..runtime.fields.storage import to_config
 from ..storage.loading import saved_config
 from . import label_names
 from .starting_points import FitOptions, starting_point
@@ -159,9 +163,9 @@ class Ngrams(Spec):
             logits, precision = logits_and_precision(model.engine, shown)
             targets = task.encode(others.labels, others.ids)
             held_out[name] = HeldOut(logits, targets, None, precision)
-        return Fitted(model, self._recipe_to_save(), held_out)
+        return Fitted(model, self.recipe_to_save(), held_out)
 
-    def _recipe_to_save(self) -> dict[str, Any]:
+    def recipe_to_save(self) -> dict[str, Any]:
         """The keys that this kind uses. Cross-validation will make the same choices again."""
         recipe = self.recipe
         data = recipe.data.model_dump(exclude=_ONLY_IF_GIVEN - recipe.data.model_fields_set)
@@ -332,6 +336,8 @@ def choose_spec(recipe: Recipe) -> Spec:
     In the spec's own recipe, `model.encoder` is never `auto`.
     """
     model, data = recipe.model, recipe.data
+    if data.fields and data.query_column:
+        raise InputError("data.fields cannot be used with data.query_column. Remove one of them.")
     if model.distill and not data.labels:
         raise InputError("model.distill needs data.labels.")
     parent = saved_config(model.init_from) if model.init_from else {}
@@ -376,4 +382,36 @@ def fit(
     """
     if start is None and (name := spec.recipe.model.init_from):
         start = Model.load(name, "cpu")
-    return spec.fit(splits, start, options or FitOptions())
+    options = options or FitOptions()
+    has_labels, seen = on_main_rank(lambda: (splits.has_labels, _summary(splits, start)))
+    if has_labels:
+        fitted = spec.fit(splits, start if start and start.has_labels else None, options)
+    else:
+        fitted = on_main_rank(lambda: _only_fields(spec.recipe, splits, start))
+    config = fitted.model.config
+    config.training_rows, config.fields = seen, start.config.fields if start else None
+    if spec.recipe.data.fields:
+        from .fields import fit_and_score
+
+        inherited, cache = start.fields if start else None, options.field_cache
+        reader, metrics = on_main_rank(lambda: fit_and_score(spec.recipe, splits, inherited, cache))
+        config.fields, fitted.metrics = to_config(reader), fitted.metrics | metrics
+    return fitted
+
+
+def _summary(splits: Splits, start: Model | None) -> Summary:
+    """What the model remembers of its rows, to recognise them and documents unlike them."""
+    others = splits.field_rows or splits.unlabelled or ()
+    filled = (row for row in splits.field_rows or () if row.cells)
+    parent = start.config.training_rows if start else None
+    return summarise(chain(splits.train, filled), others, parent)
+
+
+def _only_fields(recipe: Recipe, splits: Splits, start: Model | None) -> Fitted:
+    """The model that rows without labels add their fields to: `start`, or else an empty one."""
+    from .fields import without_labels
+
+    if unused := sorted(recipe.model.given().keys() - {"encoder", "init_from"}):
+        logger.warning("Not used, since no row has a label: model.%s.", listing(unused))
+    model = deepcopy(start) if start else without_labels(recipe, splits)
+    return Fitted(model, Ngrams(recipe).recipe_to_save(), {})

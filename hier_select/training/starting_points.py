@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..data.corpus import Corpus
 from ..data.tasks import Task
@@ -13,6 +14,9 @@ from ..linear.model import NgramModel
 from ..linear.preparation import Start, word_encoder
 from ..model import Model
 from ..recipe import Recipe
+
+if TYPE_CHECKING:
+    from ..linear.fields.fit import FitCache
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +30,7 @@ class FitOptions:
     task: Task | None = None  # The labels in their order. By default they are read from the rows.
     sentence_encoder: Start | None = None  # One that is loaded already, in place of the recipe's.
     validate: bool = True  # False skips any folds that would only measure and calibrate.
+    field_cache: "FitCache | None" = None  # It keeps the fields' candidates between fits.
     # The rest are for gradient descent.
     scratch: Path | None = None  # A folder for the tokenised rows.
     checkpoint: Path | None = None  # To resume from.

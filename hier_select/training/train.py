@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from huggingface_hub import create_branch, create_repo, upload_folder
 
 from ..atomic import remove_folder
+from ..data.columns import as_names
+from ..data.rows import has_column
 from ..data.source import Source
 from ..data.splits import Splits, read_splits
 from ..errors import InputError, memory_errors
@@ -40,13 +42,23 @@ FEW_ROWS_A_LABEL = 20
 _ENGLISH_ENCODER = "intfloat/e5-small-v2"
 
 
+def _has_evidence(source: Source, recipe: Recipe) -> bool:
+    """Whether the rows come from an annotation tool or from `label`, whose spans need no key."""
+    data = recipe.data
+    names = [*as_names(data.path or []), *as_names(data.corrections or [])]
+    files = [Path(name) for name in names if name.lower().endswith(".jsonl")]
+    return source.has_marked_spans() or any(
+        all(has_column(file, key, data.encoding) for key in ("model_labelled", "rationales"))
+        for file in files
+    )
+
+
 def splits_of(recipe: Recipe, dataset: Any, seed: int, scratch: Path) -> Splits:
     """Read the recipe's rows, or those of `dataset`, which may be a `Source` already."""
     source = dataset
     if not isinstance(dataset, Source):
         source = Source.for_training(recipe.data, dataset, with_gold=recipe.uses_gold)
-        if not recipe.uses_gold and source.has_marked_spans():
-            # An annotation tool's spans have no column that the recipe could name.
+        if not recipe.uses_gold and _has_evidence(source, recipe):
             recipe.data.model_fields_set.add("rationale_column")
             source.columns.rationale = recipe.data.rationale_column if recipe.uses_gold else None
     splits = read_splits(source, recipe.data, seed, scratch)
@@ -67,7 +79,7 @@ def _helpful_keys(recipe: Recipe, config: DocumentConfig, rows: int) -> str:
     has_one_class = config.task_class.has_classes and not config.task_class.several_labels
     if has_one_class and rows < FEW_ROWS_A_LABEL * len(config.id2label):
         return "the labels' names in data.labels, and any unlabelled rows that you have"
-    if recipe.data.language != "en":
+    if recipe.data.language_code != "en":
         return "a pretrained encoder for your language in model.sentence_embeddings"
     return f"--model.sentence_embeddings {_ENGLISH_ENCODER} --model.shortlist 5"
 
@@ -102,9 +114,12 @@ def _finish(trained: Fitted, splits: Splits, recipe: Recipe, seconds: float) -> 
     settings = recipe.run
     folder = Path(settings.output_dir)
     figures, tables = report(trained, splits.train, splits.held_out, settings.metrics)
-    if figures.get(f"validation_{trained.model.task.main_metric}") != 1:
+    is_perfect = figures.get(f"validation_{trained.model.task.main_metric}") == 1
+    if splits.has_labels and not is_perfect:
         _advise(recipe, trained.model.config, len(splits.train))
-    metrics = {**figures, **trained.metrics, "train_seconds": seconds}
+    tables |= {key: value for key, value in trained.metrics.items() if isinstance(value, dict)}
+    own = {key: value for key, value in trained.metrics.items() if key not in tables}
+    metrics = {**figures, **own, "train_seconds": seconds}
     files = save_model(folder, trained.model, None, trained.recipe, metrics | tables)
     if not recipe.needs_trainer:
         remove_checkpoints(folder)  # They are from a run that this one replaces.
@@ -184,8 +199,8 @@ def new_model(
     is_ngrams = parsed.model.encoder == "ngrams"
     if parsed.model.reader:
         raise InputError("A model with a reader trains in two stages. Use hier_select.train.")
-    if parsed.data.labels:
-        raise InputError("A solver fits a model from data.labels. Use hier_select.train for it.")
+    if parsed.data.labels or parsed.data.fields:
+        raise InputError("A solver fits data.labels and data.fields. Use hier_select.train.")
     if is_ngrams and parsed.data.query_column:
         raise InputError("A solver fits n-grams for questions. Use hier_select.train, or gru.")
     if is_ngrams and parsed.model.init_from:

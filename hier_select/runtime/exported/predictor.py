@@ -16,6 +16,7 @@ from ..decisions import DECISIONS
 from ..engine import Engine, ModelInfo
 from ..errors import InputError
 from ..examples import Columns, example_batches
+from ..fields.storage import from_config
 from ..linear_engines import linear_engine
 from ..ngram_engine import NgramWeights
 from ..ngrams import Subwords
@@ -67,6 +68,7 @@ class ExportedModel(Exported, Predictor):
         info = ModelInfo(**settings["info"])
         self.encoder = TextEncoder.load(folder)
         self.engine = self._make_engine(folder, info, settings)
+        self.fields = settings["fields"] and from_config(settings["fields"])
         self.input_columns = Columns(info.text_column, info.query_column, refuses_query=True)
 
     def _make_engine(self, folder: Path, info: ModelInfo, settings: dict[str, Any]) -> Engine:
@@ -93,7 +95,7 @@ class ExportedModel(Exported, Predictor):
             for number, (where, row) in enumerate(rows)
         )
         for batch in example_batches(examples):
-            yield from model.records(model.run(batch), unselected)
+            yield from model.records(batch, unselected)
 
     def predict(
         self,

@@ -103,7 +103,10 @@ def check_resumable(
         )
     _refuse_change(checkpoint, "model.class_weights", saved.class_weights, wanted.class_weights)
     for key in _DATA_KEYS:
-        _refuse_change(checkpoint, f"data.{key}", recorded["data"].get(key), recipe["data"][key])
+        before, after = recorded["data"].get(key), recipe["data"][key]
+        if key == "language":  # Its region changes nothing that is trained here.
+            before, after = (str(tag).partition("-")[0] for tag in (before, after))
+        _refuse_change(checkpoint, f"data.{key}", before, after)
     for key in recorded["model"].keys() & recipe["model"].keys() - {*CHANGEABLE, *FIXED}:
         before, after = recorded["model"][key], recipe["model"][key]
         moved = key in _LOCATIONS and before and after and Path(before).name == Path(after).name
