@@ -14,7 +14,7 @@ from math import ceil, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, logsumexp
+from scipy.special import betaincinv
 
 from ..data.tasks import Task
 from ..errors import InputError
@@ -44,6 +44,8 @@ class Outcomes(NamedTuple):
     given: np.ndarray
     wrong: np.ndarray
     most_labels: int = 1  # How many labels the model could give to any row, in the sample or not.
+    # Each entry's row, if a row has several entries with scores of their own, such as its values.
+    owners: np.ndarray | None = None
 
     @classmethod
     def of(cls, task: Task, logits: np.ndarray, targets: np.ndarray) -> "Outcomes":
@@ -52,8 +54,17 @@ class Outcomes(NamedTuple):
         most_labels = len(task.values) if task.several_labels else 1
         return cls(task.scores(logits), predicted.sum(1), wrong.sum(1), most_labels)
 
-    def take(self, rows: np.ndarray) -> "Outcomes":
-        return Outcomes(self.scores[rows], self.given[rows], self.wrong[rows], self.most_labels)
+    def take(self, entries: np.ndarray) -> "Outcomes":
+        columns = (self.scores[entries], self.given[entries], self.wrong[entries])
+        owners = None if self.owners is None else self.owners[entries]
+        return Outcomes(*columns, self.most_labels, owners)
+
+    def by_row(self) -> tuple[np.ndarray, np.ndarray]:
+        """How many labels each row was given, and how many of them were wrong."""
+        if self.owners is None:
+            return self.given, self.wrong
+        rows = np.unique(self.owners, return_inverse=True)[1]
+        return np.bincount(rows, self.given), np.bincount(rows, self.wrong)
 
 
 class Certificate(NamedTuple):
@@ -105,11 +116,11 @@ def _log_winnings(
     If they are mistaken, the chance that it ever reaches log(1 / risk) is at most that risk
     (Ville's inequality). `copies` counts each row that many times.
     """
-    (right, total), rows = np.unique([right, total], axis=1, return_counts=True)
-    returns = (right / share - total) / most_labels  # At worst -1, when every label is wrong.
+    # A row returns -1 at worst, when it has every label and each is wrong.
+    returns, rows = np.unique((right / share - total) / most_labels, return_counts=True)
     with np.errstate(divide="ignore"):
         by_gambler = np.log1p(np.outer(_STAKES, returns)) @ rows
-    return float(logsumexp(copies * by_gambler, b=_CAPITALS))
+    return float(np.logaddexp.reduce(np.log(_CAPITALS) + copies * by_gambler))
 
 
 def _lowest_share(right: np.ndarray, total: np.ndarray, most_labels: int) -> float:
@@ -151,8 +162,9 @@ def _loosest_by_betting(outcomes: Outcomes, target: float, copies: float = 1) ->
     certified, risk = None, 0.0
     for threshold in _FIXED_THRESHOLDS:
         risk += _RISK / len(_FIXED_THRESHOLDS)
-        _, given, wrong, most_labels = outcomes.take(outcomes.scores >= threshold)
-        if _log_winnings(given - wrong, given, most_labels, target, copies) >= log(1 / risk):
+        given, wrong = outcomes.take(outcomes.scores >= threshold).by_row()
+        winnings = _log_winnings(given - wrong, given, outcomes.most_labels, target, copies)
+        if winnings >= log(1 / risk):
             certified = threshold
         else:
             risk = 0.0
@@ -161,7 +173,8 @@ def _loosest_by_betting(outcomes: Outcomes, target: float, copies: float = 1) ->
 
 def _fewest_by_betting(outcomes: Outcomes, target: float) -> int:
     """The rows that a certificate takes if all are right, and have the usual number of labels."""
-    labels = np.array([outcomes.given.mean() if outcomes.given.any() else 1.0])
+    given = outcomes.by_row()[0]
+    labels = np.array([given.mean() if given.any() else 1.0])
     flawless = Outcomes(np.ones(1), labels, np.zeros(1), outcomes.most_labels)
     sizes = (int(float(f"{1.05**power:.2g}")) for power in count(48))
     return next(size for size in sizes if _loosest_by_betting(flawless, target, size) is not None)
@@ -220,8 +233,8 @@ def certify(outcomes: Outcomes, target: float, every_look: bool = False) -> Cert
         target: The share of the given labels that must be right.
         every_look: The sample may grow and be certified again, as often as one likes.
     """
-    rows = len(outcomes.scores)
-    most_labels = int(outcomes.given.max(initial=outcomes.most_labels))
+    given = outcomes.by_row()[0]
+    rows, most_labels = len(given), int(given.max(initial=outcomes.most_labels))
     outcomes = outcomes._replace(most_labels=most_labels)
     bets = every_look or most_labels > 1
     loosest = _loosest_by_betting if bets else _loosest_by_counting

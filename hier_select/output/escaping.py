@@ -6,6 +6,7 @@ import re
 # cannot be encoded.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?%?")
 
 
 def printable(text: object) -> str:
@@ -19,9 +20,9 @@ def encodable(text: str) -> str:
 
 
 def spreadsheet_cell(value: object) -> object:
-    """An apostrophe stops a spreadsheet from reading text as a formula. Numbers stay numbers."""
+    """A CSV cell that no spreadsheet reads as a formula: such a text gets an apostrophe."""
     if value is None or isinstance(value, int | float):
         return value
     text = printable(value)
     is_formula = text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text.startswith(("\t", "\n"))
-    return "'" + text if is_formula else text
+    return "'" + text if is_formula and not _NEGATIVE_NUMBER.fullmatch(text) else text

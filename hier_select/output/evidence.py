@@ -30,7 +30,8 @@ def is_unread(record: Record) -> bool:
     file = file_of(record)
     if file and file.error:
         return True
-    return record.get("label") is None and "by" not in record and "fields" not in record
+    is_answered = record.get("label") is not None or bool(field_values(record))
+    return not is_answered and "by" not in record
 
 
 def page_range(record: Record, entry: Entry) -> tuple[int | None, int | None]:
@@ -83,6 +84,39 @@ def best_quote(entries: Sequence[Entry], label: str | None = None) -> Entry | No
         return inf if score is None else score
 
     return max((own for own in entries if not own.get("against")), key=strength, default=None)
+
+
+def field_values(record: Record) -> Mapping[str, Sequence[Entry]]:
+    """Each field's values, best first."""
+    return record.get("fields") or {}
+
+
+def joined_values(entries: Sequence[Entry]) -> str | None:
+    """A field's values in one cell, as training reads them."""
+    return "; ".join(entry["value"] for entry in entries) or None
+
+
+def joined_quotes(entries: Sequence[Entry]) -> str | None:
+    """The sentences of a field's values, each once and on a line of its own."""
+    return "\n".join(dict.fromkeys(one_line(entry["sentence"]) for entry in entries)) or None
+
+
+def joined_pages(entries: Sequence[Entry]) -> int | str | None:
+    """The page of a field's values, or their pages as a text."""
+    pages = list(dict.fromkeys(filter(None, (entry.get("page") for entry in entries))))
+    return pages[0] if len(pages) == 1 else ", ".join(map(str, pages)) or None
+
+
+def field_columns(record: Record) -> dict[str, object]:
+    """For each field, the columns `NAME`, `quote(NAME)`, `page(NAME)` and `score(NAME)`."""
+    columns: dict[str, object] = {}
+    for name, entries in field_values(record).items():
+        columns[f"value({name})" if name in record else name] = joined_values(entries)
+        columns[f"quote({name})"] = joined_quotes(entries)
+        columns[f"page({name})"] = joined_pages(entries)
+        scores = [entry["score"] for entry in entries if entry["score"] is not None]
+        columns[f"score({name})"] = min(scores, default=None)
+    return columns
 
 
 def evidence_columns(record: Record) -> dict[str, str]:

@@ -9,14 +9,29 @@ from ..data.whitespace_tokens import Tokens, without_overlaps
 from ..runtime.selection import TopK
 from ..runtime.top_words import highlighted_words
 from .escaping import printable
-from .evidence import MODEL_LABELLED, Entry, cited, evidence_by_label, kept_cells
+from .evidence import (
+    MODEL_LABELLED,
+    Entry,
+    cited,
+    evidence_by_label,
+    field_values,
+    is_unread,
+    kept_cells,
+    one_line,
+)
 from .records import Record
 from .writers import Writer, register_format, shown_label
 
 _DIM, _BOLD, _STRESSED, _RED, _GREEN, _CYAN = "2", "1", "1;4", "31", "32", "36"
 
 
+def _percent(scored: Entry) -> str:
+    return "" if scored.get("score") is None else f" ({scored['score']:.0%})"
+
+
 def terminal_text(record: Record, colour: bool) -> str:
+    """A record as a paragraph for people, with its heaviest words stressed if it has `colour`."""
+
     def styled(text: object, code: str) -> str:
         line = printable(text).replace("\n", " ")
         return f"\x1b[{code}m{line}\x1b[0m" if colour else line
@@ -34,10 +49,16 @@ def terminal_text(record: Record, colour: bool) -> str:
         line += styled(record.text[at : entry["end"]], code)
         return f"  {polarity}{cited(record, entry, line)}"
 
-    score = "" if record["score"] is None else f" ({record['score']:.0%})"
-    label = "not read" if record["label"] is None else shown_label(record["label"])
-    label = "no labels" if label == "" else label
-    lines = [f"{styled(record['id'], _DIM)}  {styled(label, _BOLD)}{score}"]
+    def value(name: str, entry: Entry) -> str:
+        quote = cited(record, entry, styled(one_line(entry["sentence"]), _CYAN))
+        return (
+            f"  {styled(name, _DIM)}: {styled(entry['value'], _BOLD)}{_percent(entry)}\n    {quote}"
+        )
+
+    label = "not read" if is_unread(record) else shown_label(record.get("label"))
+    lines = [styled(record["id"], _DIM)]
+    if label is not None:
+        lines[0] += f"  {styled('no labels' if label == '' else label, _BOLD)}{_percent(record)}"
     if record.get("abstained"):
         lines[0] += "  abstained"
     if record.get("model_labelled"):
@@ -51,12 +72,16 @@ def terminal_text(record: Record, colour: bool) -> str:
         for name, entries in evidence_by_label(record).items():
             lines += [f"  {styled(name, _BOLD)}", *(f"  {sentence(entry)}" for entry in entries)]
     else:
-        lines += map(sentence, record["rationale"])
+        lines += map(sentence, record.get("rationale", ()))
+    for name, values in field_values(record).items():
+        lines += [value(name, entry) for entry in values] or [f"  {styled(name, _DIM)}: none"]
     return "\n".join(lines) + "\n\n"
 
 
 @register_format("text")
 class Text(Writer):
+    """Writes each record as a paragraph, in colour on a terminal."""
+
     suffixes = (".txt",)
     takes_bags = False
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..runtime.examples import DocumentFile
-from .evidence import AGAINST, MODEL_LABELLED, Entry, evidence_by_label
+from .evidence import AGAINST, MODEL_LABELLED, Entry, evidence_by_label, field_values
 from .records import Record
 from .writers import FilePath
 
@@ -60,6 +60,11 @@ class Highlights:
             self._spans[file.path] += [
                 (entry["start"], entry["end"], _comment(record, label, entry))
                 for label, entries in evidence_by_label(record).items()
+                for entry in entries
+            ]
+            self._spans[file.path] += [
+                (entry["start"], entry["end"], _comment(record, name, entry))
+                for name, entries in field_values(record).items()
                 for entry in entries
             ]
 

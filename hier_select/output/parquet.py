@@ -140,7 +140,12 @@ class ArrowRecords:
             ),
             "ocr_pages": pa.list_(whole),
         }
-        if "rationale" not in columns:  # They are a bag model's.
+        if "fields" in columns:
+            place = [("start", whole), ("end", whole), ("score", number), ("sentence", text)]
+            value = [("value", text), ("text", text), *place, *[("page", whole)] * has_files]
+            fields = next(filter(None, rows_of(columns["fields"])), {})
+            types["fields"] = pa.struct([(name, pa.list_(pa.struct(value))) for name in fields])
+        if "key_instance" in columns:  # They are a bag model's.
             types |= {"selected": pa.list_(whole), "weights": pa.list_(number)}
             types |= {"key_instance": whole, "coords": pa.list_(pa.list_(number))}
         kept = {key: _kept_type(rows_of(columns[key])) for key in columns.keys() - types.keys()}
@@ -151,7 +156,7 @@ class ArrowRecords:
 
         self._schema = schema = self._schema or self._new_schema(columns, has_files)
         ids, arrays = rows_of(columns["id"]), []
-        if self._label_type() == pa.string():
+        if "label" in columns and self._label_type() == pa.string():
             columns = columns | {"label": list(map(_label_as_text, rows_of(columns["label"])))}
         for own in schema:
             column = columns.get(own.name, [None] * len(ids))
@@ -174,8 +179,9 @@ class ArrowRecords:
         return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
     def of_columns(self, columns: Table) -> "pa.RecordBatch":
-        rationale = columns["rationale"]
+        rationale = columns.get("rationale")
         has_files = isinstance(rationale, Lists) and "page" in rationale.items
+        has_files = has_files or "ocr_pages" in columns
         return self._convert(columns, has_files)
 
     def of_records(self, records: Sequence[Record]) -> "pa.RecordBatch":

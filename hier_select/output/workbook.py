@@ -9,20 +9,27 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
 from io import BytesIO
 from math import ceil, inf, isfinite
 from tempfile import TemporaryDirectory
+from traceback import clear_frames
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from ..data.tasks import Task
 from ..errors import InputError
+from ..runtime.fields.spec import FieldSpec
 from .escaping import printable
 from .evidence import (
     MODEL_LABELLED,
     Entry,
     best_quote,
     evidence_by_label,
+    field_values,
     is_unread,
+    joined_pages,
+    joined_quotes,
+    joined_values,
     kept_cells,
     one_line,
     page_range,
@@ -51,6 +58,10 @@ _MAX_LISTED_LABELS = 3  # More would make the row tall, and each has its own col
 _MAX_TABLE_LABELS = 1000  # With more, Table lists a row's labels in one cell.
 _HEADER_FILL, _PERSON_FILL, _LLM_FILL = "#DDE5F0", "#D9EFD4", "#FCE8C8"
 _PERCENT = "0.0%"
+_FIRST_DATE = date(1900, 3, 1)  # Spreadsheets disagree about earlier days, or have none.
+_QUANTITY = re.compile(
+    r"(?P<number>-?[0-9]{1,13}(\.(?P<decimals>[0-9]{1,8}))?)(?P<unit>%| [A-Z]{3})?"
+)
 
 
 # Cells and sheets
@@ -126,6 +137,8 @@ class _Sheet:
         if value is None:
             if fill:
                 sheet.write_blank(*place, None, style)
+        elif isinstance(value, date):
+            sheet.write_datetime(*place, value, style)
         elif isinstance(value, bool):
             sheet.write_boolean(*place, value, style)
         elif (isinstance(value, float) and isfinite(value)) or (
@@ -183,15 +196,23 @@ def _label_author(record: DocumentRow, label: str) -> str | None:
     return _named(record.get("by_label", {}).get(label, unanswered))
 
 
+def _field_author(record: DocumentRow, name: str) -> str | None:
+    if "by" not in record:
+        return _author(record)
+    unanswered = MODEL if name in field_values(record) else None
+    return _named(record.get("by_field", {}).get(name, unanswered))
+
+
 def _quote_author(record: DocumentRow, entry: Entry) -> str | None:
     return _named(entry.get("by", MODEL)) if "by" in record else _author(record)
 
 
 def _filled(value: object, author: str | None) -> Cell:
     """The value in the colour of its author. The model's cells have none."""
+    cell = value if isinstance(value, Cell) else Cell(value)
     if author is None or author == MODEL:
-        return Cell(value)
-    return Cell(value, _LLM_FILL if author.startswith(MODEL_LABELLED) else _PERSON_FILL)
+        return cell
+    return cell._replace(fill=_LLM_FILL if author.startswith(MODEL_LABELLED) else _PERSON_FILL)
 
 
 # What the cells say
@@ -226,6 +247,24 @@ def _yes_or_no(record: DocumentRow, names: Iterable[str]) -> dict[str, str | Non
     return answers
 
 
+def _value_cell(record: DocumentRow, spec: FieldSpec) -> Cell:
+    """A field's values. One date, number or amount is a cell of that type, and the rest text."""
+    text = joined_values(field_values(record).get(spec.name, ()))
+    if text is None:
+        is_unsure = _has_scans(record) and _field_author(record, spec.name) == MODEL
+        return Cell(NOT_READ if is_unread(record) else UNKNOWN if is_unsure else None)
+    if spec.type == "date":
+        with suppress(ValueError):  # It may be only a month, or ambiguous.
+            if (day := date.fromisoformat(text)) >= _FIRST_DATE:
+                return Cell(day, number_format="yyyy-mm-dd")
+    elif spec.type in ("number", "money") and (match := _QUANTITY.fullmatch(text)):
+        number, unit, places = float(match["number"]), match["unit"], len(match["decimals"] or "")
+        if unit == "%":
+            return Cell(float(f"{match['number']}e-2"), None, f"0.{'0' * places}".rstrip(".") + "%")
+        return Cell(number, None, unit and f'#,##0.{"0" * max(places, 2)}"{unit}"')
+    return Cell(text)
+
+
 def _sentence(record: DocumentRow, entry: Entry) -> str:
     return one_line(with_ellipses(entry, record.text[entry["start"] : entry["end"]]))
 
@@ -247,6 +286,14 @@ def _finding(
     quoted_by = _quote_author(record, entry)
     quote, page = _filled(_sentence(record, entry), quoted_by), entry.get("page")
     return _Finding(author, _filled(answer, author), quote, page)
+
+
+def _field_finding(record: DocumentRow, spec: FieldSpec) -> _Finding:
+    entries, author = field_values(record).get(spec.name, ()), _field_author(record, spec.name)
+    quote = _filled(joined_quotes(entries), author) if entries else None
+    return _Finding(
+        author, _filled(_value_cell(record, spec), author), quote, joined_pages(entries)
+    )
 
 
 def _authors(findings: Mapping[str, _Finding]) -> Cell:
@@ -278,13 +325,17 @@ class Sheets:
     """Writes records as a workbook. Rows go to temporary files, and are not kept in memory.
 
     In a review's records, people's answers replace the model's. Such a record names the author of
-    its answer in `by`, and those of single labels in `by_label`. Its sentences may have `by` too.
+    its answer in `by`, and those of single labels and fields in `by_label` and `by_field`. Its
+    sentences may have `by` too.
     """
 
-    def __init__(self, file: IO[bytes], task: Task, has_questions: bool) -> None:
+    def __init__(
+        self, file: IO[bytes], task: Task, has_questions: bool, fields: Sequence[FieldSpec] = ()
+    ) -> None:
         import xlsxwriter  # The other formats do not need it.
 
         self._file, self._task, self._has_questions = file, task, has_questions
+        self._fields, self._has_labels = fields, bool(task.values)
         self._scratch, self._zipped = TemporaryDirectory(ignore_cleanup_errors=True), BytesIO()
         options = {"constant_memory": True, "tmpdir": self._scratch.name, "use_zip64": True}
         # A zip file that fails on a full disk fails again when it is collected, so it is in memory.
@@ -316,7 +367,8 @@ class Sheets:
         self._by_label = (
             task.several_labels and not self._has_questions and len(task.names) <= _MAX_TABLE_LABELS
         )
-        self._shows_score = task.has_classes and not (self._by_label or self._has_questions)
+        self._has_scores = self._has_labels and task.has_classes
+        self._shows_score = self._has_scores and not (self._by_label or self._has_questions)
 
         label, score = Column("label", 24), Column("score", number_format=_PERCENT)
         author = [Column("answered by", 16)] * self._shows_authors
@@ -329,15 +381,17 @@ class Sheets:
         if self._has_questions:
             return
         by_label = [score, *(Column(name, 16, _PERCENT) for name in task.names)]
-        columns = [*self._names, label, *author, Column("warning", 36)]
-        self._answers.start([*columns, *by_label * task.has_classes, *self._kept])
-        self._start_table(task.names if self._by_label else ["label"])
+        columns = [*self._names, *[label] * self._has_labels, *author, Column("warning", 36)]
+        values = [Column(spec.name, 24) for spec in self._fields]
+        self._answers.start([*columns, *by_label * self._has_scores, *values, *self._kept])
+        self._start_table(task.names if self._by_label else ["label"] * self._has_labels)
 
-    def _start_table(self, titles: Sequence[str]) -> None:
+    def _start_table(self, answers: Sequence[str]) -> None:
+        titles = [*answers, *(spec.name for spec in self._fields)]
         columns = [*self._names, *self._kept, *[Column("text", 60, max_lines=5)] * self._shows_text]
         for title in titles:
             prefix = "" if title == "label" and not self._by_label else f"{title}: "
-            columns += [Column(title, 26 if self._has_questions else 16)]
+            columns += [Column(title, 16 if self._by_label and title in answers else 24)]
             columns += [
                 Column(f"{prefix}quote", 60),
                 *[Column(f"{prefix}page")] * self._shows_pages,
@@ -355,7 +409,8 @@ class Sheets:
 
     def _table_row(self, record: DocumentRow) -> _TableRow:
         text = [record.text[: MAX_CELL_LENGTH + 1].strip() or None] * self._shows_text
-        return _TableRow(self._names_of(record), [*self._kept_of(record), *text])
+        findings = {spec.name: _field_finding(record, spec) for spec in self._fields}
+        return _TableRow(self._names_of(record), [*self._kept_of(record), *text], findings)
 
     def _whole_finding(self, record: DocumentRow) -> _Finding:
         entries = [entry for own in evidence_by_label(record).values() for entry in own]
@@ -391,19 +446,26 @@ class Sheets:
             answers |= {name: f"{answers[name]} ({_named(by)})" for name, by in authors.items()}
         return [record["score"], *answers.values()]
 
+    def _value_cells(self, record: DocumentRow) -> list[object]:
+        """The values for Answers. An amount is text there, so that programs get its currency."""
+        return [
+            joined_values(field_values(record).get(spec.name, ()))
+            if spec.type == "money"
+            else _value_cell(record, spec)
+            for spec in self._fields
+        ]
+
     def _add_answer(self, record: DocumentRow) -> None:
         row = self._table_row(record)
-        answer = [_answer(record, _MAX_LISTED_LABELS), *[_author(record)] * self._shows_authors]
-        cells = self._label_cells(record) if self._task.has_classes else []
-        self._answers.append(
-            [*row.names, *answer, record["warning"], *cells, *self._kept_of(record)]
-        )
-        row.findings = (
-            self._label_findings(record)
-            if self._by_label
-            else {"label": self._whole_finding(record)}
-        )
-        row.score, row.warnings = record["score"], dict.fromkeys(filter(None, [record["warning"]]))
+        cells = [*row.names, *[_answer(record, _MAX_LISTED_LABELS)] * self._has_labels]
+        cells += [*[_author(record)] * self._shows_authors, record["warning"]]
+        cells += self._label_cells(record) if self._has_scores else []
+        self._answers.append([*cells, *self._value_cells(record), *self._kept_of(record)])
+        if self._has_labels and self._by_label:
+            row.findings |= self._label_findings(record)
+        elif self._has_labels:
+            row.findings["label"], row.score = self._whole_finding(record), record["score"]
+        row.warnings = dict.fromkeys(filter(None, [record["warning"]]))
         self._append_to_table(row)
 
     def _add_question(self, record: DocumentRow) -> None:
@@ -433,6 +495,12 @@ class Sheets:
                 quote = [*page_range(record, entry), _sentence(record, entry)]
                 vote = "against" if entry.get("against") else "for"
                 self._evidence.append([*start, shown, *authors, score, *quote, vote])
+        for name, values in field_values(record).items():
+            authors = [_field_author(record, name)] * 2 * self._shows_authors
+            for value in values:
+                quote = [*page_range(record, value), one_line(value["sentence"])]
+                shown = f"{name}: {value['value']}"
+                self._evidence.append([*start, shown, *authors, value["score"], *quote, "for"])
 
     def write(self, records: Sequence[DocumentRow]) -> None:
         if records and not self._is_started:
@@ -465,7 +533,9 @@ class Sheets:
                 sheet.finish()
             self._book.close()
         except FileCreateError as error:
-            raise error.args[0] from None  # It wraps an OSError.
+            cause = error.args[0]  # It is an OSError.
+            clear_frames(cause.__traceback__)  # The zip file must close before its buffer does.
+            raise cause from None
         finally:
             self.discard()
         self._file.write(self._zipped.getbuffer())
@@ -480,13 +550,16 @@ class Sheets:
 
 @register_format("xlsx")
 class Workbook(Writer):
+    """The xlsx format of `predict`."""
+
     suffixes = (".xlsx",)
     encoding = None
     takes_bags = False
 
     def __init__(self, file: IO[bytes], model: Any) -> None:
         super().__init__(file, model)
-        self._sheets = Sheets(file, self.task, bool(model.config.query_column))
+        fields = getattr(getattr(model, "fields", None), "specs", ())
+        self._sheets = Sheets(file, self.task, bool(model.config.query_column), fields)
 
     def write(self, records: Sequence[DocumentRow]) -> None:
         self._sheets.write(records)

@@ -16,12 +16,13 @@ from ..errors import InputError, listing
 from ..registry import Class, Registry
 from ..runtime.record_columns import Table, rows_of
 from .escaping import spreadsheet_cell
-from .evidence import evidence_columns, kept_cells
+from .evidence import evidence_columns, field_columns, kept_cells
 
 Record = Mapping[str, Any]
 FilePath = str | os.PathLike[str]
 
 _NOTES = ("abstained", "model_labelled", "llm", "shortlisted", "warning")
+_OF_BAGS = ("selected", "weights", "key_instance", "coords")
 
 
 class Writer:
@@ -131,12 +132,15 @@ def open_writer(kind: type[Writer], output: FilePath | IO[str], model: Any) -> I
             raise
 
 
-def shown_label(label: Any) -> Any:
+def shown_label(label: object) -> object:
+    """A label as it is, or several labels as one text."""
     return ", ".join(map(str, label)) if isinstance(label, list) else label
 
 
 @register_format("jsonl")
 class JsonLines(ColumnWriter):
+    """Writes each record as a line of JSON."""
+
     suffixes = (".jsonl", ".ndjson", ".json")
 
     def write(self, records: Sequence[Record]) -> None:
@@ -151,33 +155,34 @@ def flat_record(record: Record) -> dict[str, Any]:
     if "rationale" in record:
         row["rationale"] = "\n".join(entry["text"] for entry in record["rationale"])
         row["spans"] = [[entry["start"], entry["end"]] for entry in record["rationale"]]
-    else:
-        row |= {key: record[key] for key in ("selected", "weights", "key_instance")}
-        if "coords" in record:
-            row["coords"] = record["coords"]
-    row |= {f"p({name})": value for name, value in record["probabilities"].items()}
+    row |= {key: record[key] for key in _OF_BAGS if key in record}
+    row |= {f"p({name})": value for name, value in record.get("probabilities", {}).items()}
+    row |= field_columns(record)
     row |= {key: record[key] for key in _NOTES if key in record} | kept_cells(record)
     return row | evidence_columns(record) if "rationale" in record else row
 
 
 @register_format("csv")
 class Csv(Writer):
+    """Writes a flat table, with a row for each record."""
+
     suffixes = (".csv",)
     encoding = "utf-8-sig"  # Excel reads UTF-8 only after a byte-order mark.
-    _has_header = False
+    _header: list[str] | None = None
 
-    def _write_row(self, cells: Sequence[Any]) -> None:
+    def _write_row(self, cells: Sequence[object]) -> None:
         table = csv.writer(self.file, quoting=csv.QUOTE_NONNUMERIC)  # safe under any separator
         table.writerow(map(spreadsheet_cell, cells))
 
     def write(self, records: Sequence[Record]) -> None:
         for row in map(flat_record, records):
-            if not self._has_header:
-                self._write_row(list(row))
-                self._has_header = True
-            row["label"] = shown_label(row["label"])
-            self._write_row([json.dumps(v) if isinstance(v, list) else v for v in row.values()])
+            if self._header is None:
+                self._header = list(row)
+                self._write_row(self._header)
+            row["label"] = shown_label(row.get("label"))
+            cells = map(row.get, self._header)
+            self._write_row([json.dumps(v) if isinstance(v, list | dict) else v for v in cells])
 
     def close(self) -> None:
-        if not self._has_header:  # There were no rows.
+        if self._header is None:  # There were no rows.
             self._write_row(["id", "label", "score", "faithful"])
