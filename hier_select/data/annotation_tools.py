@@ -37,7 +37,7 @@ class _Annotation:
 
 
 def _parse_span(item: object) -> list[_Span]:
-    """One span for each label of `item`, and none if it is not a labelled span."""
+    """Return a span for each label of `item`, and none if it is not a labelled span."""
     match item:
         case [int(start), int(end), str(label)]:  # doccano
             return [_Span(label, start, end)]
@@ -59,7 +59,7 @@ def _is_label_studio_task(row: JsonObject) -> bool:
 
 
 class _LabelStudio:
-    """Reads tasks. `control` names the control that has the classes, if there are several."""
+    """Parses Label Studio's tasks. `control` chooses among several controls with classes."""
 
     def __init__(self, tasks: list[Row], control: str) -> None:
         self.ignored: set[str] = set()
@@ -91,7 +91,7 @@ class _LabelStudio:
         return parsed
 
     def read(self, where: str, task: JsonObject) -> tuple[JsonObject, _Annotation | None]:
-        """The task's columns, and its ground truth or else its last annotation."""
+        """Return the task's columns, and its ground truth or else its last annotation."""
         given = [item for item in task["annotations"] if not item.get("was_cancelled")]
         truths = [item for item in given if item.get("ground_truth")]
         parsed = [self._parse(item) for item in truths or given]
@@ -121,7 +121,7 @@ def _label_studio(
 
 
 def _flat_row(where: str, row: JsonObject, column: str) -> tuple[JsonObject, _Annotation | None]:
-    """A row of doccano's export, or of Label Studio's JSON-MIN, whose spans are in `column`."""
+    """Parse a row of doccano's export or Label Studio's JSON-MIN, with spans in `column`."""
     items = row.get(column) or []
     if not isinstance(items, list) or not all(map(_parse_span, items)):
         raise InputError(f"{where} has {items!r:.60} where a list of labelled spans belongs.")
@@ -130,7 +130,7 @@ def _flat_row(where: str, row: JsonObject, column: str) -> tuple[JsonObject, _An
 
 
 def _location(span: _Span, text: object) -> list[int] | str:
-    """Label Studio's offsets can be off after an emoji or a CR LF, so its quotation decides."""
+    """Locate a span by its quotation, since offsets can be off after an emoji or a CR LF."""
     offsets = [span.start, span.end]
     if not span.quotation or not isinstance(text, str):
         return offsets
@@ -142,7 +142,7 @@ def _location(span: _Span, text: object) -> list[int] | str:
 
 
 def _labels(annotations: list[_Annotation | None]) -> list[object]:
-    """Each row's classes, or in an export without classes the labels of its spans."""
+    """Return each row's classes, or in an export without classes the labels of its spans."""
     has_classes = any(item.classes for item in annotations if item)
 
     def labels_of(item: _Annotation) -> list[object]:
@@ -157,7 +157,7 @@ def _labels(annotations: list[_Annotation | None]) -> list[object]:
 
 
 def _evidence(spans: list[_Span], label: object, text: object) -> list[object] | None:
-    """A span is evidence for its own label if the row has it, and otherwise for the whole row."""
+    """Return each span as evidence for its label if the row has that, or else for the row."""
     own = label if isinstance(label, list) else []
     return [
         {"label": span.label, "spans": [_location(span, text)]}
@@ -168,7 +168,7 @@ def _evidence(spans: list[_Span], label: object, text: object) -> list[object] |
 
 
 def _span_column(sample: list[Row], columns: LabelledColumns) -> str | None:
-    """The column of labelled spans, unless the rows have labels of another kind."""
+    """Return the column of labelled spans, unless the rows have labels of another kind."""
     label = column_key(columns.labels[0])
     rows = [row for _, row in sample]
     candidates = [label] if any(label in row for row in rows) else _SPAN_COLUMNS
@@ -176,7 +176,7 @@ def _span_column(sample: list[Row], columns: LabelledColumns) -> str | None:
 
 
 def json_rows(path: Path, columns: LabelledColumns, request: Request) -> Iterator[Row]:
-    """The rows of a JSON file. An export's annotations become the label and rationale columns."""
+    """Yield a JSON file's rows. An export's annotations become labels and rationales."""
     rows = ((where, keyed(item, where)) for where, item in json_objects(path, request))
     sample = list(islice(rows, _SAMPLE))
     label_key, text_key = column_key(columns.labels[0]), column_key(columns.text[0])
@@ -199,7 +199,7 @@ def json_rows(path: Path, columns: LabelledColumns, request: Request) -> Iterato
 
 
 def has_marked_spans(path: Path, columns: LabelledColumns, encoding: str) -> bool:
-    """Whether the file is an annotation tool's export with spans."""
+    """Return whether the file is an annotation tool's export with spans."""
     if path.suffix.lower() not in JSON_SUFFIXES or not path.is_file():
         return False
     items = json_objects(path, Request(columns.text, encoding))

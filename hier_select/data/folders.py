@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import InputError, listing
 from .document_files import all_files, is_document, visible_entries
-from .files import READERS
+from .files import DOCUMENT_SUFFIXES, has_reader
 from .tables import SUFFIXES
 
 logger = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def _is_split_file(path: Path) -> bool:
 
 
 def _in_shard_order(folder: Path, split: str, paths: list[Path]) -> list[Path]:
-    """Numbered shards belong together. Any other pair of files may have duplicate rows."""
+    """Order a split's numbered shards. Other pairs of files are refused, as they may overlap."""
     shards = [match for path in paths if (match := _SHARD.fullmatch(path.name.lower()))]
     for shard in shards:
         if shard["count"] and int(shard["count"]) != len(paths):
@@ -71,7 +71,7 @@ def _in_shard_order(folder: Path, split: str, paths: list[Path]) -> list[Path]:
 
 
 def _split_folders(folder: Path, subfolders: list[Path]) -> list[Path]:
-    """The subfolders that are splits, as opposed to classes."""
+    """Return the subfolders that are splits, as opposed to classes."""
     exact = [path for path in subfolders if path.name.lower() in SPLIT_NAMES]
     named = [path for path in subfolders if _splits_named(path)]
     found = set().union(*map(_splits_named, named))
@@ -87,13 +87,13 @@ def _split_folders(folder: Path, subfolders: list[Path]) -> list[Path]:
 
 
 def _is_class_folder(folder: Path) -> bool:
-    """Whether it has documents and no subfolders."""
+    """Return whether the folder has documents and no subfolders."""
     entries = visible_entries(folder)
     return bool(entries) and all(path.is_file() for path in entries) and any(_documents(folder))
 
 
 def _files_of_split(path: Path, split: str, has_file_column: bool) -> list[Path]:
-    """A split's folder contains either documents or tables."""
+    """Return a split's tables, or its folder if that contains documents."""
     if path.is_file():
         return [path]
     tables = [entry for entry in visible_entries(path) if entry.suffix.lower() in SUFFIXES]
@@ -111,6 +111,25 @@ def _files_of_split(path: Path, split: str, has_file_column: bool) -> list[Path]
     return _in_shard_order(path, split, tables)
 
 
+def _refuse_skipped_documents(
+    folder: Path, files: dict[str, list[Path]], unused: list[Path]
+) -> None:
+    """Refuse a folder in which a name such as `test` would hide the other documents."""
+    if "train" in files and files["train"][0].is_file():
+        return  # It is a data set of tables.
+    if "train" in files and len(files) > 1:
+        # A data set may have notes in .txt files, and a further split such as `unlabelled`.
+        unused = [path for path in unused if path.is_file() and is_document(path)]
+    beside = [p for p in unused if (any(_documents(p)) if p.is_dir() else has_reader(p))]
+    if beside:
+        split = next(iter(files.values()))[0]
+        raise InputError(
+            f"{split} may be a split, or part of the documents beside "
+            f"{listing((p.name for p in beside), 5)}. To read all of {folder}, rename it. "
+            "If it is a split, give its own path, or move the other documents."
+        )
+
+
 def warn_of_unused(source: object, names: Iterable[object]) -> None:
     if unused := list(names):
         logger.warning(
@@ -121,7 +140,7 @@ def warn_of_unused(source: object, names: Iterable[object]) -> None:
 
 
 def folder_splits(folder: Path, has_file_column: bool = False) -> dict[str, list[Path]]:
-    """Each split's files. A folder of documents without splits is the one split `all`."""
+    """Return each split's files. A folder of documents without splits is the one split `all`."""
     entries = visible_entries(folder)
     tables = [path for path in entries if path.suffix.lower() in SUFFIXES]
     if has_file_column and any(map(_splits_named, tables)):
@@ -139,7 +158,7 @@ def folder_splits(folder: Path, has_file_column: bool = False) -> dict[str, list
         if not any(_documents(folder)):
             raise InputError(
                 f"{folder} needs files named train, validation or test, or documents "
-                f"({listing(sorted(READERS))}). It contains: "
+                f"({listing(DOCUMENT_SUFFIXES)}). It contains: "
                 f"{listing(p.name for p in entries) or 'nothing'}."
             )
         return {"all": [folder]}
@@ -150,8 +169,7 @@ def folder_splits(folder: Path, has_file_column: bool = False) -> dict[str, list
             f"{used[0]} may be a split, or one document beside {listing(p.name for p in unused)}. "
             "Rename it, or give its own path."
         )
-    warn_of_unused(folder, (path.name for path in unused))
-    return {
+    files = {
         split: [
             file
             for path in _in_shard_order(folder, split, paths)
@@ -159,3 +177,7 @@ def folder_splits(folder: Path, has_file_column: bool = False) -> dict[str, list
         ]
         for split, paths in found.items()
     }
+    if not has_file_column:
+        _refuse_skipped_documents(folder, files, unused)
+    warn_of_unused(folder, (path.name for path in unused))
+    return files

@@ -1,4 +1,4 @@
-"""Corpora that are not tables. Their rows have `text`, and perhaps `id`, `label` and `gold`."""
+"""Reads corpora that are not tables, as rows of `text` and perhaps `id`, `label` and `gold`."""
 
 import csv
 import re
@@ -25,7 +25,7 @@ def _head(path: Path, encoding: str) -> list[str]:
 
 
 def has_header(path: Path, request: Request) -> bool:
-    """Whether a .txt file is a table, as Excel's tab-delimited export is, and not plain lines."""
+    """Return whether a .txt file is a table, such as Excel's export, and not plain lines."""
     for number, line in enumerate(_head(path, request.encoding)):
         for separator in SEPARATORS:
             names = [column_key(name) for name in next(csv.reader([line], delimiter=separator))]
@@ -41,7 +41,7 @@ def is_fasttext(path: Path, request: Request) -> bool:
 
 
 def fasttext_file(path: Path, request: Request) -> Iterator[Row]:
-    """Lines such as `__label__price __label__speed cheap and quick`."""
+    """Read fastText's lines, such as `__label__price __label__speed cheap and quick`."""
     several = any(row["text"].count("__label__") > 1 for _, row in lines(path, request))
     for where, row in lines(path, request):
         labels = _FASTTEXT_LABEL.findall(row["text"])
@@ -50,7 +50,7 @@ def fasttext_file(path: Path, request: Request) -> Iterator[Row]:
 
 
 def tang_file(path: Path, request: Request) -> Iterator[Row]:
-    """The Yelp and IMDB files of Tang et al. (2015)."""
+    """Read the Yelp and IMDB files of Tang et al. (2015)."""
     for line, row in lines(path, request):
         if not row["text"].strip():
             request.skipped["empty"] += 1
@@ -70,7 +70,7 @@ def is_eraser(path: Path) -> bool:
 
 
 def eraser_file(path: Path, request: Request) -> Iterator[Row]:
-    """Evidence is located by its token offsets, since the test file has no sentence numbers."""
+    """Read an ERASER split. Token offsets locate evidence, as sentence numbers may be absent."""
     docs = path.parent / "docs"
     fields = ["annotation_id", "classification", "evidences"]
     for where, row in read_table(path, Request(fields, request.encoding, request.skipped)):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, missing_file
-from .files import READERS
+from .files import DOCUMENT_SUFFIXES
 from .tables import SUFFIXES
 
 
@@ -38,7 +38,7 @@ def is_hub_id(name: object) -> bool:
 
 def load_from_hub(name: str, options: Mapping[str, Any]) -> Any:
     """The splits of a Hub data set. `options` go to `datasets.load_dataset`."""
-    if Path(name).suffix.lower() in (*SUFFIXES, *READERS, ".ss") or not is_hub_id(name):
+    if Path(name).suffix.lower() in (*SUFFIXES, *DOCUMENT_SUFFIXES, ".ss") or not is_hub_id(name):
         raise missing_file(Path(name))
     import datasets  # It is slow to import, and local files do not need it.
 

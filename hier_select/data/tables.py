@@ -1,6 +1,7 @@
 """Streams the rows of a table file. Text cells stay exactly as typed."""
 
 import json
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,14 +13,15 @@ from ..runtime.tables.delimited import read_delimited
 from ..runtime.tables.json_rows import read_json
 from ..runtime.tables.rows import Request, Row, column_key, keyed
 from .excel import read_excel
-from .files import READERS
+from .files import DOCUMENT_SUFFIXES
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 UNTYPED_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")  # They can store a list only as text.
+_DOCCANO_LABELS = re.compile(r"[^#]+(?:(?<! )#(?=[^\W\d])[^#]+)+")  # Not "C#" or "Issue #4".
 
 
 def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
-    """The names of each `ClassLabel` column, from `datasets` features as plain data."""
+    """Return the names of each `ClassLabel` column, from `datasets` features as plain data."""
     names = {}
     for column, feature in features.items():
         inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
@@ -51,7 +53,7 @@ def parquet_class_names(path: Path) -> dict[str, list[str]]:
 
 
 def with_class_names(row: dict[str, Any], names: Mapping[str, list[str]]) -> dict[str, Any]:
-    """Replaces the indices in `ClassLabel` columns by names. The index -1 means no label."""
+    """Replace the indices in `ClassLabel` columns by names. The index -1 means no label."""
     for column, known in names.items():
         cell = row.get(column)
         if isinstance(cell, list):
@@ -71,8 +73,18 @@ def _read_parquet(path: Path, request: Request) -> Iterator[Row]:
             yield f"{path}, row {number}", with_class_names(row, names)
 
 
+def _read_csv(path: Path, request: Request) -> Iterator[Row]:
+    """Read a CSV file. In doccano's export, which its columns identify, `A#B` is two labels."""
+    for where, row in read_delimited(path, request):
+        is_doccano = "comments" in row and {"id", "text", "label"} <= row.keys()
+        if is_doccano and _DOCCANO_LABELS.fullmatch(row["label"]):
+            row["label"] = row["label"].split("#")
+        yield where, row
+
+
 _READERS = {
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".data"), read_delimited),
+    ".csv": _read_csv,
+    **dict.fromkeys((".tsv", ".txt", ".data"), read_delimited),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
     ".parquet": _read_parquet,
     ".xlsx": read_excel,
@@ -80,12 +92,12 @@ _READERS = {
 
 
 def read_table(path: Path, request: Request) -> Iterator[Row]:
-    """The file's ending decides its format."""
+    """Yield the rows of a table, in the format that the file's suffix names."""
     suffix = path.suffix.lower()
     if suffix not in _READERS:
         raise InputError(
             f"Cannot read {path}. Save it as a table ({listing(SUFFIXES)}) or as a document "
-            f"({listing(sorted(READERS))})."
+            f"({listing(DOCUMENT_SUFFIXES)})."
         )
     try:
         yield from _READERS[suffix](path, request)

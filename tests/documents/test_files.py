@@ -72,7 +72,7 @@ def test_class_labels_keep_their_names_in_parquet_and_from_the_hub(tmp_path, mon
     assert read("someone/reviews", hub={"revision": "r"}) == ROWS
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_another_encoding_is_an_option_that_the_error_names(tmp_path, encoding):
     (tmp_path / "a.csv").write_bytes(VARIANTS["clean.csv"].encode(encoding))
     with pytest.raises(InputError, match=r"--data\.encoding"):

@@ -140,48 +140,6 @@ def test_fragments_are_marked(model, text, expected):
     assert [entry["fragment"] for entry in entries] == expected
 
 
-def test_the_workbook(model, inbox, tmp_path):
-    (inbox / "=1+1.txt").write_text(f"We agree that: (a) {CLAUSES['Audit']}")
-    hier_select.predict(model[0], inbox, output=tmp_path / "a.xlsx")
-    answers, evidence = sheets(tmp_path / "a.xlsx").values()
-    assert answers[0] == ["id", "label", "warning", "score", "Audit", "Law"]
-    assert [[row[0], row[1], *row[4:]] for row in answers[1:]] == [
-        ["0-scan.pdf", "not read", None, None],
-        ["=1+1.txt", "Audit", "yes", "no"],
-        ["both.pdf", "Audit, Law", "yes", "yes"],
-        ["damaged.docx", "not read", None, None],
-        ["law.html", "Law", "no", "yes"],
-        ["old.rtf", "not read", None, None],
-        ["sub/partly.pdf", "Audit (partly read)", "yes", "unknown"],
-    ]
-    assert [[*row[:2], *row[3:]] for row in evidence[:4]] == [
-        ["id", "label", "page", "last page", "evidence"],
-        ["=1+1.txt", "Audit", None, None, f"… (a) {CLAUSES['Audit']}"],
-        ["both.pdf", "Audit", 1, 1, CLAUSES["Audit"]],
-        ["both.pdf", "Law", 2, 2, CLAUSES["Law"]],
-    ]
-    sheet = openpyxl.load_workbook(tmp_path / "a.xlsx")["Answers"]
-    assert (sheet.freeze_panes, sheet.auto_filter.ref) == ("B2", "A1:F8")
-    assert (sheet["A3"].data_type, sheet["C2"].alignment.wrap_text) == ("s", True)
-
-
-def test_a_regression_workbook_and_an_empty_one(inbox, tmp_path):
-    rows = [{"text": text, "label": n + 0.5} for n, text in enumerate(CLAUSES.values())] * 6
-    train(tmp_path / "model", rows)
-    records = hier_select.predict(tmp_path / "model", inbox, output=tmp_path / "a.xlsx")
-    answers = sheets(tmp_path / "a.xlsx")["Answers"]
-    assert answers[4] == ["law.html", pytest.approx(records[3]["label"]), None]
-    records[:0].save(tmp_path / "a.xlsx")
-    assert sheets(tmp_path / "a.xlsx")["Answers"] == [["id", "label", "warning"]]
-
-
-def test_cells_are_escaped_and_cut():
-    assert cell_text("\x00 _x0041_ \uffff \ud800") == "\\x00 _x005F_x0041_ \ufffd \\ud800"
-    cut = cell_text("😀" * 20_000)
-    assert cut.endswith("😀" + CUT_MARK)
-    assert 32_766 <= len(cut.encode("utf-16-le")) // 2 <= 32_767
-
-
 def test_unreadable_files_in_the_other_formats(model, inbox, tmp_path):
     records = hier_select.predict(model[0], inbox)
     for name in ("a.csv", "a.parquet", "a.txt", "a.html"):

@@ -13,7 +13,8 @@ STRICT = "http://purl.oclc.org/ooxml/wordprocessingml/main"
 
 def relationships(**targets):
     links = "".join(
-        f'<Relationship Type="x/{kind}" Target="{target}"/>' for kind, target in targets.items()
+        f'<Relationship Id="{kind}" Type="x/{kind}" Target="{target}"/>'
+        for kind, target in targets.items()
     )
     return f'<Relationships xmlns="urn:relationships">{links}</Relationships>'
 
@@ -148,3 +149,60 @@ def test_broken_xml_and_pictures_without_text(read):
         read("<p>")
     with pytest.raises(InputError, match=r"no text.*OCR"):
         read("<p><r><drawing/></r></p>")
+
+
+def styled(text, properties):
+    return f"<r><rPr>{properties}</rPr><t>{text}</t></r>"
+
+
+def field(data):
+    return f"<r><fldChar><ffData>{data}</ffData></fldChar></r>"
+
+
+RAISED = '<vertAlign w:val="superscript"/>'
+ENTRIES = '<listEntry w:val="Rail"/><listEntry w:val="Road"/>'
+HALF = f"<f><fPr/><num>{run(1)}</num><den>{run(2)}</den></f>"
+SQUARE = f"<sSup><e>{run('a+b')}</e><sup>{run(2)}</sup></sSup>"
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        (run("In ") + styled(14, "<strike/>") + run("28 days"), "In 28 days"),
+        (run("It ") + styled("must", "<dstrike/>") + run(" may"), "It may"),
+        (styled("Kept", '<strike w:val="0"/>'), "Kept"),
+        (run("$75") + styled(3, RAISED) + run(", 4 m") + styled(2, RAISED), "$75, 4 m²"),
+        ('<r><sym w:font="Symbol" w:char="F0A3"/><t>5</t></r>', "≤5"),
+        (run("5 ") + styled("m\uf057", '<rFonts w:ascii="Symbol"/>'), "5 µΩ"),
+        ('<r><sym w:font="Wingdings" w:char="F0FE"/><t> Yes</t></r>', "☑ Yes"),
+        (f"{run('Add 3')}<oMath>{HALF}</oMath>{run(' cups')}", "Add 3 1/2 cups"),
+        (f"<oMath><rad><deg/><e>{SQUARE}</e></rad></oMath>", "√((a+b)^2)"),
+        (
+            "<r><AlternateContent><Choice><new/></Choice><Fallback><t>😀</t></Fallback>"
+            "</AlternateContent></r>",
+            "😀",
+        ),
+        (field('<checkBox><default w:val="1"/></checkBox>'), "☒"),
+        (field('<checkBox><default w:val="1"/><checked w:val="0"/></checkBox>'), "☐"),
+        (field(f"<ddList>{ENTRIES}</ddList>"), "Rail"),
+        (field(f'<ddList><result w:val="1"/>{ENTRIES}</ddList>'), "Road"),
+    ],
+)
+def test_formatting_that_changes_the_meaning(read, content, text):
+    assert read(f"<p>{content}</p>") == [text]
+
+
+def test_styles_hide_and_strike_text(read):
+    styles = """<style w:styleId="Base"><rPr><vanish/></rPr></style>
+      <style w:styleId="Hint"><basedOn w:val="Base"/></style>
+      <style w:styleId="Old"><rPr><strike/></rPr></style>"""
+    hint, old = '<pStyle w:val="Hint"/>', '<rStyle w:val="Old"/>'
+    shown = styled("Shown.", '<vanish w:val="0"/>')
+    body = f"{paragraph('Fill in.', hint)}<p><pPr>{hint}</pPr>{shown}</p>"
+    body += f"<p>{styled('No', old)}{run('Yes')}</p>"
+    assert read(body, styles=styles) == ["Shown.", "Yes"]
+
+
+def test_embedded_page_is_read_in_its_place(read):
+    body = f'{paragraph("Before.")}<altChunk w:id="page"/>{paragraph("After.")}'
+    assert read(body, page="<p>One.</p><p>Two.</p>") == ["Before.", "One.", "Two.", "After."]

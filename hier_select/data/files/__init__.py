@@ -1,6 +1,6 @@
-"""Reads PDF, Word, HTML, mail and text files as documents."""
+"""Reads PDF, Word, HTML, mail, picture and text files as documents."""
 
-from .document import Document
-from .readers import READERS, has_reader, read_document
+from .document import FileText
+from .readers import DOCUMENT_SUFFIXES, has_reader, read_document
 
-__all__ = ["READERS", "Document", "has_reader", "read_document"]
+__all__ = ["DOCUMENT_SUFFIXES", "FileText", "has_reader", "read_document"]

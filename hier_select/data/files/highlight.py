@@ -16,7 +16,7 @@ from pypdfium2 import raw
 
 from ...atomic import atomic_write
 from ...errors import InputError
-from .limits import reading
+from .document import reading
 from .pdf.fragments import Fragment, as_text, character_boxes, page_characters, read_page
 from .pdf.pdfium import open_pdf
 from .pdf.text import Placement, read_pdf
@@ -112,6 +112,7 @@ def highlight_pdf(
     path: str | os.PathLike[str],
     destination: str | os.PathLike[str],
     spans: Iterable[tuple[int, int, str]],
+    language: str = "en",
 ) -> None:
     """Writes a copy of a PDF with one highlight annotation for each span on each of its pages.
 

@@ -1,85 +1,63 @@
-"""The registry of readers by suffix. Each reader imports its library on first use."""
+"""`read_document`, which chooses a reader by the file's suffix and imports it on first use."""
 
 import os
-from abc import ABC, abstractmethod
 from pathlib import Path
 
-from ...registry import Registry
 from ...runtime.tables.rows import open_text, refuse_nul
-from .document import Document
-from .limits import UnreadableError, check_characters, reading
+from .document import IMAGE_SUFFIXES, FileText, UnreadableError, check_characters, reading
 
-
-class Reader(ABC):
-    """Base class of the readers. Register a subclass under a suffix in lower case."""
-
-    @abstractmethod
-    def read(self, path: Path, encoding: str) -> Document:
-        """Raises `UnreadableError` with the cause if the file cannot be read."""
-
-
-READERS: Registry[Reader] = Registry("document suffix")
-
-
-@READERS.register(".pdf")
-class PdfReader(Reader):
-    def read(self, path: Path, encoding: str) -> Document:
-        from .pdf.text import read_pdf
-
-        document, _ = read_pdf(path)
-        return document
-
-
-@READERS.register(".docx")
-class WordReader(Reader):
-    def read(self, path: Path, encoding: str) -> Document:
-        from .word.text import read_word
-
-        return read_word(path)
-
-
-@READERS.register(".htm")
-@READERS.register(".html")
-class HtmlReader(Reader):
-    def read(self, path: Path, encoding: str) -> Document:
-        from .html import read_html
-
-        return read_html(path)
-
-
-@READERS.register(".eml")
-class MailReader(Reader):
-    def read(self, path: Path, encoding: str) -> Document:
-        from .mail import read_mail
-
-        return read_mail(path)
-
-
-@READERS.register(".md")
-@READERS.register(".txt")
-class TextReader(Reader):
-    def read(self, path: Path, encoding: str) -> Document:
-        with open_text(path, encoding) as file:
-            text = file.read()
-            refuse_nul(text)
-        return Document(text)
+DOCUMENT_SUFFIXES = (
+    *(".pdf", ".docx", ".html", ".htm", ".eml", ".msg", ".txt", ".md"),
+    *IMAGE_SUFFIXES,
+)
 
 
 def has_reader(path: str | os.PathLike[str]) -> bool:
-    """Whether the suffix of `path`, in any letter case, is registered."""
-    return Path(path).suffix.lower() in READERS
+    """Return whether the suffix of `path`, in any letter case, is that of a document."""
+    return Path(path).suffix.lower() in DOCUMENT_SUFFIXES
 
 
-def read_document(path: str | os.PathLike[str], encoding: str = "utf-8") -> Document:
-    """Reads the text of a PDF, Word, HTML, mail or plain text file.
+def _read(path: Path, encoding: str, language: str) -> FileText:
+    suffix = path.suffix.lower()
+    if suffix in (".pdf", *IMAGE_SUFFIXES):
+        from .pdf.text import read_pdf
+
+        return read_pdf(path, language)[0]
+    if suffix == ".docx":
+        from .word.text import read_word
+
+        return read_word(path)
+    if suffix in (".html", ".htm"):
+        from .html import read_html
+
+        return read_html(path.read_bytes())
+    if suffix in (".eml", ".msg"):
+        from .mail import read_mail, read_outlook
+
+        return (read_mail if suffix == ".eml" else read_outlook)(path.read_bytes())
+    if suffix in (".txt", ".md"):
+        with open_text(path, encoding) as file:
+            text = file.read()
+            refuse_nul(text)
+        return FileText(text)
+    known = ", ".join(DOCUMENT_SUFFIXES)
+    raise UnreadableError(f"Its kind is unknown. Convert it to one of: {known}.")
+
+
+def read_document(
+    path: str | os.PathLike[str], encoding: str = "utf-8", language: str = "en"
+) -> FileText:
+    """Read the text of a PDF, Word, HTML, mail, picture or plain text file.
 
     Args:
         path: The file. Its suffix chooses the reader.
-        encoding: The encoding of a plain text file. The other formats declare their own.
+        encoding: The encoding of a plain text file without a byte-order mark. The other formats
+            declare their own.
+        language: The ISO 639 code of the language in which OCR reads scanned pages.
 
     Raises:
-        InputError: If the file is a scan, locked, damaged, empty, of an unknown kind or over a
-            limit. The message names the file and the cause.
+        InputError: If the file is locked, damaged, empty, of an unknown kind or over a limit, or
+            is a scan and OCR is not installed. The message names the file and the cause.
 
     Example:
         document = read_document("contract.pdf")
@@ -87,11 +65,7 @@ def read_document(path: str | os.PathLike[str], encoding: str = "utf-8") -> Docu
     """
     path = Path(path)
     with reading(path):
-        if not has_reader(path):
-            raise UnreadableError(
-                f"Its kind is unknown. Convert it to one of: {', '.join(sorted(READERS))}."
-            )
-        document = READERS[path.suffix.lower()]().read(path, encoding)
+        document = _read(path, encoding, language)
         check_characters(len(document.text))
         if not document.text.strip():
             raise UnreadableError(" ".join(["It has no text.", *document.warnings]))

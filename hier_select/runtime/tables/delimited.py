@@ -63,7 +63,7 @@ def _find_header(path: Path, head: list[str], request: Request) -> Header:
 def csv_rows(
     path: Path, lines: Iterable[str], separator: str, above: int = 0, quoted: bool = True
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each record's location and cells. An empty row has none, but a quoted empty cell counts."""
+    """Yield each record's location and cells. An empty row has none, unless a cell is quoted."""
     _allow_long_cells()
     last_line = ""
 
@@ -101,13 +101,14 @@ def csv_rows(
 
 
 def _count_rows(path: Path, header: Header, encoding: str, quoted: bool) -> int | None:
-    """The number of rows, with or without quoting, or None if they do not fit the header."""
+    """Count the rows, with or without quoting. None if they do not fit the header."""
     count = 0
+    width = max(i for i, name in enumerate(header.names, 1) if name.strip())  # Tabs may trail.
     with open_text(path, encoding) as file:
         lines = islice(file, header.next_line, None)
         try:
             for _, cells in csv_rows(path, lines, header.separator, quoted=quoted):
-                if cells and len(cells) != len(header.names):
+                if cells and (len(cells) < width or filled(cells[width:])):
                     return None
                 count += bool(cells)
         except InputError:
@@ -116,7 +117,7 @@ def _count_rows(path: Path, header: Header, encoding: str, quoted: bool) -> int 
 
 
 def _quotes_enclose_cells(path: Path, header: Header, encoding: str) -> bool:
-    """Many tab-separated files never quote, and a text in them may start with a quote mark."""
+    """Return whether quote marks are syntax. In many tab-separated files they are only text."""
     if header.separator != "\t":
         return True
     as_lines = _count_rows(path, header, encoding, quoted=False)
@@ -135,6 +136,7 @@ def _quotes_enclose_cells(path: Path, header: Header, encoding: str) -> bool:
 
 
 def read_delimited(path: Path, request: Request) -> Iterator[Row]:
+    """Yield the rows of a CSV or TSV file."""
     with open_text(path, request.encoding) as file:
         head = list(islice(file, HEADER_SEARCH))
         refuse_nul("".join(head[:1]))

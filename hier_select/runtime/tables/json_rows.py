@@ -1,4 +1,4 @@
-"""JSON Lines, and the shapes of JSON that pandas writes."""
+"""Reads JSON Lines, and the shapes of JSON that pandas writes."""
 
 import json
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ def _parse(text: str, where: object) -> Any:
 
 
 def _records(path: Path, whole: Any, request: Request) -> list[Any]:
-    """The rows of a file that is one JSON value."""
+    """Return the rows of a file that is one JSON value."""
     if not isinstance(whole, dict):
         return whole if isinstance(whole, list) else [whole]
     values = list(whole.values())
@@ -41,7 +41,7 @@ def _records(path: Path, whole: Any, request: Request) -> list[Any]:
 
 
 def _is_one_value(path: Path, file: IO[str]) -> bool:
-    """Whether the file is a single JSON value, as opposed to one for each line."""
+    """Return whether the file is a single JSON value, as opposed to one for each line."""
     lines = (line.strip() for line in file if line.strip())
     first, second = next(lines, ""), next(lines, None)
     file.seek(0)
@@ -51,7 +51,7 @@ def _is_one_value(path: Path, file: IO[str]) -> bool:
 
 
 def json_objects(path: Path, request: Request) -> Iterator[Row]:
-    """Each row as it is in the file, with no check of its columns."""
+    """Yield each row as it is in the file, with no check of its columns."""
     with open_text(path, request.encoding) as file:
         items: Iterator[tuple[str, Any]]
         if _is_one_value(path, file):

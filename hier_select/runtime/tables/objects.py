@@ -12,12 +12,12 @@ _MOVIES_COLUMNS = {"review": "text", "evidences": "rationales"}
 
 
 def _usual_column_names(columns: list[str]) -> dict[str, str]:
-    """The renaming that a public set's columns need. It is empty for any other table."""
+    """Return the renaming that a public set's columns need, which is empty for other tables."""
     return _MOVIES_COLUMNS if set(columns) == {*_MOVIES_COLUMNS, "label"} else {}
 
 
 def named_row(row: Mapping[Any, Any], where: str, request: Request) -> dict[str, Any]:
-    """Like `keyed`, but a public data set's columns also get our default names."""
+    """Key a row's cells, and give a public data set's columns our default names too."""
     aliases = {new: row[old] for old, new in _usual_column_names(list(row)).items()}
     return keyed({**row, **aliases}, where, request.required)
 
@@ -34,7 +34,7 @@ def _items(data: Any) -> Iterable[Any]:
 
 
 def object_rows(data: Any, columns: Columns, request: Request) -> Iterator[Row]:
-    """`data` is a `Dataset`, a DataFrame, or any sequence of texts or of dicts."""
+    """Yield the rows of a `Dataset`, a DataFrame, or any sequence of texts or of dicts."""
     for number, item in enumerate(_items(data)):
         where = f"row {number}"
         if isinstance(item, Mapping):

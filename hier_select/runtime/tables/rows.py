@@ -1,11 +1,15 @@
 """Helpers of the table readers: column names, header detection, cells, and opening text files."""
 
 import codecs
+import io
+import json
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,11 +24,13 @@ HEADER_SEARCH = 30  # Rows. A title or notes may come before the header.
 # What programs write for a missing value. `NA` and `None` are not here: they can be real labels.
 MISSING = {"NaN", "nan", "NAN", "NULL", "null", "<NA>", "NaT", "\\N"}
 MISSING |= {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"}
+_SURVEY_TITLES = [("ResponseId", "Response ID"), ("StartDate", "Start Date")]
+_IMPORT_ID = re.compile(r"""\{["']ImportId["']:""")
 
 
 @dataclass
 class Request:
-    """How to read a table. The readers count the rows that they skip in `skipped`, by reason."""
+    """The options for reading a table, and the count of skipped rows for each reason."""
 
     required: Sequence[str]  # the columns by which the header is recognised
     encoding: str = "utf-8"
@@ -34,7 +40,7 @@ class Request:
         return set(map(column_key, self.required)) <= set(map(column_key, cells))
 
     def report(self, name: object, rows: int) -> None:
-        """Logs the rows read and the rows skipped."""
+        """Log the rows read and the rows skipped."""
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
         level = logging.WARNING if self.skipped else logging.INFO
         logger.log(level, "Rows read from %s: %s. Skipped: %s.", name, f"{rows:,}", reasons or 0)
@@ -47,12 +53,12 @@ class RaggedRow(InputError):
 
 
 def column_key(name: object) -> str:
-    """Column names match in any letter case, and ignoring surrounding spaces."""
+    """Return the key by which a column's name matches, whatever its case and outer spaces."""
     return str(name).strip("\ufeff \t\xa0").casefold()
 
 
 def plain(cell: Any) -> Any:
-    """A cell in Python's own types. Every kind of missing value becomes None."""
+    """Return a cell in Python's own types. Every kind of missing value becomes None."""
     if isinstance(cell, str | None):
         return cell
     if hasattr(cell, "tolist") and not isinstance(cell, np.datetime64):
@@ -84,7 +90,7 @@ def missing_column(where: object, name: str, header: Iterable[object]) -> InputE
 
 
 def keyed(cells: Mapping[Any, Any], where: str, required: Sequence[str] = ()) -> dict[str, Any]:
-    """Renames the cells by `column_key`, and checks that the `required` columns are there."""
+    """Rename the cells by `column_key`, and check that the `required` columns are there."""
     row = {column_key(name): cell for name, cell in cells.items()}
     if len(row) < len(cells):
         raise InputError(
@@ -98,32 +104,36 @@ def keyed(cells: Mapping[Any, Any], where: str, required: Sequence[str] = ()) ->
 
 @contextmanager
 def open_text(path: Path | None, encoding: str) -> Iterator[IO[str]]:
-    """Opens a text file, or standard input if `path` is None."""
+    """Open a text file, or standard input for None. A byte-order mark overrides `encoding`."""
     try:
         name = codecs.lookup(encoding).name
     except LookupError:
         raise InputError(
             f"There is no encoding {encoding!r}. Try utf-8, cp1252 or utf-16."
         ) from None
-    codec = "utf-8-sig" if name == "utf-8" else name
     try:
-        with open(path or 0, encoding=codec, newline="", closefd=path is not None) as file:
-            yield file
+        with open(path or 0, "rb", closefd=path is not None) as binary:
+            marked = json.detect_encoding(binary.peek(4)[:4])
+            if marked in ("utf-8-sig", "utf-16", "utf-32"):  # The answers that come from a mark.
+                name = marked
+            with io.TextIOWrapper(binary, name, newline="") as file:
+                yield file
     except UnicodeError as error:
         raise InputError(
-            f"{path or 'Standard input'} is not {encoding} text ({error}). Name its encoding, "
-            "such as cp1252 or utf-16, with --data.encoding (in training) or --encoding."
+            f"{path or 'Standard input'} is not {name.removesuffix('-sig')} text ({error}). "
+            "Name its encoding, such as cp1252 or utf-16, with --data.encoding (in training) or "
+            "--encoding."
         ) from None
 
 
 def refuse_nul(first_line: str) -> None:
-    """UTF-16 without a byte-order mark decodes as UTF-8, with a NUL after every letter."""
+    """Refuse UTF-16 without a byte-order mark, which decodes as UTF-8 with NULs."""
     if "\0" in first_line:
         raise UnicodeError("it holds NUL bytes")
 
 
 def lines(path: Path | None, request: Request) -> Iterator[Row]:
-    """Reads one document from each line of a text file, or of standard input."""
+    """Read one document from each line of a text file, or of standard input."""
     with open_text(path, request.encoding) as file:
         for number, line in enumerate(file, 1):
             if number == 1:
@@ -132,7 +142,7 @@ def lines(path: Path | None, request: Request) -> Iterator[Row]:
 
 
 def find_header(path: Path, head: Sequence[Sequence[Any]], request: Request) -> int | None:
-    """The header's index among a table's first rows: the first row, if it has the columns."""
+    """Return the index of the header among a table's first rows, or None."""
     found = [i for i, cells in enumerate(head) if request.is_header(cells) and filled(cells)]
     if not found:
         return None
@@ -152,7 +162,7 @@ def find_header(path: Path, head: Sequence[Sequence[Any]], request: Request) -> 
 
 
 def no_header(path: Path, head: Iterable[Sequence[Any]], request: Request) -> InputError:
-    """The error for a table without the required columns. It lists the likeliest header."""
+    """Return the error for a table without the required columns, with its likeliest header."""
     wanted = set(map(column_key, request.required))
 
     def similarity(cells: list[Any]) -> tuple[int, bool]:
@@ -166,15 +176,31 @@ def no_header(path: Path, head: Iterable[Sequence[Any]], request: Request) -> In
     return missing_column(path, missing, header)
 
 
+def _without_survey_headings(
+    header: Sequence[Any], rows: Iterator[tuple[str, Sequence[Any]]], request: Request
+) -> Iterator[tuple[str, Sequence[Any]]]:
+    """Skip the rows of questions and of import ids that Qualtrics puts below its header."""
+    first = list(islice(rows, 2))
+    count = 0
+    for number, (_, cells) in enumerate(first, 1):
+        texts = filled(cells)
+        has_ids = texts and all(_IMPORT_ID.match(str(text)) for text in texts)
+        has_titles = any(pair in _SURVEY_TITLES for pair in zip(header, cells, strict=False))
+        count = number if has_ids or has_titles else count
+    if count:
+        request.skipped["in a survey's header"] += count
+    return chain(first[count:], rows)
+
+
 def under_header(
     path: Path, header: Sequence[Any], rows: Iterable[tuple[str, Sequence[Any]]], request: Request
 ) -> Iterator[Row]:
-    """Names each row's cells. A row without cells is an empty row."""
+    """Name each row's cells. A row without cells is an empty row."""
     places = {column_key(name): i for i, name in enumerate(header) if not is_blank(name)}
     if len(places) < len(filled(header)):
         raise InputError(f"{path} has two columns of one name: {listing(header)}. Rename one.")
     width = max(places.values()) + 1
-    for where, cells in rows:
+    for where, cells in _without_survey_headings(header, iter(rows), request):
         if not cells:
             request.skipped["empty"] += 1
         elif len(places) > 1 and list(cells) == list(header):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pypdfium2
 from pypdfium2 import raw
 
-from ..limits import MAX_PAGES, UnreadableError, check_limit
+from ..document import MAX_PAGES, UnreadableError, check_limit
 
 _LOCK = threading.RLock()  # PDFium is not thread-safe, even across different documents.
 

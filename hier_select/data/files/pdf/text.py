@@ -9,8 +9,7 @@ import pypdfium2
 from pypdfium2 import raw
 
 from ....errors import listing
-from ..document import PARAGRAPH_BREAK, Document
-from ..limits import UnreadableError, check_characters
+from ..document import PARAGRAPH_BREAK, FileText, UnreadableError, check_characters
 from .columns import reading_order
 from .fragments import LINE_END_HYPHEN, Fragment, Page, read_page
 from .hyphens import HYPHENS, Hyphenation
@@ -114,7 +113,7 @@ def _page_starts(placements: list[Placement], pages: int, length: int) -> tuple[
     return (*starts, *[length] * (pages - len(starts)))
 
 
-def read_pdf(path: Path) -> tuple[Document, list[Placement]]:
+def read_pdf(path: Path, language: str = "en") -> tuple[FileText, list[Placement]]:
     """The document, and the place of each fragment in its text, in the order of the text."""
     pages, scans, warnings = _read_pages(path)
     bodies = body_sections(pages)
@@ -125,4 +124,4 @@ def read_pdf(path: Path) -> tuple[Document, list[Placement]]:
     columns = [[column for rows in body for column in reading_order(rows)] for body in bodies]
     text, placements = _join(paragraphs_of(columns, turned_lines(pages)))
     starts = _page_starts(placements, len(pages), len(text))
-    return Document(text, starts, tuple(warnings), tuple(n + 1 for n in scans)), placements
+    return FileText(text, starts, tuple(warnings), tuple(n + 1 for n in scans)), placements

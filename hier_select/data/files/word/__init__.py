@@ -1,1 +1,1 @@
-"""The Word reader: the ZIP package, automatic numbering, and the text."""
+"""The Word reader: the ZIP package, automatic numbering, formatting, and the text."""

@@ -7,10 +7,10 @@ A paragraph or its style names a list (`num`) and a level. The list refers to a 
 import re
 from dataclasses import dataclass, replace
 
-from .package import Element, attribute, find, value
+from .package import Element, attribute, find, is_on, value
 
 _LEVELS = 9
-_MAX_STYLE_DEPTH = 20  # Styles in a damaged file can inherit in a circle.
+MAX_STYLE_DEPTH = 20  # Styles in a damaged file can inherit in a circle.
 _MAX_SPELT_NUMBER = 4000  # Letters and Roman numerals grow in length with the number.
 _MAX_PATTERN_CHARACTERS = 100
 _ROMAN_DIGITS = list(
@@ -44,8 +44,7 @@ def _read_level(level: Element) -> _Level:
         or "decimal",
         pattern=(value(level, "lvlText") or "")[:_MAX_PATTERN_CHARACTERS],
         style=value(level, "pStyle"),
-        all_decimal=find(level, "isLgl") is not None
-        and value(level, "isLgl") not in ("0", "false"),
+        all_decimal=is_on(find(level, "isLgl")),
         restart_after=_integer(value(level, "lvlRestart"), _LEVELS),
     )
 
@@ -86,7 +85,7 @@ class _List:
 
 
 class Numbering:
-    """Call `next_label` once for each paragraph, in the document's order."""
+    """The counters of a document's lists. Call `next_label` for each paragraph, in order."""
 
     def __init__(self, numbering: Element | None, styles: Element | None) -> None:
         self.styles = {
@@ -129,7 +128,7 @@ class Numbering:
         key, depth = value(own, "numId"), value(own, "ilvl")
         style = value(properties, "pStyle") or self.default_style
         styles: list[str] = []
-        while key is None and style in self.styles and len(styles) < _MAX_STYLE_DEPTH:
+        while key is None and style in self.styles and len(styles) < MAX_STYLE_DEPTH:
             styles.append(style)
             style, inherited = self.styles[style]
             key, depth = value(inherited, "numId"), depth or value(inherited, "ilvl")
@@ -140,7 +139,7 @@ class Numbering:
         return found, _integer(depth, 0)
 
     def next_label(self, properties: Element | None) -> str:
-        """The number or bullet of the paragraph with these properties, or an empty string."""
+        """Return the number or bullet of the paragraph with these properties, if it has one."""
         found, depth = self._list_and_depth(properties)
         if found is None or depth not in found.levels:
             return ""
