@@ -28,7 +28,7 @@ def write_pdf(path, *pages, turns=0, rotate=0, crop=None, font="Helvetica", **op
         for item in page:
             if item in (SCAN, LOGO):
                 sides = (WIDTH, HEIGHT) if item == SCAN else (80, 40)
-                canvas.drawImage(ImageReader(Image.new("L", (8, 8), 200)), 0, 0, *sides)
+                canvas.drawImage(ImageReader(Image.linear_gradient("L").resize((8, 8))), 0, 0, *sides)
             elif callable(item):
                 item(canvas)
             else:

@@ -184,13 +184,13 @@ def test_scanned_pages_are_listed_and_blank_pages_are_not(read):
     document = read(lines(BODIES[0]), [SCAN], [], [LOGO], stamped, with_text_layer)
     (warning,) = document.warnings
     assert "pages 2, 5 " in warning
-    assert "OCRmyPDF" in warning
+    assert "hier_select[ocr]" in warning
     assert document.page_of(document.text.index("Neither")) == 6
 
 
 @pytest.mark.parametrize("stamp", [[], [(300, 400, "RECEIVED")]])
 def test_scan_is_refused(read, stamp):
-    with pytest.raises(InputError, match=r"a\.pdf.*scan.*OCRmyPDF"):
+    with pytest.raises(InputError, match=r"a\.pdf.*scan.*Tesseract"):
         read([SCAN, *stamp], [])
 
 
@@ -205,17 +205,9 @@ def test_locked_blank_and_damaged_files_are_refused(read, tmp_path):
 
 
 def test_page_limit(read, monkeypatch):
-    monkeypatch.setattr("hier_select.data.files.pdf.pdfium.MAX_PAGES", 2)
+    monkeypatch.setattr("hier_select.data.files.pdf.characters.MAX_PAGES", 2)
     with pytest.raises(InputError, match="limit of 2 pages"):
         read([], [], [])
-
-
-def test_filled_form_field_gets_a_warning(read):
-    def field(canvas):
-        canvas.acroForm.textfield(name="buyer", value="Acme", x=72, y=300)
-
-    (warning,) = read(lines(CLOSING), [field]).warnings
-    assert "form fields or typed notes on page 2 " in warning
 
 
 def test_threads_get_the_same_text(tmp_path):

@@ -1,4 +1,4 @@
-"""Writes a copy of a PDF with highlight annotations on given spans of its text."""
+"""Writes a copy of a PDF or a picture, as a PDF with highlights on spans of its text."""
 
 import ctypes
 import os
@@ -11,15 +11,18 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
+import numpy as np
 import pypdfium2
 from pypdfium2 import raw
 
 from ...atomic import atomic_write
 from ...errors import InputError
 from .document import reading
-from .pdf.fragments import Fragment, as_text, character_boxes, page_characters, read_page
-from .pdf.pdfium import open_pdf
-from .pdf.text import Placement, read_pdf
+from .pdf.characters import Characters, open_pdf, pdf_bytes
+from .pdf.corrections import shown_characters
+from .pdf.lines import Fragment
+from .pdf.text import Placement, Scan, read_pdf
+from .typography import REMOVED
 
 # Light colours, under which black text stays legible.
 _COLOURS = [(255, 235, 90), (150, 230, 150), (150, 210, 255), (255, 180, 200), (255, 200, 120)]
@@ -50,22 +53,23 @@ def _parts_by_page(placements: list[Placement], start: int, end: int) -> dict[in
 
 
 def _count_units(text: str) -> int:
-    """The UTF-16 code units that are not spaces. The page and the text have the same ones."""
-    return len(text.replace(" ", "").encode("utf-16-le", "surrogatepass")) // 2
+    """Count the UTF-16 code units that are shown, which the page and the text have in common."""
+    shown = "".join(text.replace(REMOVED, "").split())
+    return len(shown.encode("utf-16-le", "surrogatepass")) // 2
 
 
-def _corners(textpage: pypdfium2.PdfTextPage, characters: str, part: _Part) -> Corners:
-    """The upper left, upper right, lower left and lower right corner, as the text is read."""
+def _corners(characters: Characters, text: str, part: _Part) -> Corners:
+    """Return the upper left, upper right, lower left and lower right corner, as text is read."""
     fragment = part.fragment
     units = [
         index
         for index in range(fragment.start, fragment.end)
-        for _ in range(_count_units(characters[index]))
+        for _ in range(_count_units(text[index]))
     ]
     first, last = _count_units(fragment.text[: part.start]), _count_units(fragment.text[: part.end])
     if not units[first:last]:
         return []
-    boxes = character_boxes(textpage, units[first:last])
+    boxes = characters.boxes(np.array(units[first:last]))
     left, _, _, bottom = boxes.min(axis=0).tolist()
     _, top, right, _ = boxes.max(axis=0).tolist()
     anticlockwise = [(left, top), (left, bottom), (right, bottom), (right, top)]
@@ -90,16 +94,24 @@ def _annotate(page: pypdfium2.PdfPage, areas: list[Corners], label: str) -> None
     raw.FPDFPage_CloseAnnot(annotation)
 
 
-def _mark_page(page: pypdfium2.PdfPage, number: int, marks: list[tuple[list[_Part], str]]) -> None:
-    rotation = page.get_rotation()
-    read_page(page, number)  # This rotates the page as it was when its characters were indexed.
-    with closing(page.get_textpage()) as textpage:
-        characters = as_text(page_characters(textpage))
-        for parts, label in marks:
-            if areas := list(filter(None, (_corners(textpage, characters, p) for p in parts))):
-                _annotate(page, areas, label)
-    if page.get_rotation() != rotation:
-        page.set_rotation(rotation)
+def _mark_page(
+    page: pypdfium2.PdfPage, scan: Scan | None, marks: list[tuple[list[_Part], str]]
+) -> None:
+    def areas_of(characters: Characters) -> list[list[Corners]]:
+        text = characters.text
+        return [[c for p in parts if (c := _corners(characters, text, p))] for parts, _ in marks]
+
+    to_page = pypdfium2.PdfMatrix()
+    if scan:
+        found, (left, bottom, right, top) = areas_of(scan.characters), page.get_bbox()
+        to_page = to_page.rotate(page.get_rotation() - scan.angle, ccw=True)
+        to_page = to_page.translate((left + right) / 2, (bottom + top) / 2)
+    else:
+        with shown_characters(page) as (characters, _, _):
+            found = areas_of(characters)
+    for areas, (_, label) in zip(found, marks, strict=True):
+        if areas:
+            _annotate(page, [[to_page.on_point(*c) for c in corners] for corners in areas], label)
 
 
 def _is_unchanged_copy(path: Path) -> bool:
@@ -114,13 +126,14 @@ def highlight_pdf(
     spans: Iterable[tuple[int, int, str]],
     language: str = "en",
 ) -> None:
-    """Writes a copy of a PDF with one highlight annotation for each span on each of its pages.
+    """Write a copy of a PDF with one highlight annotation for each span on each of its pages.
 
     Args:
-        path: The original, which is never changed.
+        path: The original, which is never changed. It may also be a picture file.
         destination: The copy. It is written atomically, and replaces an earlier copy.
         spans: Each is (start, end, label), with offsets into `read_document(path).text`. The
             label becomes the annotation's comment.
+        language: The language in which the scanned pages were read.
 
     Raises:
         InputError: If the PDF cannot be read, a span is outside its text, or `destination` is
@@ -136,7 +149,7 @@ def highlight_pdf(
                 f"{destination} exists, and is not a highlighted copy or was changed since. "
                 "Remove it, or choose another destination."
             )
-        document, placements = read_pdf(path)
+        document, (placements, scans) = read_pdf(path, language)
     marks = defaultdict(list)
     for start, end, label in spans:
         if not 0 <= start <= end <= len(document.text):
@@ -147,10 +160,10 @@ def highlight_pdf(
         for number, parts in _parts_by_page(placements, start, end).items():
             marks[number].append((parts, label))
     copy = BytesIO()  # PDFium writes through a callback, which could not report a full disk.
-    with reading(path), open_pdf(path) as pdf:
+    with reading(path), open_pdf(pdf_bytes(path)) as pdf:
         for number, page_marks in marks.items():
             with closing(pdf[number]) as page:
-                _mark_page(page, number, page_marks)
+                _mark_page(page, scans.get(number), page_marks)
         pdf.save(copy)
     body, keyword, tail = copy.getvalue().rpartition(b"startxref")
     with atomic_write(destination) as partial:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .fragments import Fragment
-from .lines import BULLET, ITEM_NUMBER, Line, is_level, level_groups, rows_of
+from .lines import BULLET, ITEM_NUMBER, Fragment, Line, is_level, level_groups, rows_of
 
 _PROSE_CHARACTERS = 18  # A shorter fragment is no evidence of a column of prose.
 _MIN_FULL_SHARE = 0.4
@@ -32,7 +31,7 @@ class _Gutter(NamedTuple):
 
 
 def _find_gutter(fragments: list[Fragment]) -> _Gutter | None:
-    """The vertical strip with the most prose on both sides and the least across it."""
+    """Find the vertical strip with the most prose on both sides and the least across it."""
     prose = [f for f in fragments if len(f.text) >= _PROSE_CHARACTERS]
     lefts, rights = np.sort([f.left for f in prose]), np.sort([f.right for f in prose])
     candidates = lefts - 1
@@ -46,7 +45,7 @@ def _find_gutter(fragments: list[Fragment]) -> _Gutter | None:
 
 
 def _full_share(lines: list[Line]) -> float:
-    """The share of lines that fill the column's width, which the cells of a table seldom do."""
+    """Return the share of lines that fill the column's width, as a table's cells seldom do."""
     left, right = min(line.left for line in lines), max(line.right for line in lines)
     full = sum(
         len(line.text) >= _PROSE_CHARACTERS
@@ -58,7 +57,7 @@ def _full_share(lines: list[Line]) -> float:
 
 
 def _is_prose(fragments: list[Fragment]) -> bool:
-    """Whether the fragments are one column of prose, or two."""
+    """Return whether the fragments are one column of prose, or two."""
     if _full_share(rows_of(fragments)) >= _MIN_FULL_SHARE:
         return True
     gutter = _find_gutter(fragments)
@@ -93,14 +92,14 @@ def _are_columns(left: list[Fragment], right: list[Fragment]) -> bool:
 
 
 def _follows(before: Fragment, after: Fragment) -> bool:
-    """Whether `after` is on the same line as `before`, on the next line or in the next cell."""
+    """Return whether `after` is on the line of `before`, on the next line or in the next cell."""
     if after.left >= before.right - 1 and after.top < before.bottom:
         return True
     return after.top > before.top and after.top - before.bottom < 0.6 * before.height
 
 
 def _merge_strays(lines: list[list[Fragment]]) -> None:
-    """Moves superscripts and item numbers that were drawn out of order into their lines."""
+    """Move superscripts and item numbers that were drawn out of order into their lines."""
     stray_lines = {line[0]: line for line in lines if all(_STRAY.fullmatch(f.text) for f in line)}
     if not stray_lines:
         return
@@ -115,7 +114,7 @@ def _merge_strays(lines: list[list[Fragment]]) -> None:
 
 
 def _lines_in_order(fragments: list[Fragment]) -> list[Line]:
-    """Sorts by position, but keeps together what is consecutive in the content stream.
+    """Sort by position, but keep together what is consecutive in the content stream.
 
     The stream usually has a table cell by cell, and position alone would mix the cells' lines.
     """
@@ -136,7 +135,7 @@ def _lines_in_order(fragments: list[Fragment]) -> list[Line]:
 
 
 def _columns(fragments: list[Fragment], splits: int) -> list[list[Line]]:
-    """Text that crosses the gutter, such as a title, divides the page into bands of columns."""
+    """Split fragments into columns. Text across the gutter, such as a title, ends a band."""
     gutter = _find_gutter(fragments) if splits else None
     if gutter is None:
         return [_lines_in_order(fragments)] if fragments else []
@@ -156,5 +155,5 @@ def _columns(fragments: list[Fragment], splits: int) -> list[list[Line]]:
 
 
 def reading_order(rows: list[Line]) -> list[list[Line]]:
-    """The columns of a section of a page, from its rows, which span the whole width."""
+    """Return the columns of a section of a page, from its rows, which span the whole width."""
     return _columns([fragment for row in rows for fragment in row.fragments], _MAX_SPLITS)

@@ -1,11 +1,13 @@
-"""Groups lines into paragraphs, which continue across columns and pages."""
+"""Joins lines into paragraphs, across columns, pages and the hyphens at their ends."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from .fragments import LINE_END_HYPHEN
+from .characters import LINE_END_HYPHEN
 from .lines import BULLET, ITEM_NUMBER, Line, is_spaced_apart, line_spacing
 
 _CLAUSE_END = re.compile(r"(?:[.:;!?][\"'”’)\]]*|[;,] (?:and|or|and/or))$")
@@ -17,6 +19,13 @@ _SECTION_HEADING = re.compile(r"(?:ARTICLE|SECTION|Article|Section) [\dIVX]+[\d.
 _FOOTNOTE_MARK = re.compile(r"\d{1,3}(?![\d.,)])|[*†‡]")
 _MIN_WRAPPED_CHARACTERS = 22
 
+HYPHENS = ("-", "\u2010", LINE_END_HYPHEN)
+
+_WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
+# Common parts of English compounds, for words that the document has nowhere else.
+_FIRST_PARTS = re.compile("non|self|well|third|cross|half|quasi|twenty|thirty|forty|fifty|sixty")
+_LAST_PARTS = re.compile("based|free|owned|party|related|specific|term|wide|day|year|known")
+
 
 class _Column(NamedTuple):
     left: float
@@ -25,7 +34,7 @@ class _Column(NamedTuple):
 
 
 def _is_wrapped(line: Line, column: _Column, following: Line) -> bool:
-    """Whether the line seems to end only because the next word did not fit."""
+    """Return whether the line seems to end only because the next word did not fit."""
     room = column.right - line.right
     if line.right - line.left < 0.4 * _MIN_WRAPPED_CHARACTERS * line.height:
         return False
@@ -36,7 +45,7 @@ def _is_wrapped(line: Line, column: _Column, following: Line) -> bool:
 
 
 def _continues(line: Line, column: _Column, following: Line, is_same_column: bool) -> bool:
-    """Whether `following` belongs to the paragraph of `line`."""
+    """Return whether `following` belongs to the paragraph of `line`."""
     tail = line.text[-12:]
     if BULLET.match(following.text):
         return False
@@ -70,7 +79,7 @@ def _continues(line: Line, column: _Column, following: Line, is_same_column: boo
 
 
 def _split_footnotes(lines: list[Line]) -> tuple[list[Line], list[Line]]:
-    """Footnotes end a column, are in smaller type than its body, and start with a mark."""
+    """Split off a column's footnotes, which end it in smaller type and start with a mark."""
     small = 0.92 * median(line.height for line in lines[: (len(lines) + 1) // 2])
     start = len(lines)
     while start and lines[start - 1].height < small:
@@ -100,7 +109,7 @@ class _Paragraphs:
 
 
 def _with_notes(body: list[list[Line]], notes: list[list[list[Line]]]) -> Iterator[list[Line]]:
-    """Puts each page's notes after its body, but before a paragraph that crosses the break.
+    """Put each page's notes after its body, but before a paragraph that crosses the break.
 
     The pages then stay in order, and the notes interrupt no sentence.
     """
@@ -118,7 +127,7 @@ def _with_notes(body: list[list[Line]], notes: list[list[list[Line]]]) -> Iterat
 
 
 def _cut_before_page_end(paragraph: list[Line], page: int) -> int:
-    """The least disruptive place for notes in a paragraph that continues past `page`."""
+    """Find the least disruptive place for notes in a paragraph that continues past `page`."""
     if paragraph[0].page >= page:
         return 0
     end = next(i for i, line in enumerate(paragraph) if line.page > page)
@@ -127,7 +136,7 @@ def _cut_before_page_end(paragraph: list[Line], page: int) -> int:
 
 
 def paragraphs_of(columns: list[list[list[Line]]], turned: list[list[Line]]) -> list[list[Line]]:
-    """The document's paragraphs, from each page's columns and its lines in other directions."""
+    """Return the paragraphs, from each page's columns and its lines in other directions."""
     spacing = line_spacing((lines for page in columns for lines in page), default=1.5)
     body = _Paragraphs()
     notes = []
@@ -142,3 +151,51 @@ def paragraphs_of(columns: list[list[list[Line]]], turned: list[list[Line]]) -> 
             page_notes.add(page_turned, spacing)
         notes.append(page_notes.found)
     return list(_with_notes(body.found, notes))
+
+
+def _broken_word(line: str, following: str) -> tuple[str, str] | None:
+    """Return the letters before and after a hyphen that ends `line`."""
+    if not line.endswith(HYPHENS):
+        return None
+    before, after = _WORD.match(line[-2:-80:-1]), _WORD.match(following[:80])
+    return (before[0][::-1], after[0]) if before and after else None
+
+
+class Hyphenation:
+    """Decides whether a hyphen at a line's end belongs to the word, by the document's spelling."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        texts = list(lines)
+        broken = list(filter(None, (_broken_word(*pair) for pair in pairwise(texts))))
+        self.words: Counter[str] = Counter()
+        for token, count in Counter(" ".join(texts).lower().split() if broken else ()).items():
+            for word in _WORD.findall(token):
+                self.words[word] += count
+        self.words.subtract(part.lower() for parts in broken for part in parts)
+        # Browsers and most word processors break lines only at the hyphens of compounds.
+        evidence = [self._evidence(*parts) for parts in broken]
+        self.breaks_words = sum(e > 0 for e in evidence) < 2 or any(e < 0 for e in evidence)
+
+    def _evidence(self, before: str, after: str) -> int:
+        """Count how much more often the document has the word with the hyphen than without."""
+        return self.words[f"{before}-{after}".lower()] - self.words[f"{before}{after}".lower()]
+
+    def ending(self, line: str, following: str) -> str:
+        """Return what replaces the hyphen that ends `line`, when `following` is joined to it."""
+        parts = _broken_word(line, following)
+        if parts is None:
+            return "-" if line[-2:-1].isalnum() else "- "
+        before, after = parts
+        if evidence := self._evidence(before, after):
+            return "-" if evidence > 0 else ""
+        if after in ("and", "or"):  # As in "pre- and post-closing".
+            return "- "
+        is_compound = (
+            not self.breaks_words
+            or (after[0].isupper() and not before.isupper())
+            or _FIRST_PARTS.fullmatch(before.lower().rpartition("-")[2])
+            or _LAST_PARTS.fullmatch(after.lower())
+            or "-" in before + after
+            or all(len(part) > 3 and self.words[part.lower()] > 0 for part in parts)
+        )
+        return "-" if is_compound else ""
