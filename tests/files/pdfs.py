@@ -28,7 +28,8 @@ def write_pdf(path, *pages, turns=0, rotate=0, crop=None, font="Helvetica", **op
         for item in page:
             if item in (SCAN, LOGO):
                 sides = (WIDTH, HEIGHT) if item == SCAN else (80, 40)
-                canvas.drawImage(ImageReader(Image.linear_gradient("L").resize((8, 8))), 0, 0, *sides)
+                picture = Image.linear_gradient("L").resize((8, 8))
+                canvas.drawImage(ImageReader(picture), 0, 0, *sides)
             elif callable(item):
                 item(canvas)
             else:

@@ -11,7 +11,6 @@ import openpyxl
 import pyarrow.parquet
 import pypdf
 import pytest
-from hier_select.output.sheet import CUT_MARK, cell_text
 
 import hier_select
 from examples.generate_contracts import write_contracts

@@ -149,7 +149,7 @@ def _line_angle(ink: NDArray[np.bool_]) -> float:
 
 
 def _parse_hocr(path: Path, centre: Sequence[float], scale: float) -> Recognised:
-    """Read Tesseract's hOCR output. `scale` is in pixels a point."""
+    """Read Tesseract's hOCR, given the pixels a point. Without a word, the confidence is -1."""
     from lxml import etree
 
     def properties(element: etree._Element) -> dict[str, list[float]]:
@@ -171,7 +171,7 @@ def _parse_hocr(path: Path, centre: Sequence[float], scale: float) -> Recognised
                 a, b, c, d = (round(size / scale, 2) for size in sizes)
                 words.append((text, a, b, c, d))
         lines += [words] * bool(words)
-    return Recognised(lines, confidence=fmean(confidences or [0]))
+    return Recognised(lines, confidence=fmean(confidences) if confidences else -1)
 
 
 def _recognise(pixels: Pixels, scale: float, language: str) -> Recognised:
@@ -203,8 +203,8 @@ def _recognise(pixels: Pixels, scale: float, language: str) -> Recognised:
             found = _parse_hocr(output, [side / 2 for side in turned.size], scale)
             if found.confidence > best.confidence:
                 best = found._replace(angle=angle)
-            if best.confidence >= GOOD_CONFIDENCE:
-                break
+            if best.confidence >= GOOD_CONFIDENCE or found.confidence < 0:
+                break  # Turned text gives wrong words, so a page without any has no text.
     if best.confidence >= _MIN_CONFIDENCE:
         return best
     is_blank = ink.mean() < _BLANK_INK_SHARE and len(best.lines) < 2

@@ -217,7 +217,8 @@ def read_pdf(path: Path, language: str) -> tuple[FileText, Layout]:
     with_text = {number for number, body in enumerate(bodies) if body}
     stamped = set(read.unread) - set(read.doubts[Doubt.FONT])  # Their text is only stamps.
     if read.unread and with_text <= stamped:
-        raise UnreadableError(" ".join(["It has no text that could be read.", *read.warnings]))
+        cause = "It is a scan, with no text of its own." if stamped else "Its text is illegible."
+        raise UnreadableError(" ".join([cause, *read.warnings]))
     if read.scans and not with_text:
         raise UnreadableError("It is a scan, and OCR found no text in it.")
     columns = [[column for rows in body for column in reading_order(rows)] for body in bodies]
