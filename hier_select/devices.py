@@ -1,6 +1,21 @@
 """Chooses where neural layers run. Training, prediction and the review share this rule."""
 
+import ctypes
+import os
+import sys
+
 from .errors import InputError
+
+
+def _may_have_gpu() -> bool:
+    """Whether torch is worth asking, which takes seconds: NVIDIA's or AMD's driver is there."""
+    if "torch" in sys.modules or os.path.exists("/dev/kfd"):
+        return True
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def choose_device(name: str | None = None) -> str:
@@ -8,8 +23,8 @@ def choose_device(name: str | None = None) -> str:
 
     Apple's MPS is used only on request, since nothing here has been tested on it.
     """
-    if name == "cpu":
-        return name
+    if name == "cpu" or (name is None and not _may_have_gpu()):
+        return "cpu"
     import torch
 
     if name is None:

@@ -17,6 +17,7 @@ from .data.tasks import Task
 from .data.training_rows import Drift
 from .devices import choose_device
 from .errors import InputError, memory_errors, unknown
+from .frozen_encoder import INT8_NEEDS, FrozenEncoder
 from .linear.model import NgramModel, load_without_torch
 from .output import formats, workbook  # noqa: F401  (They register the formats for documents.)
 from .output.highlights import Highlights
@@ -147,14 +148,22 @@ class Model(Predictor):
     def load(cls, name: FilePath, device: str | None = None, int8: bool = False) -> Self:
         """Load a document model. The arguments are those of `hier_select.load`."""
         name = os.fspath(name)
-        if not int8 and (ngrams := load_without_torch(name, saved_config(name))):
+        embedder = partial(FrozenEncoder, int8=int8)
+        if ngrams := load_without_torch(name, saved_config(name), embedder):
+            if ngrams.embedder:
+                ngrams.embedder.to(choose_device(device))
+            elif int8:
+                raise InputError(INT8_NEEDS)
             return cls(ngrams)
         from .neural.graphs.in_process import with_onnx_runtime
         from .neural.loading import load as load_in_torch
 
         parts = load_in_torch(name)
         parts.model.to(choose_device(device))
-        return cls(with_onnx_runtime(parts, int8))
+        parts = with_onnx_runtime(parts, int8)
+        if int8 and not parts.network:
+            raise InputError(INT8_NEEDS)
+        return cls(parts)
 
     def save(self, folder: FilePath, overwrite: bool = False) -> None:
         """Save the model as a folder that `load` opens. An interruption never leaves half of one.

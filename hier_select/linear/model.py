@@ -1,7 +1,7 @@
 """A trained n-gram model, and its folder. This module needs neither torch nor scikit-learn."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -113,15 +113,19 @@ class NgramModel:
         (folder / "config.json").write_text(config + "\n", "utf-8")
 
 
-def load_without_torch(name: str, saved: dict[str, Any]) -> NgramModel | None:
-    """Loads the model whose config is `saved`. Returns None if that model needs torch.
+def load_without_torch(
+    name: str,
+    saved: dict[str, Any],
+    make_embedder: Callable[[dict[str, Any], dict[str, np.ndarray], int], Embedder],
+) -> NgramModel | None:
+    """Load the model whose config is `saved`, or return None if only transformers can.
 
-    A neural part needs it, and so do weights that transformers saved in shards or at half size.
+    That is so for a neural encoder or a reader, and for weights that transformers saved in shards,
+    at half size or without their tied copies. `make_embedder` builds any sentence encoder.
     """
-    is_plain = saved.get("encoder") == "ngrams" and not (
-        saved.get("backbone") or saved.get("reader")
-    )
-    if not is_plain or saved.get("dtype", "float32") != "float32":
+    may_be_tied = saved.get("backbone") and "transformers_version" in saved
+    is_numpy = saved.get("encoder") == "ngrams" and not (saved.get("reader") or may_be_tied)
+    if not is_numpy or saved.get("dtype", "float32") != "float32":
         return None
     folder = local_folder(name, WEIGHTS_FILE, "tokenizer.json", "tokenizer_config.json")
     if not (folder / WEIGHTS_FILE).is_file():
@@ -142,4 +146,8 @@ def load_without_torch(name: str, saved: dict[str, Any]) -> NgramModel | None:
     with tokenizer_errors(name):
         encoder = TextEncoder.load(folder)
     check_tokenizer(config, encoder)
-    return NgramModel(config, encoder, weights, threshold)
+    embedder = None
+    if config.backbone:
+        own = {key[6:]: array for key, array in arrays.items() if key.startswith("words.")}
+        embedder = make_embedder(saved, own, len(arrays["dense_centre"]))
+    return NgramModel(config, encoder, weights, threshold, embedder)

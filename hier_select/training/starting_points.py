@@ -1,19 +1,29 @@
 """What a fit starts from: its caller's options, and a tokenizer, an encoder or a saved model."""
 
+import json
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from safetensors.numpy import load_file, save
+
+from ..data.cache import cache_entry, read_entry, write_entry
 from ..data.corpus import Corpus
+from ..data.settings import DataSettings
 from ..data.tasks import Task
 from ..devices import choose_device
 from ..errors import InputError
+from ..frozen_encoder import FrozenEncoder
 from ..linear.model import NgramModel
 from ..linear.preparation import Start, word_encoder
 from ..model import Model
 from ..recipe import Recipe
+from ..runtime.text.encoder import TextEncoder
+from ..runtime.text.normalise import TEXT_RULES
+from ..storage.loading import WEIGHTS_FILE
 
 if TYPE_CHECKING:
     from ..linear.fields.fit import FitCache
@@ -47,11 +57,50 @@ def ngrams_of(model: Model) -> NgramModel:
     return from_torch(parts.model.float(), parts.tokenizer)
 
 
-def sentence_encoder(recipe: Recipe, name: str) -> Start:
-    """Load a pretrained sentence encoder, on the device that the recipe trains on."""
+def _files_of(name: str) -> object:
+    """What changes if an encoder's files do. It is None for a Hub id that is not downloaded."""
+    if Path(name).is_dir():
+        files = sorted(path for path in Path(name).resolve().rglob("*") if path.is_file())
+        return [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):  # It is no Hub id either.
+        if isinstance(found := try_to_load_from_cache(name, "config.json"), str):
+            return found  # The path has the commit's hash.
+    return None
+
+
+def _read_start(folder: Path) -> Start:
+    saved = json.loads((folder / "start.json").read_bytes())
+    embedder = FrozenEncoder(saved["keys"], load_file(folder / WEIGHTS_FILE), saved["width"])
+    return Start(TextEncoder.load(folder), saved["keys"], embedder)
+
+
+def _new_start(recipe: Recipe, name: str) -> Start:
     from ..neural.ngram_conversion import start_with_embeddings
 
-    return _on_device(recipe, start_with_embeddings(recipe, name))
+    start = start_with_embeddings(replace(recipe, data=DataSettings()), name)
+    assert start.embedder is not None
+    embedder = FrozenEncoder(start.pretrained, start.embedder.arrays(), start.embedder.width)
+
+    def write(folder: Path) -> None:
+        start.encoder.save(folder)
+        (folder / WEIGHTS_FILE).write_bytes(save(embedder.arrays()))
+        saved = {"keys": start.pretrained, "width": embedder.width}
+        (folder / "start.json").write_text(json.dumps(saved), "utf-8")
+
+    if embedder.is_large and (files := _files_of(name)):
+        write_entry(cache_entry("encoders", [files, TEXT_RULES]), write)
+    return replace(start, embedder=embedder)
+
+
+def sentence_encoder(recipe: Recipe, name: str) -> Start:
+    """Load a sentence encoder by its Hub id or its folder. From the cache, that needs no torch."""
+    files = _files_of(name)
+    start = read_entry(cache_entry("encoders", [files, TEXT_RULES]), _read_start) if files else None
+    start = start or _new_start(recipe, name)
+    encoder = start.encoder.with_options(recipe.data.text_options(start.encoder.options))
+    return _on_device(recipe, replace(start, encoder=encoder))
 
 
 def own_sentence_encoder(recipe: Recipe, saved: NgramModel) -> Start:

@@ -59,9 +59,4 @@ def with_onnx_runtime(parts: TorchModel, int8: bool) -> TorchModel:
     if can_convert and model.encoder.is_linear and (network := runtime_engine(model).network):
         faster = _graph(model, True) if int8 else _SwitchingNetwork(model, network)
         return replace(parts, network=faster)
-    if int8:
-        raise InputError(
-            "--int8 needs n-grams with a pretrained encoder in float32, a CPU, and the extra "
-            "`export`. For another neural model, use export --int8."
-        )
     return parts

@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...nn import Pooling, Ragged
 from ...nn.selection import Adaptive, standardise
 from ..encoders.pretrained import PretrainedEncoder
-from ..encoders.sentence_pooler import pool_sentences
+from ..encoders.sentence_pooler import SentenceEmbedder, pool_sentences
 from ..modeling import HierSelectForSequenceClassification as Classifier
 from .padded import padded_copy
 
@@ -60,6 +60,15 @@ def _embeddings(model: Classifier, ids: Tensor, sentences: Ragged) -> dict[str, 
     assert model.config.sentence_pooler is not None
     states = model.encoder.words(ids, sentences)
     return {"vectors": pool_sentences(states, sentences, model.config.sentence_pooler)[0]}
+
+
+def embedder_stage(embedder: SentenceEmbedder) -> Stage:
+    """The stage of a frozen sentence encoder by itself."""
+
+    def run(holder: nn.ModuleList, ids: Tensor, sentences: Ragged) -> dict[str, Tensor]:
+        return {"vectors": pool_sentences(holder[0](ids, sentences), sentences, embedder.pooler)[0]}
+
+    return Stage(padded_copy(nn.ModuleList([embedder])), run, torch.tensor(0))
 
 
 def _cross_encoder(model: Classifier, tokens: Tensor, pairs: Ragged) -> dict[str, Tensor]:
