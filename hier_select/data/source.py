@@ -90,6 +90,7 @@ class Source:
     hub: Mapping[str, str] = field(default_factory=dict)
     # They are asked of each file whose row has no question.
     questions: Sequence[str] = field(default=(), kw_only=True)
+    language: str = field(default="en", kw_only=True)  # Of scans, for OCR.
     keep: Sequence[str] = field(default=(), kw_only=True)  # The columns for `Example.kept`.
 
     @classmethod
@@ -106,7 +107,8 @@ class Source:
         )
         hub = {key: getattr(settings, key) for key in HUB_KEYS if getattr(settings, key)}
         path = Paths(settings.path) if isinstance(settings.path, list) else settings.path
-        return cls(path if dataset is None else dataset, columns, settings.encoding, hub)
+        data = path if dataset is None else dataset
+        return cls(data, columns, settings.encoding, hub, language=settings.language)
 
     @classmethod
     def for_model(
@@ -143,7 +145,9 @@ class Source:
         named = {key: value for key, value in hub.items() if value}
         options = {**remembered, **named} if same_set else named
         questions = [] if query_column else config.questions or []
-        return cls(data, columns, encoding, options, questions=questions, keep=as_names(keep or []))
+        source = cls(data, columns, encoding, options, questions=questions)
+        source.keep, source.language = as_names(keep or []), getattr(config, "language", "en")
+        return source
 
     @property
     def name(self) -> str:
@@ -262,15 +266,11 @@ class Source:
         self, split: str, request: Request, quiet: bool, questions: Sequence[str]
     ) -> Iterator[tuple[str, dict[str, Any], DocumentFile | None]]:
         """Each row's location, its cells and, if its text was read from a file, that file."""
-        parts, reader = _parts(self.part(split)), FileReader(self.encoding, quiet)
+        parts, reader = _parts(self.part(split)), FileReader(self.encoding, quiet, self.language)
         text_key, query_key = column_key(self.columns.text[0]), column_key(self.columns.query)
         rows = (row for part in parts for row in self._part_rows(part, request))
-        for where, row in rows:
-            if not isinstance(cell := row.get(text_key), FileCell):
-                yield where, row, None
-                continue
-            row[text_key], file = reader.read(cell, where)
-            if questions and not {query_key, "query"} & row.keys():
+        for where, row, file in reader.with_texts(rows, text_key):
+            if file and questions and not {query_key, "query"} & row.keys():
                 yield from ((where, {**row, query_key: query}, file) for query in questions)
             else:
                 yield where, row, file
@@ -283,8 +283,10 @@ class Source:
         amend: Callable[[Example], Example] | None = None,
         label_column_optional: bool = False,
     ) -> Iterator[Example]:
-        """With `labelled`, the label column must exist, and rows without a label are left out.
+        """Yield a split's rows as examples.
 
+        With `labelled`, the label column must exist, and rows without a label or a field's cell
+        are left out.
         A file that cannot be read is logged, and its example has an `error` and no label.
         `amend` may change each row first. If it can supply all the labels, pass
         `label_column_optional`. Unless `quiet`, the rows read and skipped are logged at the end.
@@ -307,7 +309,7 @@ class Source:
                 continue
             if amend:
                 example = amend(example)
-            if labelled and example.label is None:
+            if labelled and example.label is None and not example.cells:
                 unlabelled.append(where)
                 continue
             kept += 1

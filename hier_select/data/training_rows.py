@@ -140,32 +140,41 @@ class Overlap:
         self._digests: list[bytes] = []
 
     def add(self, examples: Iterable[Example]) -> None:
-        self._digests += map(_digest, examples)
+        self._digests += (_digest(own) if self._filters else bytes(8) for own in examples)
 
-    def mask(self) -> np.ndarray:
-        """True for each training row. Matches that are few enough to be chance count as none."""
-        from scipy.special import betainc  # Prediction starts sooner without it.
-
+    def _matches(self) -> tuple[np.ndarray, float]:
+        """Which rows the filters match, and the chance that they match a new row."""
         matches, no_false_match = np.zeros(len(self._digests), bool), 1.0
         for own in self._filters:
             bits = np.unpackbits(np.frombuffer(b64decode(own["bits"]), np.uint8))
             matches |= bits[_bit_places(self._digests, len(bits), own["hashes"])].all(1)
             no_false_match *= 1 - bits.mean() ** own["hashes"]
+        return matches, 1 - no_false_match
+
+    def mask(self) -> np.ndarray:
+        """True for each training row. Matches that are few enough to be chance count as none."""
+        from scipy.special import betainc  # Prediction starts sooner without it.
+
+        matches, chance = self._matches()
         distinct = dict(zip(self._digests, matches.tolist(), strict=True))
         found, rows = sum(distinct.values()), len(distinct)
-        # This is the binomial chance of so many false matches, or more.
-        is_chance = not found or betainc(found, rows - found + 1, 1 - no_false_match) > _CHANCE
+        # This is the binomial probability of so many false matches, or more.
+        is_chance = not found or betainc(found, rows - found + 1, chance) > _CHANCE
         return np.zeros_like(matches) if is_chance else matches
 
-    def warning(self) -> str | None:
+    def count(self) -> int:
+        """An estimate of the number of training rows, which allows for the false matches."""
+        mask, chance = self.mask(), self._matches()[1]
+        return round((mask.sum() - chance * len(mask)) / (1 - chance)) if mask.any() else 0
+
+    def warning(self, subject: str = "The model") -> str | None:
         """A warning for any figure from these rows, if some are training rows."""
-        mask = self.mask()
-        if not mask.any():
+        if not (count := self.count()):
             return None
-        count = "all" if mask.all() else f"about {mask.sum():,}"
+        rows = len(self._digests)
         return (
-            f"The model was trained on {count} of these {len(mask):,} rows, so it does better "
-            "here than it will on new rows. Measure it on other rows, or with cross-validate."
+            f"{subject} was trained on {'all' if count == rows else f'about {count:,}'} of these "
+            f"{rows:,} rows. It does better on those than it will on new rows."
         )
 
 

@@ -59,6 +59,11 @@ class Outcomes(NamedTuple):
         owners = None if self.owners is None else self.owners[entries]
         return Outcomes(*columns, self.most_labels, owners)
 
+    def abstaining(self, entries: np.ndarray) -> "Outcomes":
+        """The outcomes if the entries of a mask get no answer at any threshold."""
+        given, wrong = self.given * ~entries, self.wrong * ~entries
+        return self._replace(scores=np.where(entries, -1.0, self.scores), given=given, wrong=wrong)
+
     def by_row(self) -> tuple[np.ndarray, np.ndarray]:
         """How many labels each row was given, and how many of them were wrong."""
         if self.owners is None:

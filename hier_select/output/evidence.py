@@ -28,7 +28,7 @@ def kept_cells(record: Record) -> dict[str, object]:
 def is_unread(record: Record) -> bool:
     """Whether the record has no answer because its file, or an LLM's reply, could not be read."""
     file = file_of(record)
-    if file and file.error:
+    if (file and file.error) or record.get("model_labelled") is False:
         return True
     is_answered = record.get("label") is not None or bool(field_values(record))
     return not is_answered and "by" not in record
@@ -107,10 +107,11 @@ def joined_pages(entries: Sequence[Entry]) -> int | str | None:
     return pages[0] if len(pages) == 1 else ", ".join(map(str, pages)) or None
 
 
-def field_columns(record: Record) -> dict[str, object]:
+def field_columns(record: Record, names: Sequence[str]) -> dict[str, object]:
     """For each field, the columns `NAME`, `quote(NAME)`, `page(NAME)` and `score(NAME)`."""
     columns: dict[str, object] = {}
-    for name, entries in field_values(record).items():
+    for name in names:
+        entries = field_values(record).get(name, ())
         columns[f"value({name})" if name in record else name] = joined_values(entries)
         columns[f"quote({name})"] = joined_quotes(entries)
         columns[f"page({name})"] = joined_pages(entries)

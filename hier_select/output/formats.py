@@ -73,7 +73,7 @@ def terminal_text(record: Record, colour: bool) -> str:
             lines += [f"  {styled(name, _BOLD)}", *(f"  {sentence(entry)}" for entry in entries)]
     else:
         lines += map(sentence, record.get("rationale", ()))
-    for name, values in field_values(record).items():
+    for name, values in () if is_unread(record) else field_values(record).items():
         lines += [value(name, entry) for entry in values] or [f"  {styled(name, _DIM)}: none"]
     return "\n".join(lines) + "\n\n"
 

@@ -36,12 +36,14 @@ class Highlights:
                 "Choose another folder."
             )
         self._spans: dict[str, list[tuple[int, int, str]]] = {}  # By the original's path.
-        self._originals: dict[Path, str] = {}  # By the copy's path.
+        self._originals: dict[Path, DocumentFile] = {}  # By the copy's path.
 
     def _destination(self, file: DocumentFile) -> Path:
         """The file's relative path in the folder, or its bare name if that would lead outside."""
         name = Path(file.name.strip().replace("\\", "/"))
         path = self.folder / (name.name if name.anchor or ".." in name.parts else name)
+        if path.suffix.lower() != ".pdf":  # The copy of a scanned image is a PDF too.
+            path = path.with_name(f"{path.name}.pdf")
         if path not in self._originals:
             return path
         numbered = (path.with_stem(f"{path.stem} ({number})") for number in count(2))
@@ -56,7 +58,7 @@ class Highlights:
                 continue
             if file.path not in self._spans:
                 self._spans[file.path] = []
-                self._originals[self._destination(file)] = file.path
+                self._originals[self._destination(file)] = file
             self._spans[file.path] += [
                 (entry["start"], entry["end"], _comment(record, label, entry))
                 for label, entries in evidence_by_label(record).items()
@@ -75,7 +77,9 @@ class Highlights:
         problems = []
         for destination, original in self._originals.items():
             try:
-                highlight_pdf(original, destination, self._spans[original])
+                highlight_pdf(
+                    original.path, destination, self._spans[original.path], original.language
+                )
             except InputError as error:
                 problems.append(str(error))
         if problems:

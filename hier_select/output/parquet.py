@@ -4,23 +4,32 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from ..errors import InputError
 from ..runtime.ragged import starts_of
 from ..runtime.record_columns import ByName, Column, Lists, Table, rows_of
-from ..storage.config import TaskConfig
 from .escaping import encodable
 from .evidence import file_of
-from .writers import ColumnWriter, Record, register_format
+from .writers import ColumnWriter, Configured, Record, field_specs, register_format
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
 _ROW_GROUP_BYTES = 4_000_000
+_OF_LABELS = {
+    "label",
+    "score",
+    "probabilities",
+    "rationale",
+    "unselected",
+    "faithful",
+    "strict",
+    "additive",
+}
 
 
 def _without_surrogates(value: object) -> object:
@@ -84,11 +93,12 @@ class ArrowRecords:
     The types come from the model, so a key that is null in the first batch still gets its own.
 
     Args:
-        config: The model's config.
+        model: The model that made the records.
         has_maps: Whether `label_rationales` may be a map. If not, it has a key for every label.
     """
 
-    def __init__(self, config: TaskConfig, has_maps: bool = True) -> None:
+    def __init__(self, model: Configured, has_maps: bool = True) -> None:
+        config, self._fields = model.config, [spec.name for spec in field_specs(model)]
         self._task, self._has_maps = config.labels, has_maps
         self._has_word_votes = getattr(config, "num_ngrams", 0) > 0
         self._schema: pa.Schema | None = None
@@ -119,7 +129,6 @@ class ArrowRecords:
         flags = (
             "faithful",
             "additive",
-            "truncated",
             "strict",
             "abstained",
             "model_labelled",
@@ -143,11 +152,13 @@ class ArrowRecords:
         if "fields" in columns:
             place = [("start", whole), ("end", whole), ("score", number), ("sentence", text)]
             value = [("value", text), ("text", text), *place, *[("page", whole)] * has_files]
-            fields = next(filter(None, rows_of(columns["fields"])), {})
+            fields = self._fields or next(filter(None, rows_of(columns["fields"])), {})
             types["fields"] = pa.struct([(name, pa.list_(pa.struct(value))) for name in fields])
         if "key_instance" in columns:  # They are a bag model's.
             types |= {"selected": pa.list_(whole), "weights": pa.list_(number)}
             types |= {"key_instance": whole, "coords": pa.list_(pa.list_(number))}
+        if not names:  # Parquet could not store the empty keys of a model that has only fields.
+            columns = {key: own for key, own in columns.items() if key not in _OF_LABELS}
         kept = {key: _kept_type(rows_of(columns[key])) for key in columns.keys() - types.keys()}
         return pa.schema({key: (types | kept)[key] for key in columns})
 
@@ -200,9 +211,9 @@ class Parquet(ColumnWriter):
     suffixes = (".parquet",)
     encoding = None
 
-    def __init__(self, file: IO[bytes], model: Any) -> None:
+    def __init__(self, file: IO[bytes], model: Configured) -> None:
         super().__init__(file, model)
-        self._arrow = ArrowRecords(model.config)
+        self._arrow = ArrowRecords(model)
         self._writer: ParquetWriter | None = None
         self._waiting: list[pa.RecordBatch] = []  # The batches of the next row group.
         self._waiting_bytes = 0

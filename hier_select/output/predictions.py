@@ -66,7 +66,7 @@ class Predictions(list[Any]):
         """A DataFrame with the CSV output's columns. Each row keeps its pandas input's index."""
         import pandas  # It is slow to import, and the commands do not need it.
 
-        frame = pandas.DataFrame([flat_record(record) for record in self])
+        frame = pandas.DataFrame([flat_record(record, self._model) for record in self])
         sources = [getattr(record, "source_index", None) for record in self]
         known = [source for source in sources if source]
         if not known:
@@ -100,7 +100,7 @@ class Predictions(list[Any]):
         import datasets  # These are slow to import, and the commands do not need them.
         import pyarrow as pa
 
-        arrow = ArrowRecords(self._model_for("become a Dataset").config, has_maps=False)
+        arrow = ArrowRecords(self._model_for("become a Dataset"), has_maps=False)
         return datasets.Dataset(pa.Table.from_batches([arrow.of_records(self)]))
 
     def save(self, path: FilePath, format: str | None = None) -> None:

@@ -14,10 +14,10 @@ from io import BytesIO
 from math import ceil, inf, isfinite
 from tempfile import TemporaryDirectory
 from traceback import clear_frames
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from ..data.tasks import Task
-from ..errors import InputError
+from ..errors import InputError, listing
 from ..runtime.fields.spec import FieldSpec
 from .escaping import printable
 from .evidence import (
@@ -36,7 +36,7 @@ from .evidence import (
     with_ellipses,
 )
 from .predictions import DocumentRow
-from .writers import Writer, register_format, shown_label
+from .writers import Configured, Writer, field_specs, register_format, shown_label
 
 if TYPE_CHECKING:
     import xlsxwriter
@@ -410,7 +410,11 @@ class Sheets:
     def _table_row(self, record: DocumentRow) -> _TableRow:
         text = [record.text[: MAX_CELL_LENGTH + 1].strip() or None] * self._shows_text
         findings = {spec.name: _field_finding(record, spec) for spec in self._fields}
-        return _TableRow(self._names_of(record), [*self._kept_of(record), *text], findings)
+        row = _TableRow(self._names_of(record), [*self._kept_of(record), *text], findings)
+        pages = record.get("ocr_pages")
+        notes = [record["warning"], pages and f"Pages that were read by OCR: {listing(pages, 10)}."]
+        row.warnings = dict.fromkeys(filter(None, notes))
+        return row
 
     def _whole_finding(self, record: DocumentRow) -> _Finding:
         entries = [entry for own in evidence_by_label(record).values() for entry in own]
@@ -465,7 +469,6 @@ class Sheets:
             row.findings |= self._label_findings(record)
         elif self._has_labels:
             row.findings["label"], row.score = self._whole_finding(record), record["score"]
-        row.warnings = dict.fromkeys(filter(None, [record["warning"]]))
         self._append_to_table(row)
 
     def _add_question(self, record: DocumentRow) -> None:
@@ -479,8 +482,7 @@ class Sheets:
         answer, author = _answer(record), _author(record)
         row.answers[question] = answer if author in (MODEL, None) else f"{answer} ({author})"
         row.findings[question] = self._whole_finding(record)
-        if record["warning"]:
-            row.warnings[record["warning"]] = None
+        row.warnings |= new.warnings
 
     def _add_evidence(self, record: DocumentRow) -> None:
         start = [*self._names_of(record), *([record["query"]] if self._has_questions else [])]
@@ -556,10 +558,9 @@ class Workbook(Writer):
     encoding = None
     takes_bags = False
 
-    def __init__(self, file: IO[bytes], model: Any) -> None:
+    def __init__(self, file: IO[bytes], model: Configured) -> None:
         super().__init__(file, model)
-        fields = getattr(getattr(model, "fields", None), "specs", ())
-        self._sheets = Sheets(file, self.task, bool(model.config.query_column), fields)
+        self._sheets = Sheets(file, self.task, bool(model.config.query_column), field_specs(model))
 
     def write(self, records: Sequence[DocumentRow]) -> None:
         self._sheets.write(records)

@@ -5,10 +5,10 @@ import io
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO, TYPE_CHECKING, Any, ClassVar, Protocol
 
 from ..atomic import atomic_write
 from ..data.tasks import Task
@@ -16,13 +16,27 @@ from ..errors import InputError, listing
 from ..registry import Class, Registry
 from ..runtime.record_columns import Table, rows_of
 from .escaping import spreadsheet_cell
-from .evidence import evidence_columns, field_columns, kept_cells
+from .evidence import Record, evidence_columns, field_columns, field_values, kept_cells
 
-Record = Mapping[str, Any]
+if TYPE_CHECKING:
+    from ..runtime.fields.spec import FieldSpec
+
 FilePath = str | os.PathLike[str]
 
-_NOTES = ("abstained", "model_labelled", "llm", "shortlisted", "warning")
+_NOTES = ("abstained", "model_labelled", "llm", "shortlisted", "ocr_pages", "warning")
 _OF_BAGS = ("selected", "weights", "key_instance", "coords")
+
+
+class Configured(Protocol):
+    """What a writer needs of the model that made its records."""
+
+    @property
+    def config(self) -> Any: ...  # A document model's config, or a bag model's.
+
+
+def field_specs(model: object) -> Sequence["FieldSpec"]:
+    """The fields whose values a model's records have."""
+    return getattr(getattr(model, "fields", None), "specs", ())
 
 
 class Writer:
@@ -112,7 +126,9 @@ def _as_file(stream: IO[str], kind: type[Writer]) -> IO[str]:
 
 
 @contextmanager
-def open_writer(kind: type[Writer], output: FilePath | IO[str], model: Any) -> Iterator[Writer]:
+def open_writer(
+    kind: type[Writer], output: FilePath | IO[str], model: Configured
+) -> Iterator[Writer]:
     """Opens a writer on a stream, or on a path whose file is replaced only if all goes well."""
     with ExitStack() as stack:
         file: IO[Any]
@@ -147,8 +163,12 @@ class JsonLines(ColumnWriter):
         self.file.writelines(json.dumps(record) + "\n" for record in records)
 
 
-def flat_record(record: Record) -> dict[str, Any]:
+def flat_record(record: Record, model: Configured | None = None) -> dict[str, Any]:
     """A record as one row of a table. A rationale has one sentence on each line."""
+    fields = [spec.name for spec in field_specs(model)] or list(field_values(record))
+    if fields and model and not model.config.id2label:  # It has no labels.
+        notes = {key: record[key] for key in _NOTES if key in record}
+        return {"id": record["id"]} | field_columns(record, fields) | notes | kept_cells(record)
     row = {
         key: record[key] for key in ("id", "query", "label", "score", "faithful") if key in record
     }
@@ -157,7 +177,7 @@ def flat_record(record: Record) -> dict[str, Any]:
         row["spans"] = [[entry["start"], entry["end"]] for entry in record["rationale"]]
     row |= {key: record[key] for key in _OF_BAGS if key in record}
     row |= {f"p({name})": value for name, value in record.get("probabilities", {}).items()}
-    row |= field_columns(record)
+    row |= field_columns(record, fields)
     row |= {key: record[key] for key in _NOTES if key in record} | kept_cells(record)
     return row | evidence_columns(record) if "rationale" in record else row
 
@@ -175,7 +195,7 @@ class Csv(Writer):
         table.writerow(map(spreadsheet_cell, cells))
 
     def write(self, records: Sequence[Record]) -> None:
-        for row in map(flat_record, records):
+        for row in (flat_record(record, self.model) for record in records):
             if self._header is None:
                 self._header = list(row)
                 self._write_row(self._header)
