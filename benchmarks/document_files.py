@@ -1,13 +1,15 @@
-"""How completely Word files are read, and how fast PDFs are.
+"""How completely Word files and scans are read, and how fast PDFs are.
 
-The data folder holds uk_docx, where each Word file has a reference XML file beside it, and
-cuad_pdf. Speed is in CPU time, so that other work on the machine matters little.
+The data folder holds uk_docx, where each Word file has a reference XML file beside it, scans,
+where a PDF has its true text beside it, and cuad_pdf. Speed is in CPU time, so that other work on
+the machine matters little.
 """
 
 import argparse
 import re
 import time
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 from lxml import etree
@@ -45,6 +47,24 @@ def word_recall(folder: Path) -> None:
     print(f"  words read that the reference also has: {found / read:.2%}")
 
 
+def pairs_in_order(text: str, truth: str) -> float:
+    """The share of the true text's neighbouring words that are neighbours in `text` too."""
+
+    def pairs(source: str) -> Counter[tuple[str, str]]:
+        joined = re.sub(r"(?<=\w)-\s*", "", source.lower())  # A line may break at a hyphen.
+        return Counter(pairwise(re.findall(r"\w+", joined)))
+
+    return (pairs(text) & pairs(truth)).total() / pairs(truth).total()
+
+
+def scan_accuracy(folder: Path) -> None:
+    for path in sorted(folder.glob("*.pdf")):
+        own = path.with_suffix(".txt")  # Two files are versions of linn.pdf.
+        truth = (own if own.exists() else folder / "linn.txt").read_text("utf-8")
+        share = pairs_in_order(read_document(path).text, truth)
+        print(f"{path.name}: {share:.1%} of the word pairs in order")
+
+
 def pdf_speed(folder: Path) -> None:
     paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() == ".pdf")
     read_document(paths[0])  # Imports are not timed.
@@ -57,9 +77,11 @@ def pdf_speed(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
-    word_recall(data / "uk_docx")
-    pdf_speed(data / "cuad_pdf")
+    measures = {"uk_docx": word_recall, "scans": scan_accuracy, "cuad_pdf": pdf_speed}
+    parser.add_argument("--only", choices=measures)
+    args = parser.parse_args()
+    for name in [args.only] if args.only else measures:
+        measures[name](args.data / name)
 
 
 if __name__ == "__main__":
