@@ -104,7 +104,7 @@ def test_a_page_is_read_once_for_each_language(ocr, pages_read, tmp_path, monkey
 
 
 def test_files_are_read_together_in_order_past_bad_ones(ocr, pages_read, tmp_path, monkeypatch):
-    recognise, together = ocr._recognise, threading.Barrier(2, timeout=20)
+    recognise, together = ocr._recognise, threading.Barrier(2, timeout=10)
 
     def slow(pixels, scale, language):
         if pixels.shape[1] // 100 in (4, 5):

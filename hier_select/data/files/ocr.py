@@ -26,6 +26,7 @@ from numpy.typing import NDArray
 
 from ...atomic import atomic_write
 from ...processes import usable_cores
+from ..cache import cache_folder
 from .document import MAX_PAGES, UnreadableError, check_limit
 
 logger = logging.getLogger(__name__)
@@ -87,6 +88,8 @@ def _tesseract_language(language: str) -> str:
     except (LookupError, ValueError):
         raise UnreadableError(f"{language!r} is not a language code such as en or de.") from None
     names = _TESSERACT_NAMES.get(code, code).split("+")
+    if re.search("tw|hk|hant", language.lower()):
+        names.reverse()  # Traditional Chinese comes first.
     if installed := [name for name in names if name in _installed_languages()]:
         return "+".join(installed)
     raise UnreadableError(
@@ -217,28 +220,21 @@ def _free_cores() -> threading.Semaphore:
     return threading.Semaphore(usable_cores())
 
 
-def _cache_folder() -> Path:
-    base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return Path(os.environ.get("HIER_SELECT_CACHE") or base / "hier_select") / "ocr"
-
-
 def _cached(key: str) -> Recognised | None:
     if key in _failures:
         return Recognised(failure=_failures[key])
     with suppress(OSError, ValueError, TypeError):
-        return Recognised(*json.loads((_cache_folder() / f"{key}.json").read_bytes()))
+        return Recognised(*json.loads((cache_folder("ocr") / f"{key}.json").read_bytes()))
     return None
 
 
 def _read_page(key: str, draw: Callable[[], tuple[Pixels, float]], language: str) -> Recognised:
     from filelock import FileLock
 
-    path = _cache_folder() / f"{key}.json"
     with ExitStack() as stack:
         with suppress(OSError):  # OCR also works where no cache can be written.
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
             # Other processes, such as a launcher's ranks, wait for this one's result.
-            stack.enter_context(FileLock(path.with_suffix(".lock"), mode=0o600))
+            stack.enter_context(FileLock(cache_folder("ocr") / f"{key}.lock", mode=0o600))
         if page := _cached(key):
             return page
         try:
@@ -249,7 +245,7 @@ def _read_page(key: str, draw: Callable[[], tuple[Pixels, float]], language: str
             return Recognised(failure=_failures[key])
         except (subprocess.CalledProcessError, UnreadableError) as error:
             return Recognised(failure=f"OCR failed with code {getattr(error, 'returncode', 1)}.")
-        with suppress(OSError), atomic_write(path) as staged:
+        with suppress(OSError), atomic_write(cache_folder("ocr") / f"{key}.json") as staged:
             staged.touch(0o600)
             staged.write_text(json.dumps(page))
         return page

@@ -123,13 +123,18 @@ def _codes(text: str) -> NDArray[np.uint32]:
 
 
 def _page_codes(textpage: pypdfium2.PdfTextPage) -> NDArray[np.uint32]:
-    """Return a code for each of PDFium's indices. Every blank but a newline is a space."""
+    """Return a code for each of PDFium's character indices."""
     count = textpage.count_chars()
     text = textpage.get_text_range(errors="surrogatepass") if count > 0 else ""
     codes = np.frombuffer(text.encode("utf-16-le", "surrogatepass"), np.uint16).astype(np.uint32)
     if len(codes) != count:  # The bulk call omits some characters, which shifts the indices.
         each = map(raw.FPDFText_GetUnicode, repeat(textpage.raw), range(count))
         codes = np.minimum(np.fromiter(each, np.uint32), 0x10FFFF)
+    return codes
+
+
+def _plain_codes(codes: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """Make every blank but a newline a space, and replace lookalikes."""
     codes[_IS_BLANK[np.minimum(codes, 0x10000)] & (codes != ord("\n"))] = ord(" ")
     for code, replacement in _LOOKALIKES.items():
         codes[codes == code] = replacement
@@ -170,7 +175,9 @@ class Characters:
         self.bounds, self.direction = bounds, 0
         self._textpage = textpage
         self._address = textpage and ctypes.cast(textpage.raw, _ADDRESS).value
-        self.codes = _page_codes(textpage) if textpage else _codes("")
+        codes = _page_codes(textpage) if textpage else _codes("")
+        self._controls = np.flatnonzero((codes < 32) & (codes != 10) & (codes != 13))
+        self.codes = _plain_codes(codes)
         self._indices = np.arange(len(self.codes))  # PDFium's, or -1 for inserted text.
         self._boxes = np.zeros((len(self.codes), 4), np.float32)
         self._is_measured = np.zeros(len(self.codes), bool)
@@ -240,10 +247,17 @@ class Characters:
             self._is_measured = np.insert(self._is_measured, places, True)
         self.words = self._find_words()
 
-    def unmapped(self, positions: Positions) -> Positions:
+    def unmapped(self) -> Positions:
         """Return the positions whose font does not say which character its glyph shows."""
-        flags = map(_IS_UNMAPPED, repeat(self._address), self._indices[positions].tolist())
-        return positions[np.fromiter(flags, int) == 1]
+
+        def among(positions: Positions) -> Positions:
+            flags = map(_IS_UNMAPPED, repeat(self._address), self._indices[positions].tolist())
+            return positions[np.fromiter(flags, int) == 1]
+
+        is_private = ((self.codes >= 0xE000) & (self.codes < 0xF900)) | (self.codes == 0xFFFD)
+        sample = among(np.concatenate([self._controls, self.words.starts[::3]]))
+        flagged = among(np.arange(len(self.codes))) if len(sample) else sample
+        return np.union1d(flagged, np.flatnonzero(is_private))
 
     def font(self, position: int) -> str:
         assert self._textpage

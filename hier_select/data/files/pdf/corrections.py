@@ -46,19 +46,23 @@ class Doubt(Enum):
 
 
 def _unmapped_glyphs(characters: Characters) -> set[Doubt]:
-    """Leave out characters whose codes are only the numbers of glyphs, and so read as gibberish."""
-    codes, words = characters.codes, characters.words
-    if not len(characters.unmapped(words.starts[::3])):
-        return set()
-    shown = np.flatnonzero(codes > ord(" "))
-    unmapped = characters.unmapped(shown)
-    if len(unmapped) < 2 or np.diff(unmapped).min() > 2:
-        return set()  # Lone glyphs are bullets and ornaments.
+    """Leave out characters whose codes only number their glyphs, and so read as gibberish."""
+    codes, unmapped, text = characters.codes, characters.unmapped(), characters.text
+    if not (unmapped[3:] - unmapped[:-3] == 3).any():
+        # Glyphs that are never four in a row are bullets and ornaments, unless they are inside words.
+        in_word = (text[i - 1 : i].isalpha() and text[i + 1 : i + 2].isalpha() for i in unmapped)
+        return {Doubt.SOME_GLYPHS} if any(in_word) else set()
+    # PDFium guesses at some of the codes of such a font, so the others count as unknown too.
+    shown = np.union1d(np.flatnonzero(codes > ord(" ")), unmapped)
+    fonts = np.array([characters.font(position) for position in shown])
+    is_unknown = np.isin(shown, unmapped)
+    for font in set(fonts[is_unknown]):
+        is_unknown[fonts == font] |= is_unknown[fonts == font].mean() > _MIN_UNMAPPED_SHARE
     # Some fonts without a map number their glyphs by ASCII, and then the text is right.
-    text = "".join(map(chr, codes[unmapped]))
-    if sum(map(text.count, "etaoinsr")) < 0.35 * len(text):
-        codes[unmapped] = ord(REMOVED)
-    return {Doubt.FONT if len(unmapped) > _MIN_UNMAPPED_SHARE * len(shown) else Doubt.SOME_GLYPHS}
+    read = "".join(map(chr, codes[shown[is_unknown]]))
+    if sum(map(read.count, "etaoinsr")) < 0.35 * len(read):
+        codes[shown[is_unknown]] = ord(REMOVED)
+    return {Doubt.FONT if is_unknown.mean() > _MIN_UNMAPPED_SHARE else Doubt.SOME_GLYPHS}
 
 
 def _map_symbols(characters: Characters, text: str) -> None:
@@ -202,9 +206,9 @@ def shown_characters(page: pypdfium2.PdfPage) -> Iterator[tuple[Characters, Draw
     """Yield the characters that a person would read on a page, its drawings, and any doubts."""
     with open_characters(page) as characters:
         drawings, annotations = drawings_of(page), annotations_of(page, characters.direction)
-        original, doubts = characters.codes.copy(), _unmapped_glyphs(characters)
-        text = characters.text
-        _map_symbols(characters, text)
+        original = characters.codes.copy()
+        _map_symbols(characters, characters.text)
+        doubts, text = _unmapped_glyphs(characters), characters.text
         _join_accents(characters, text)
         _close_ligatures(characters, text)
         rules = np.concatenate([_rules(drawings, characters.direction), annotations.strikes])
