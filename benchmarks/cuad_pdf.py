@@ -5,6 +5,7 @@
 
 The data folder contains cuad, with the clean text, and cuad_pdf, whose test.csv has each file's
 `id`. Pages are checked against Poppler's pdftotext, which shares no code with our reader.
+With `--printed N`, the N shortest contracts are also printed to pictures and read with OCR.
 """
 
 import argparse
@@ -13,8 +14,10 @@ import subprocess
 import time
 import unicodedata
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow.parquet
+import pypdfium2
 
 import hier_select
 from hier_select.output.evidence import cited, evidence_by_label
@@ -57,12 +60,31 @@ def print_sample(records: list, count: int, seed: int) -> None:
         print(f"\n{number}. {before!r}\n{cited(record, entry, entry['text'])!r}\n{after!r}")
 
 
+def compare_printed(model: object, records: list, truth: dict[str, set[str]], count: int) -> None:
+    """Prints the shortest contracts to grey 200 dpi TIFF files, and scores both versions."""
+    originals = sorted(records, key=lambda record: len(record.example.file.page_starts))[:count]
+    with TemporaryDirectory() as folder:
+        rows = [{"id": r["id"], "file": f"{folder}/{n}.tif"} for n, r in enumerate(originals)]
+        for row, record in zip(rows, originals, strict=True):
+            pdf = pypdfium2.PdfDocument(record.example.file.path)
+            first, *rest = (page.render(200 / 72, grayscale=True).to_pil() for page in pdf)
+            first.save(row["file"], save_all=True, append_images=rest, dpi=(200, 200))
+        printed = hier_select.predict(model, rows, file_column="file")
+    pages = sum(len(record["ocr_pages"]) for record in printed)
+    print(f"Micro F1 on the {count} shortest PDFs: {micro_f1(originals, truth):.2%}")
+    print(f"The same on their {pages} pages as pictures: {micro_f1(printed, truth):.2%}")
+    pairs = [(set(a["label"]), set(b["label"])) for a, b in zip(originals, printed, strict=True)]
+    found, changed = sum(len(a) for a, _ in pairs), sum(len(a ^ b) for a, b in pairs)
+    print(f"Labels found in the PDFs: {found}. Labels that differ in the pictures: {changed}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("data", type=Path)
     parser.add_argument("--clauses", type=int, default=50, help="how many to print")
     parser.add_argument("--seed", type=int, default=0, help="of the printed sample")
+    parser.add_argument("--printed", type=int, default=0, help="contracts to read with OCR")
     args = parser.parse_args()
     model, table = hier_select.load(args.model), args.data / "cuad/test.parquet"
     rows = pyarrow.parquet.read_table(table, columns=["id", "label"]).to_pylist()
@@ -77,6 +99,8 @@ def main() -> None:
     print(f"Files with a warning: {sum(bool(r['warning']) for r in records)} of {len(records)}")
     print(f"From file to record: {pages / seconds:.0f} pages a second, on {pages:,} pages")
     check_pages([record for record in records if record["label"] is not None])
+    if args.printed:
+        compare_printed(model, records, truth, args.printed)
     print_sample(records, args.clauses, args.seed)
 
 

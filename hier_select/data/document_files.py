@@ -149,11 +149,6 @@ class FileReader:
             if pool:
                 pool.shutdown(wait=False, cancel_futures=True)
 
-    def read(self, cell: FileCell, where: str) -> "_Result":
-        ((_, row, file),) = self.with_texts([(where, {"text": cell})], "text")
-        assert file
-        return row["text"], file
-
     def _start(self, cell: FileCell, pool: ThreadPoolExecutor | None) -> Future[_Result]:
         future = self._recent.pop(cell, None)
         if future is None:

@@ -89,9 +89,9 @@ def test_a_rule_strikes_from_a_form_but_not_as_a_border(read):
         canvas.doForm("clause")
 
     assert read([in_form]).text == "It is due."
-    assert (
-        read([styled("Total"), lambda canvas: canvas.line(20, Y + 3, 580, Y + 3)]).text == "Total"
-    )
+    bordered = read([styled("Total"), lambda canvas: canvas.line(20, Y + 3, 580, Y + 3)])
+    assert bordered.text == "Total"
+    assert "line runs through text on page 1" in bordered.warnings[0]
 
 
 def test_strike_out_and_typed_note_annotations(tmp_path):

@@ -41,6 +41,7 @@ class Doubt(Enum):
     """Something on a page whose text cannot be known for certain."""
 
     TICKS = "drawn ticks"
+    RULE = "a long line through text"
     SOME_GLYPHS = "some characters without a Unicode map"
     FONT = "much text without a Unicode map"
 
@@ -49,7 +50,7 @@ def _unmapped_glyphs(characters: Characters) -> set[Doubt]:
     """Leave out characters whose codes only number their glyphs, and so read as gibberish."""
     codes, unmapped, text = characters.codes, characters.unmapped(), characters.text
     if not (unmapped[3:] - unmapped[:-3] == 3).any():
-        # Glyphs that are never four in a row are bullets and ornaments, unless they are inside words.
+        # Fewer than four in a row are bullets and ornaments, unless they are inside words.
         in_word = (text[i - 1 : i].isalpha() and text[i + 1 : i + 2].isalpha() for i in unmapped)
         return {Doubt.SOME_GLYPHS} if any(in_word) else set()
     # PDFium guesses at some of the codes of such a font, so the others count as unknown too.
@@ -166,9 +167,9 @@ def _rewrite_superscripts(characters: Characters) -> list[Insertion]:
     return insertions
 
 
-def _remove_struck(characters: Characters, rules: Boxes) -> None:
+def _remove_struck(characters: Characters, rules: Boxes) -> set[Doubt]:
     """Leave out the characters that a rule runs through, if it ends about where they do."""
-    words = characters.words
+    words, doubts = characters.words, set()
     left, top, right, bottom = to_upright(words.boxes, characters.direction).T
     height = bottom - top
     low, high = top + 0.25 * height, bottom - 0.25 * height
@@ -183,15 +184,17 @@ def _remove_struck(characters: Characters, rules: Boxes) -> None:
         if not len(crossed):
             continue
         size = height[crossed].min()
-        if max(left[crossed].min() - start, end - right[crossed].max()) > 3 * size:
-            continue  # It is a table's border.
         if characters.baseline(words.starts[crossed[0]]) - y < 0.08 * size:
             continue  # It is an underline, in a font with a deep box.
+        if max(left[crossed].min() - start, end - right[crossed].max()) > 1.5 * size:
+            doubts.add(Doubt.RULE)  # It may be a table's border, or a blank that was typed over.
+            continue
         positions = np.concatenate([np.arange(words.starts[i], words.ends[i]) for i in crossed])
         centres = characters.upright(positions)[:, [0, 2]].mean(axis=1)
         struck = positions[(start < centres) & (centres < end)]
         ends_line = characters.codes[struck] == ord(LINE_END_HYPHEN)
         characters.codes[struck] = np.where(ends_line, ord("\n"), ord(REMOVED))
+    return doubts
 
 
 def _rules(drawings: Drawings, direction: int) -> Boxes:
@@ -214,7 +217,7 @@ def shown_characters(page: pypdfium2.PdfPage) -> Iterator[tuple[Characters, Draw
         rules = np.concatenate([_rules(drawings, characters.direction), annotations.strikes])
         insertions = _rewrite_superscripts(characters)
         if len(rules):
-            _remove_struck(characters, rules)
+            doubts |= _remove_struck(characters, rules)
         ticks, has_ticks = drawn_ticks(page, characters, drawings, annotations)
         insertions += placed_in_lines(characters, annotations.texts + ticks)
         if insertions or not np.array_equal(original, characters.codes):

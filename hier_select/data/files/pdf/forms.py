@@ -183,10 +183,12 @@ def drawn_ticks(
         if not len(level) or _are_inside(fields, boxes[i]).any():
             continue
         is_square = _BOX_SIDES[0] <= short[i] <= long[i] <= min(1.3 * short[i], _BOX_SIDES[1])
+        is_near = gaps.min() < 3 * _LINE_HEIGHT
         if i >= len(drawings.points) or (drawings.is_stroked[i] and 2 <= drawings.points[i] <= 3):
-            strokes += [i] * bool(gaps.min() < 3 * _LINE_HEIGHT)
+            strokes += [i] * bool(is_near)
         elif is_square and drawings.points[i] <= 20:
-            squares.append(i)
+            # Far from any word, a filled curve is a letter of a logo.
+            squares += [i] * bool(is_near or drawings.is_stroked[i] or 0 < drawings.points[i] <= 5)
     ticks = _tick_boxes(page, characters, boxes[squares], words) if squares else []
     if strokes:
         glyphs = np.flatnonzero(np.isin(characters.codes, _EMPTY_BOXES))

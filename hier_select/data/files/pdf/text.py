@@ -41,6 +41,7 @@ _XFA_ADVICE = "Open it in Adobe Reader, and print it to a new PDF."
 _UNMAPPED = "A font on {} has no Unicode map, so text is wrong or missing."
 _WARNINGS = {
     Doubt.TICKS: "The ticks on {} are drawn, so their reading may be wrong. Check the page.",
+    Doubt.RULE: "A long line runs through text on {}. The text was read, but may be struck out.",
     Doubt.SOME_GLYPHS: _UNMAPPED,
 }
 
