@@ -16,7 +16,7 @@ from hier_select.runtime.text.words import count_words
 
 from ..models import sentences, word_tokenizer
 
-BOTH_RULES = pytest.mark.parametrize("rules", [1, 2])
+ALL_RULES = pytest.mark.parametrize("rules", [1, 2, 3])
 
 
 @pytest.mark.parametrize(
@@ -29,9 +29,39 @@ BOTH_RULES = pytest.mark.parametrize("rules", [1, 2])
         ["这很好。", "那很差。"],
     ],
 )
-@BOTH_RULES
+@ALL_RULES
 def test_splitting(wanted, rules):
     assert sentences(" ".join(wanted), text_rules=rules) == wanted
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        ["See https://example.com/a/b for details.", "I call tf.keras.Model.fit in setup.py."],
+        ["Go to http://a.com/x?the=1&z=2!b now.", "Mail bob.smith@x.co.uk or see www.it.it."],
+        ["Add libcuda.so to .gitignore, and run ./go.sh or ../x if a != f().bar is off.", "Done."],
+        ['KI, Inc. (the "Seller") and Foo Ltd. agree.', "We sued Acme, Inc.", "The court agreed."],
+        ["Bar, L.L.C. a firm, sells pens, ink, etc. for Acme Corp. at 5 p.m. daily."],
+        ["This agreement is made between us and KI, Inc.\nand its successors."],
+    ],
+)
+@pytest.mark.parametrize("case", [str, str.upper, str.lower])
+@pytest.mark.parametrize("keep_case", [False, True])
+def test_a_stop_in_a_url_or_a_name_ends_no_sentence(wanted, case, keep_case):
+    assert sentences(case(" ".join(wanted)), keep_case=keep_case) == list(map(case, wanted))
+
+
+def test_a_sentence_still_ends_where_its_space_is_missing():
+    assert sentences("It was bad.The end was worse!Avoid") == [
+        "It was bad.",
+        "The end was worse!",
+        "Avoid",
+    ]
+
+
+def test_version_2_splits_as_it_did():
+    wanted = ["Ask KI, Inc.", "about setup.", "py"]
+    assert sentences("Ask KI, Inc. about setup.py", text_rules=2) == wanted
 
 
 def test_breaks_end_sentences_and_wrapped_lines_do_not():
@@ -66,7 +96,7 @@ def test_breaks_end_sentences_and_wrapped_lines_do_not():
         ["Terrible.", "The plot is a mess.", "I give it a 2."],
     ],
 )
-@BOTH_RULES
+@ALL_RULES
 def test_layouts(wanted, rules):
     assert sentences("\n".join(wanted), text_rules=rules) == wanted
 
@@ -76,7 +106,7 @@ def test_items_within_a_line_are_apart_and_references_are_not():
     assert sentences(" ".join(wanted)) == wanted
 
 
-@BOTH_RULES
+@ALL_RULES
 def test_backslash_escapes_keep_their_offsets(rules):
     text = r"Nice place!\n\nthe cook said \"Eat.\" We ate."
     options = {"backslash_escapes": True, "text_rules": rules}
@@ -120,7 +150,7 @@ def test_lists_are_taken_as_given_and_cells_are_joined():
 
 
 @given(st.text(st.characters(exclude_categories=())), st.integers(1, 300))
-@BOTH_RULES
+@ALL_RULES
 def test_every_visible_character_is_in_one_sentence(rules, text, times):
     (visible, _), spans = split_sentences(Document([text * times]), TextOptions(text_rules=rules))
     assert "".join("".join(visible[a:b] for a, b in spans).split()) == "".join(visible.split())

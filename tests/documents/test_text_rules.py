@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import unicodedata
+from dataclasses import replace
 
 import pytest
 import transformers
@@ -11,7 +12,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import hier_select
-from hier_select.runtime.text.normalise import normalise
+from hier_select.runtime.text.encoder import TextEncoder
+from hier_select.runtime.text.normalise import MappedText, normalise, repair
 
 from ..models import QUESTIONS, ROOT, TEXTS, numbers, sentences, word_tokenizer
 
@@ -62,6 +64,24 @@ def test_what_the_model_reads(typed, read):
     assert normalise(typed).text == read
 
 
+def test_a_pretrained_tokenizer_gets_the_text_with_only_its_typesetting_undone():
+    spelt = "Fußball, sınır, İyi, x² ™ isn’t می\u200cخواهم，"
+    assert repair(MappedText(spelt)).text == spelt
+    typeset = "Ter-\nri\u00adble \ufb01lm\u200b, Cliche\u0301 &Eacute; AT&amp;T"
+    assert repair(MappedText(typeset)).text == "Terrible film, Cliché É AT&T"
+
+
+def test_a_cased_encoder_gets_its_own_tokens(trained):
+    tokenizer, text = TextEncoder.load(trained("bytes")), "The Fußball isn’t SINIR."
+    assert tokenizer.encode([text])[0].ids.tolist() == tokenizer.backend.encode(text).ids
+
+
+def test_further_training_keeps_the_case_that_the_weights_were_learnt_on():
+    saved = TextEncoder.load(ROOT / "tests/fixtures/format-3/bytes")
+    further = saved.with_options(replace(saved.options, text_rules=3))
+    assert further.encode(["The END"])[0].normalised.text == "the end"
+
+
 def test_a_compounds_hyphen_stays_at_a_lines_end():
     vocabulary = {"price", "fixing", "car", "pet", "carpet"}
     assert normalise("price-\nfixing car-\npet", vocabulary).text == "price-fixing carpet"
@@ -73,7 +93,7 @@ def test_a_narrow_column_is_joined_and_a_list_is_not():
     assert sentences("red apples\nripe pears\nplums") == ["red apples", "ripe pears", "plums"]
 
 
-@pytest.fixture(scope="module", params=["ngrams", "ngrams_labels", "gru", "bytes"])
+@pytest.fixture(scope="module", params=["ngrams", "ngrams_labels", "gru"])
 def model(request, trained):
     return hier_select.load(trained(request.param))
 
@@ -92,19 +112,26 @@ def test_retyping_changes_no_answer(model, text, seed):
     assert numbers(again) == pytest.approx(numbers(record), abs=1e-5)
 
 
-@settings(max_examples=300)
-@given(
-    st.lists(st.sampled_from(["…", "ﷺ", "℃", "´", "¨", "好", "a", "-\n", "&lt;", " ", ". ", "́"])),
-    st.integers(1, 90),
-)
+PARTS = ["…", "ﷺ", "℃", "´", "¨", "好", "a", "-\n", "&lt;", " ", ". ", "́", "İ", "ﬁ", "e", "\u00ad"]
+
+
+@pytest.fixture(scope="module", params=["words", "bytes"])
+def tokenizer(request):
+    if request.param == "words":
+        return word_tokenizer(["a", ".", "'", "c", "°", "<", "-", "الله", "عليه"]).text_encoder
+    saved = TextEncoder.load(ROOT / "tests/fixtures/format-3/bytes")
+    return saved.with_options(replace(saved.options, text_rules=3, keep_case=True))
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from([*PARTS, ".", "Inc.", "://"])), st.integers(1, 90))
 @example(["ﷺ"], 90)
 @example(["好", "℃"], 77)
-def test_each_sentence_given_back_has_the_same_tokens(parts, times):
-    tokenizer = word_tokenizer(["a", ".", "'", "c", "°", "<", "-", "الله", "عليه"])
-    (whole,) = tokenizer.encode_documents(["".join(parts) * times])
+def test_each_sentence_given_back_has_the_same_tokens(tokenizer, parts, times):
+    (whole,) = tokenizer.encode(["".join(parts) * times])
     edges = [edge for span in whole.spans for edge in span]
     assert edges == sorted(edges)
-    (again,) = tokenizer.encode_documents([[whole.text[a:b] for a, b in whole.spans]])
+    (again,) = tokenizer.encode([[whole.text[a:b] for a, b in whole.spans]])
     assert (again.ids.tolist(), again.lengths) == (whole.ids.tolist(), whole.lengths)
 
 
@@ -116,7 +143,7 @@ def test_a_retyped_question_is_the_same_question(trained):
 
 
 def test_a_model_records_its_rules_and_an_older_one_keeps_its_own(trained, tmp_path):
-    assert json.loads((trained("ngrams") / "config.json").read_text())["text_rules"] == 2
+    assert json.loads((trained("ngrams") / "config.json").read_text())["text_rules"] == 3
     texts = ["The soup was awful.", "The soup was aw\u00adful."]
     older = transformers.pipeline(
         "rationale-classification", model=str(ROOT / "tests/fixtures/format-2/ngrams")

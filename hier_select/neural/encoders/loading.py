@@ -114,7 +114,7 @@ def load_tokenizer(
     longest = min(longest, window_of(backbone) // parts)
     special = {"pad_token": pad, "unk_token": source.unk_token or pad}
     return TextEncoder.from_json(
-        backend_json, replace(options, max_sentence_tokens=longest, **special)
+        backend_json, replace(options, max_sentence_tokens=longest, keep_case=True, **special)
     )
 
 

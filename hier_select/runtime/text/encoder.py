@@ -83,8 +83,14 @@ class TextEncoder:
         return cls.from_json((folder / "tokenizer.json").read_text("utf-8"), options)
 
     def with_options(self, options: TextOptions) -> "TextEncoder":
+        """The same vocabulary with other options, for a model that is trained further.
+
+        Its weights were learnt on text that was either case-folded or not, and that stays.
+        """
         if isinstance(self.backend.model, models.WordLevel):
             options = replace(options, max_sentence_tokens=max_words(options.unit))
+        elif self.options.text_rules == 1:
+            options = replace(options, keep_case=True)
         return TextEncoder(self.backend, options)
 
     def save(self, folder: Path) -> None:

@@ -1,7 +1,7 @@
-"""Finds sentence boundaries from a text's layout: wrapped lines, lists, tables and headings."""
+"""Our own rules for sentence boundaries: wrapped lines, lists, tables, headings, and names."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 
 import regex
@@ -15,7 +15,7 @@ HEADING_WORDS = 8
 RUN_IN_HEADING_WORDS = 4  # Without capitals, a longer phrase that ends in a stop is a sentence.
 
 _ENUMERATOR = r"(?:\d{1,3}|[a-zA-Z]|[ivxl]{2,6}|[IVXL]{2,6}|aa|bb|cc)"
-_SECTION_WORD = r"(?i:section|article|clause|chapter|part|schedule|exhibit|annex|appendix|§+)"
+SECTION_WORD = r"(?i:section|article|clause|chapter|part|schedule|exhibit|annex|appendix|§+)"
 _BULLET = r"(?:[-*+–](?=\s)|[•◦▪▫●○■□‣⁃·・\uf0a7\uf0b7])"
 # A comma after a bracket separates references, not items: "clauses (a), (b) and (c)".
 # The pattern starts at the item's closing bracket, which is quick to search for.
@@ -24,12 +24,35 @@ _INLINE_ITEM = regex.compile(rf"\) (?<=[:;,](?<!\),) +(?:and +|or +)?(\(?{_ENUME
 _CLOSING = regex.compile(r"[\p{Pe}\p{Pf}\"'.,;:!?…\s]+|\|[-|: ]+")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}，、]")
 # Most sentences start with a plain word. Those that also end with a stop cannot be headings.
-_PLAIN_START = re.compile(rf"(?!(?=[SACPEsacpe]){_SECTION_WORD})[A-Za-z']++,? ")
+_PLAIN_START = re.compile(rf"(?!(?=[SACPEsacpe]){SECTION_WORD})[A-Za-z']++,? ")
 _LINE = re.compile(r"\S(?:.*\S)?")
 _STOP = re.compile(r"[.!?](?!\w)")
 
+# Splitting ignores case, so these words stand in for the capital that starts a sentence.
+_OPENING_WORD = (
+    r"(?:the|this|these|those|there|i|it|we|he|she|they|you|my|our|his|her|if|but|however"
+    r"|what|why|how|also|then|please|each|neither|nothing|notwithstanding)[\s,'’]"
+)
+# These also follow a name, as in "Acme Inc. and", so they count only where a space is missing.
+_LINKING_WORD = r"(?:and|that|its|not|one|when|while|after|even|just|well|yes|some|very)[\s,'’]"
+# It looks back from the stop, which is quick to search for. Initials, as in "l.l.c.", count too.
+# The first group is a quick test for the second.
+_AFTER_ABBREVIATION = (
+    r"(?<=(?:[nt]c|td|co|rp|o[sx]|\.[a-z])\.)"
+    r"(?:(?<=\b(?:inc|ltd|etc|[a-z]\.[a-z])\.)|(?<=\bco\.)|(?<=\b(?:corp|bros)\.)|(?<=approx\.))"
+)
+_ABBREVIATION = re.compile(rf"\.{_AFTER_ABBREVIATION}")
+_OPENS_SENTENCE = re.compile(rf"[\"”’')\]]*\s*{_OPENING_WORD}")
+_INNER_STOP = re.compile(
+    rf"\.(?:{_AFTER_ABBREVIATION}(?!{_OPENS_SENTENCE.pattern})[\s{re.escape(QUOTES)}]*"
+    r"|(?! )(?:\.?/"  # ../path
+    rf"|(?=[a-z_])(?<!\.\.)(?!{_OPENING_WORD}|{_LINKING_WORD})[\w.-]*[\w-]))"  # setup.py
+)
+_URL = re.compile(r"://\S*[\w/=]")
+_OPERATOR = re.compile("!=")
 
-def _ends_sentence(text: str) -> bool:
+
+def ends_sentence(text: str) -> bool:
     return text.rstrip(QUOTES + " ")[-1:] in ".!?。！？"
 
 
@@ -39,20 +62,21 @@ def inline_item_cuts(text: str) -> list[int]:
 
 
 class Layout:
-    """The rules for text with its capitals, which version 1 of the text rules uses.
+    """The current rules for sentence boundaries. Lengths and punctuation stand in for capitals.
 
-    Methods take `text`, in which markup and tabs are already white space, and `raw`, which has
-    the same offsets and still has its tabs.
+    Methods take lower-case `text`, in which markup and tabs are already white space, and `raw`,
+    which has the same offsets and still has its tabs.
     """
 
-    section_number = r" *(?:\d+(?:\.\d+)*|[IVXL]+|[A-Z])"
-    # Wrapped prose can also start a line like this: "Section 4 says", "1.5 times", "J. Smith".
-    reference = re.compile(rf"{_SECTION_WORD}|\d+\.\d+\s+[a-z]|[A-Z]\.\s")
+    ignores_case = True
+    section_number = r"(?: *\d+(?:\.\d+)*| +(?:[ivxl]+|[a-z]))"
+    # Wrapped prose can also start a line like this: "section 4 says", "1.5 times".
+    reference = re.compile(rf"{SECTION_WORD}|\d+\.\d+\s+[a-z]")
 
     def __init__(self) -> None:
         # For example: 5.   5.1   (a)   iv)   Section 4.   ## (a Markdown heading)
         number = (
-            rf"(?:{_SECTION_WORD}{self.section_number}[.:]?"
+            rf"(?:{SECTION_WORD}{self.section_number}[.:]?"
             rf"|\d{{1,3}}(?:\.\d{{1,3}})+\.?|\(?{_ENUMERATOR}\)\.?|{_ENUMERATOR}\.|#{{1,6}})"
         )
         self.numbered = re.compile(rf"{number}(?:\s+|$)")
@@ -62,25 +86,45 @@ class Layout:
             r"|[\p{P}\s=+|<>~◦▪▫●○■□\uf0a7\uf0b7])++"
         )
 
+    def inner_places(self, text: str) -> set[int]:
+        """The places after a stop that ends no sentence: in a URL or a name, or after "Inc."."""
+        matches = list(_INNER_STOP.finditer(text))
+        if "/" in text:
+            matches += _URL.finditer(text)
+        if "=" in text:
+            matches += _OPERATOR.finditer(text)
+        places: set[int] = set()
+        for match in matches:
+            places.update(range(match.start() + 1, match.end() + 1))
+        return places
+
+    def line_ends_sentence(self, line: str, following: str) -> bool:
+        if len(line) >= SHORT_LINE and _ABBREVIATION.match(line, len(line) - 1):
+            return bool(_OPENS_SENTENCE.match(following) or self.item.match(following))
+        return ends_sentence(line)
+
     def is_title(self, piece: str) -> bool:
-        """A few words, with a capital on the first word and on each long one."""
-        words = piece.split(maxsplit=HEADING_WORDS)
-        if not 0 < len(words) <= HEADING_WORDS or not piece[0].isupper() or piece[-1] in "!?;,":
-            return False
-        return not any(word[0].islower() and len(word.rstrip(".:")) > 3 for word in words)
+        most = RUN_IN_HEADING_WORDS if piece.endswith(".") else HEADING_WORDS
+        is_short = 0 < len(piece.split(maxsplit=most)) <= most and ". " not in piece
+        # A script without capitals, such as Chinese, has no spaces by which to count words.
+        return is_short and piece[0].islower() and piece[-1] not in "!?;,"
 
     def short_line_continues(self, line: str, following: str, following_is_wrapped: bool) -> bool:
-        return following[0].islower()
+        """Whether the line is from a narrow column: no more would fit, and a stop comes later."""
+        is_full = len(line) + 1 + len(following.split(maxsplit=1)[0]) >= len(following)
+        # A list's last item is often followed by a short sentence.
+        ends_below = bool(_STOP.search(following)) and not self.item.match(line)
+        return line[-1] == "," or (is_full and (following_is_wrapped or ends_below))
 
     def _is_table_row(self, line: str) -> bool:
-        """Cells are separated by bars or by tabs. A tab after a clause's number is only spacing."""
+        """Whether bars or tabs separate cells. A tab after a clause's number is only spacing."""
         if line.startswith("|") or " | " in line:
             return True
         return "\t" in line and not self.item.match(line)
 
     def _is_wrapped(self, line: str, following: str, following_is_wrapped: bool) -> bool:
         """Whether `line` ends only because the page was too narrow for the next word."""
-        if _ends_sentence(line) or line.startswith("#"):
+        if self.line_ends_sentence(line, following) or line.startswith("#"):
             return False
         if self._is_table_row(line) or self._is_table_row(following):
             return False
@@ -107,7 +151,7 @@ class Layout:
                 yield following.start()
 
     def _numbering_style(self, piece: str) -> str | None:
-        """It is equal for the items of one list: "2." and "13." both give "0."."""
+        """The form of an item's number: "2." and "13." both give "0."."""
         match = self.numbered.match(piece)
         if match is None:
             return None
@@ -123,12 +167,14 @@ class Layout:
                 and self.is_title(self.numbered.sub("", previous, 1))
             )
             return self.is_title(piece[number.end() :]) and not in_short_list
-        if _ends_sentence(piece) or not self.is_title(piece) or self._is_table_row(piece):
+        if ends_sentence(piece) or not self.is_title(piece) or self._is_table_row(piece):
             return False
-        return _ends_sentence(following) and not self.item.match(following)
+        return ends_sentence(following) and not self.item.match(following)
 
-    def join_headings(self, text: str, raw: str, spans: Sequence[Span]) -> list[Span]:
+    def join_headings(self, text: str, raw: str, spans: list[Span]) -> list[Span]:
         """Joins a bare number, a bullet or a short heading to the sentence that follows it."""
+        if len(spans) < 2:
+            return spans
         joined: list[Span] = []
         pending_start = None  # Where the numbers and headings that are not yet joined start.
         after_number = False
@@ -156,23 +202,3 @@ class Layout:
         if pending_start is not None:  # Nothing follows, as after a last page number.
             joined.append((joined.pop()[0] if joined else pending_start, spans[-1][1]))
         return joined
-
-
-class CaselessLayout(Layout):
-    """The rules for case-folded text, where lengths and punctuation replace the capitals."""
-
-    section_number = r"(?: *\d+(?:\.\d+)*| +(?:[ivxl]+|[a-z]))"
-    reference = re.compile(rf"{_SECTION_WORD}|\d+\.\d+\s+[a-z]")
-
-    def is_title(self, piece: str) -> bool:
-        most = RUN_IN_HEADING_WORDS if piece.endswith(".") else HEADING_WORDS
-        is_short = 0 < len(piece.split(maxsplit=most)) <= most and ". " not in piece
-        # A script without capitals, such as Chinese, has no spaces by which to count words.
-        return is_short and piece[0].islower() and piece[-1] not in "!?;,"
-
-    def short_line_continues(self, line: str, following: str, following_is_wrapped: bool) -> bool:
-        """In a narrow column the next word would not have fitted, and a stop comes later."""
-        is_full = len(line) + 1 + len(following.split(maxsplit=1)[0]) >= len(following)
-        # A list's last item is often followed by a short sentence.
-        ends_below = bool(_STOP.search(following)) and not self.item.match(line)
-        return line[-1] == "," or (is_full and (following_is_wrapped or ends_below))

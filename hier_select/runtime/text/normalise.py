@@ -1,8 +1,7 @@
 """Text normalisation that remembers where each character came from.
 
-A model records the version of the text rules that it was trained with. Version 1 normalises
-nothing. Version 2 applies `normalise` before the text is split, so that the same words give the
-same sentences and tokens however they were typed.
+`normalise` is for word vocabularies: the same words give the same tokens however they were typed.
+`repair` is for pretrained tokenizers, which have a normalisation of their own.
 """
 
 import html
@@ -17,13 +16,16 @@ import regex
 
 Span = tuple[int, int]
 
-TEXT_RULES = 2  # The version that new models get.
+TEXT_RULES = 3  # The version that new models get. old_rules.py has the earlier ones.
 _SHORTEST_COMPOUND_PART = 3  # letters
 
 _IGNORABLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _NOT_ASCII = re.compile(r"([^\x00-\x7f])")
 _GRAPHEME = regex.compile(r"\X")
 _ENTITY = regex.compile(r"&(?:#\d{1,7}|#x[0-9a-f]{1,6}|[a-z]{2,30}\d{0,2});")
+_ENTITY_IN_ANY_CASE = regex.compile(_ENTITY.pattern, regex.IGNORECASE | regex.ASCII)
+# Latin ligatures, soft hyphens and zero-width spaces. Joiners stay, as Persian spells with them.
+_TYPESETTING = regex.compile("[\ufb00-\ufb06\u00ad\u200b\u2060\ufeff]")
 # Case folding turns the Turkish capital İ into an i with a second dot.
 _DOTTED_I = regex.compile("i\u0307")
 # NFKC writes the acute accent, which people also type for an apostrophe, as a space and a mark.
@@ -36,7 +38,7 @@ _SKIPPED = r"\p{Default_Ignorable_Code_Point}{0,9}"
 _LINE_END_SOFT_HYPHEN = regex.compile(
     rf"\u00ad(?<=[\p{{L}}\p{{M}}]{_SKIPPED}){_SKIPPED}{_LINE_BREAK}(?={_SKIPPED}\p{{L}})"
 )
-_HYPHEN_BEFORE_BREAK = re.compile(f"[-‐]{_LINE_BREAK}")  # It is a quick test for the next pattern.
+_HYPHEN_BEFORE_BREAK = re.compile(f"[-‐]{_LINE_BREAK}")  # A quick test for the next pattern.
 _LINE_END_HYPHEN = regex.compile(
     rf"[-‐](?=\s)(?<=(?P<before>{_WORD_PART}).){_LINE_BREAK}(?=(?P<after>{_WORD_PART}))"
 )
@@ -50,7 +52,7 @@ class MappedText(NamedTuple):
     """A changed text, with the span of the original text that each character came from."""
 
     text: str
-    origins: np.ndarray | None = None  # [characters, 2]. It is None if no offset has changed.
+    origins: np.ndarray | None = None  # [characters, 2], or None if no offset has changed.
 
     @classmethod
     def join(cls, parts: Sequence["MappedText"], original_lengths: Sequence[int]) -> "MappedText":
@@ -76,7 +78,7 @@ class MappedText(NamedTuple):
         return int(self.origins[start, 0]), int(self.origins[end - 1, 1])
 
     def can_cut(self, place: int) -> bool:
-        """False inside what one original character became, such as the "fi" of a ligature."""
+        """Whether `place` is between two original characters, and not inside a ligature's "fi"."""
         if self.origins is None or not 0 < place < len(self.text):
             return True
         return bool(self.origins[place - 1, 1] <= self.origins[place, 0])
@@ -84,9 +86,12 @@ class MappedText(NamedTuple):
     def replace(
         self, pattern: regex.Pattern[str], replacement: Callable[[regex.Match[str]], str]
     ) -> "MappedText":
-        """Like `pattern.sub`. Each new character comes from the whole of its match."""
+        """Replaces the pattern's matches, like `pattern.sub`."""
         matches = ((match, replacement(match)) for match in pattern.finditer(self.text))
-        changes = [(match.start(), match.end(), new) for match, new in matches if new != match[0]]
+        return self.splice([(*match.span(), new) for match, new in matches if new != match[0]])
+
+    def splice(self, changes: Sequence[tuple[int, int, str]]) -> "MappedText":
+        """Puts a new text in each (start, end). Each new character comes from the whole span."""
         if not changes:
             return self
         old_origins, texts, origins, done = self.all_origins(), [], [], 0
@@ -100,7 +105,7 @@ class MappedText(NamedTuple):
 
 
 def _casefold(text: str) -> str:
-    """The Turkish dotless ı becomes i, since both have the capital I."""
+    """Folds case. The Turkish dotless ı becomes i, since both have the capital I."""
     return text.casefold().replace("ı", "i")
 
 
@@ -135,8 +140,30 @@ def _decode_entity(match: regex.Match[str]) -> str:
     return "".join(map(_fold_character, character)) if len(character) <= 2 else match[0]
 
 
-def normalise(text: str, vocabulary: Container[str] = ()) -> MappedText:
-    """Applies NFKC_Casefold, decodes HTML entities, and joins words hyphenated at a line's end.
+def _join_soft_hyphens(source: MappedText) -> MappedText:
+    return (
+        source.replace(_LINE_END_SOFT_HYPHEN, lambda _: "") if "\u00ad" in source.text else source
+    )
+
+
+def _compose(source: MappedText) -> MappedText:
+    if unicodedata.is_normalized("NFC", source.text):
+        return source
+    return source.replace(_GRAPHEME, lambda match: unicodedata.normalize("NFC", match[0]))
+
+
+def _unify_marks(source: MappedText) -> MappedText:
+    """Writes every kind of apostrophe as the plain one, and an i with one dot."""
+    if "\u0307" in source.text or "\u0301" in source.text:
+        source = source.replace(_DOTTED_I, lambda _: "i").replace(_ACUTE, lambda _: "'")
+    for apostrophe in _APOSTROPHES:
+        if apostrophe in source.text:
+            source = MappedText(source.text.replace(apostrophe, "'"), source.origins)
+    return source
+
+
+def _join_hyphenated(source: MappedText, vocabulary: Container[str]) -> MappedText:
+    """Joins words that are hyphenated at a line's end.
 
     Such a hyphen may also belong to a compound, as in "price-fixing". It stays if `vocabulary`
     has both parts and does not have the joined word.
@@ -147,19 +174,32 @@ def normalise(text: str, vocabulary: Container[str] = ()) -> MappedText:
         are_words = all(len(p) >= _SHORTEST_COMPOUND_PART and p in vocabulary for p in parts)
         return "-" if are_words and "".join(parts) not in vocabulary else ""
 
-    result = MappedText(text)
-    if "\u00ad" in text:
-        result = result.replace(_LINE_END_SOFT_HYPHEN, lambda _: "")
-    result = _fold(result)
+    if "\n" in source.text and _HYPHEN_BEFORE_BREAK.search(source.text):
+        return source.replace(_LINE_END_HYPHEN, hyphen_if_compound)
+    return source
+
+
+def normalise(text: str | MappedText, vocabulary: Container[str] = ()) -> MappedText:
+    """Applies NFKC_Casefold, decodes HTML entities, and joins words hyphenated at a line's end."""
+    source = MappedText(text) if isinstance(text, str) else text
+    result = _fold(_join_soft_hyphens(source))
     if "&" in result.text:
         result = result.replace(_ENTITY, _decode_entity)
-    if not unicodedata.is_normalized("NFC", result.text):
-        result = result.replace(_GRAPHEME, lambda match: unicodedata.normalize("NFC", match[0]))
-    if "\u0307" in result.text or "\u0301" in result.text:
-        result = result.replace(_DOTTED_I, lambda _: "i").replace(_ACUTE, lambda _: "'")
-    for apostrophe in _APOSTROPHES:
-        if apostrophe in result.text:
-            result = MappedText(result.text.replace(apostrophe, "'"), result.origins)
-    if "\n" in result.text and _HYPHEN_BEFORE_BREAK.search(result.text):
-        result = result.replace(_LINE_END_HYPHEN, hyphen_if_compound)
-    return result
+    if "`" in result.text or not result.text.isascii():
+        result = _unify_marks(_compose(result))
+    return _join_hyphenated(result, vocabulary)
+
+
+def repair(source: MappedText) -> MappedText:
+    """Undoes what typesetting and markup did to a text. Its case and its spelling stay."""
+
+    def decoded(match: regex.Match[str]) -> str:
+        character = html.unescape(match[0])
+        return character if len(character) <= 2 else match[0]
+
+    result = _join_soft_hyphens(source)
+    if "&" in result.text:
+        result = result.replace(_ENTITY_IN_ANY_CASE, decoded)
+    if not result.text.isascii():
+        result = _compose(result.replace(_TYPESETTING, lambda match: _fold_character(match[0])))
+    return _join_hyphenated(result, ())

@@ -9,12 +9,16 @@ PAD, UNK = "[PAD]", "[UNK]"
 
 @dataclass(frozen=True)
 class TextOptions:
-    """They are saved in tokenizer_config.json. Each default is what a folder without it means."""
+    """How a model reads text, as saved in tokenizer_config.json.
+
+    Each default is what a folder without that key means.
+    """
 
     language: str = "en"
     unit: str = "sentence"  # or "line", or "paragraph"
     backslash_escapes: bool = False
-    text_rules: int = 1  # See normalise.py.
+    text_rules: int = 1  # See old_rules.py.
+    keep_case: bool = False  # A pretrained tokenizer gets the text in its own case and spelling.
     takes_query: bool = False
     max_sentence_tokens: int = 100
     spare_ids: int = 0  # Unknown words are hashed to this many ids beyond the vocabulary.
@@ -24,7 +28,7 @@ class TextOptions:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "TextOptions":
-        """Other keys of a tokenizer's config are ignored."""
+        """Reads the options. Other keys of a tokenizer's config are ignored."""
         options = {field.name: saved[field.name] for field in fields(cls) if saved.get(field.name)}
         for name in options.keys() & {"pad_token", "unk_token"}:
             options[name] = str(options[name])  # transformers may hold an `AddedToken`.

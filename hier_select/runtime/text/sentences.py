@@ -1,15 +1,16 @@
 """Sentence splitting with exact offsets."""
 
 import re
-from collections.abc import Container, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Container, Sequence
+from itertools import filterfalse, pairwise, repeat
 from typing import NamedTuple
 
 import sentencex
 
 from ..errors import MAX_DOCUMENT_CHARACTERS, InputError
-from .layout import QUOTES, CaselessLayout, Layout, inline_item_cuts
-from .normalise import MappedText, Span, normalise
+from .layout import QUOTES, Layout, inline_item_cuts
+from .normalise import MappedText, Span, normalise, repair
+from .old_rules import OLD_LAYOUTS
 from .options import TextOptions
 
 Cell = str | Sequence[str]
@@ -17,7 +18,7 @@ Cell = str | Sequence[str]
 MAX_SENTENCE_CHARACTERS = 1000
 MAX_PASSAGE_CHARACTERS = 20_000  # of a line or a paragraph
 _WINDOW = 5000  # characters at a time, since sentencex takes superlinear time on some input
-_CASED, _CASELESS = Layout(), CaselessLayout()
+_LAYOUT = Layout()
 
 _BREAK = re.compile(r"</?(?:br|p)\s{0,3}/?>", re.IGNORECASE)
 # Rare spaces make sentencex panic, and control characters and surrogates break tokenizers.
@@ -26,7 +27,8 @@ _ASCII_BLANKS = _BLANK.sub(" ", bytes(range(256)).decode("latin-1")).encode("lat
 # sentencex keeps quoted and bracketed passages whole, however many sentences they hold.
 _QUOTE = re.compile(f"[{re.escape(QUOTES)}](?<!\\w['’](?=\\w))")
 _ASCII_QUOTES = bytes.maketrans(b'"`()[]\n', b" " * 7)
-_SINGLE_QUOTE = re.compile(r"'(?<!\w'(?=\w))")
+_SINGLE_QUOTE = re.compile(rb"'(?<!\w'(?=\w))")
+_TRIMMED = re.compile(r"\S(?:.*\S)?", re.DOTALL)
 _PASSAGE_ENDS = {"line": re.compile(r"\n"), "paragraph": re.compile(r"\n *\n")}
 
 
@@ -55,7 +57,7 @@ class Document(NamedTuple):
 
     @property
     def key(self) -> tuple[str | tuple[str, ...], ...]:
-        """It is equal for rows that have the same document, even with different questions."""
+        """A hashable form of the cells, which rows with different questions can share."""
         return tuple(cell if isinstance(cell, str) else tuple(cell) for cell in self.cells)
 
     def check_length(self, row: object) -> None:
@@ -72,6 +74,7 @@ def visible(text: str, backslash_escapes: bool = False) -> str:
     if backslash_escapes:
         text = text.replace("\\n", "\n\n").replace('\\"', ' "')
     if "<" in text:
+        text = text.replace("<br />", "\n" * 6)  # The usual form, which this replaces faster.
         text = _BREAK.sub(lambda match: "\n" * len(match[0]), text)
     if text.isascii():  # This gives the same result as the line below, ten times as fast.
         return text.encode().translate(_ASCII_BLANKS).decode()
@@ -105,17 +108,21 @@ def _segments(passage: str, language: str) -> list[str]:
         return []
 
 
+def _before_opening_quotes(text: str, last: int, place: int) -> int:
+    """Moves a cut from `place` to before any opening quotes, which go with the next sentence."""
+    before = last + len(text[last:place].rstrip(QUOTES))
+    return before if text[before - 1].isspace() else place
+
+
 def _sentence_cuts(text: str, unquoted: str, start: int, end: int, language: str) -> list[int]:
+    """Where sentencex starts a new sentence within the block from `start` to `end`."""
     cuts = []
     while start < end:
         stop = min(end, start + _WINDOW)
         last = place = start
         for segment in _segments(unquoted[start:stop], language)[:-1]:
-            before_quotes = place = place + len(segment)
-            while before_quotes > last and text[before_quotes - 1] in QUOTES:
-                before_quotes -= 1
-            # An opening quote goes with the sentence after it.
-            last = before_quotes if text[before_quotes - 1].isspace() else place
+            place += len(segment)
+            last = _before_opening_quotes(text, last, place) if text[place - 1] in QUOTES else place
             cuts.append(last)
         start = last if stop < end and last > start + _WINDOW // 2 else stop
     return cuts
@@ -123,43 +130,46 @@ def _sentence_cuts(text: str, unquoted: str, start: int, end: int, language: str
 
 def _between(text: str, cuts: list[int]) -> list[Span]:
     """The trimmed spans from each cut to the next, without the blank ones."""
-    spans = []
-    for start, end in pairwise(cuts):
-        if rest := text[start:end].lstrip():
-            first = end - len(rest)
-            spans.append((first, first + len(rest.rstrip())))
-    return spans
+    return [match.span() for match in map(_TRIMMED.search, repeat(text), cuts, cuts[1:]) if match]
 
 
-def _unquoted(text: str) -> str:
-    """Replaces line breaks, quotes and brackets by spaces. An apostrophe within a word stays."""
-    if text.isascii():
-        return _SINGLE_QUOTE.sub(" ", text.encode().translate(_ASCII_QUOTES).decode())
-    return _QUOTE.sub(" ", text).replace("\n", " ")
+def _for_segmenter(text: str, with_capitals: bool) -> str:
+    """The text with spaces for its line breaks, quotes and brackets, but not for apostrophes.
+
+    In several languages sentencex ends a sentence only before a capital, so `with_capitals` gives
+    each word one, unless that would change the offsets.
+    """
+    if text.isascii():  # Bytes are three times as fast.
+        plain = text.encode().translate(_ASCII_QUOTES)
+        if "'" in text:
+            plain = _SINGLE_QUOTE.sub(b" ", plain)
+        return (plain.title() if with_capitals else plain).decode()
+    unquoted = _QUOTE.sub(" ", text).replace("\n", " ")
+    titled = unquoted.title() if with_capitals else unquoted
+    return titled if len(titled) == len(text) else unquoted
 
 
-def _titled(text: str) -> str:
-    """Gives each word a capital, unless that would change the offsets."""
-    if text.isascii():
-        return text.encode().title().decode()  # This is three times as fast.
-    titled = text.title()
-    return titled if len(titled) == len(text) else text
+def _lowered(text: str) -> str:
+    """The text in lower case, with the same offsets. Only İ would become two characters."""
+    return text.replace("İ", "i").lower()
 
 
 def _sentences(raw: MappedText, text: str, options: TextOptions) -> list[Span]:
-    """`text` is the result of `visible` for `raw`."""
-    layout, unquoted = _CASED, _unquoted(text)
-    if options.text_rules > 1:
-        # In several languages sentencex ends a sentence only before a capital.
-        layout, unquoted = _CASELESS, _titled(unquoted)
-    blocks = sorted({0, *layout.block_starts(text, raw.text), *inline_item_cuts(text), len(text)})
-    cuts = [0]
+    """The spans of the sentences. `text` is the result of `visible` for `raw`."""
+    layout, with_tabs = OLD_LAYOUTS.get(options.text_rules, _LAYOUT), raw.text
+    if options.keep_case:
+        text, with_tabs = _lowered(text), _lowered(with_tabs)
+    unquoted = _for_segmenter(text, layout.ignores_case)
+    blocks = sorted({0, *layout.block_starts(text, with_tabs), *inline_item_cuts(text), len(text)})
+    cuts = []
     for start, end in pairwise(blocks):
         cuts += _sentence_cuts(text, unquoted, start, end, options.language)
-        cuts.append(end)
+    if cuts and (inner := layout.inner_places(text)):
+        cuts = list(filterfalse(inner.__contains__, cuts))
+    cuts = sorted(blocks + cuts)
     if raw.origins is not None:
         cuts = list(filter(raw.can_cut, cuts))
-    return layout.join_headings(text, raw.text, _between(text, cuts))
+    return layout.join_headings(text, with_tabs, _between(text, cuts))
 
 
 def _passages(text: str, unit: str) -> list[Span]:
@@ -168,18 +178,30 @@ def _passages(text: str, unit: str) -> list[Span]:
     return _between(text, cuts)
 
 
-def _within_limit(mapped: MappedText, spans: list[Span], most: int) -> Iterator[Span]:
-    """Cuts the trimmed `spans` into pieces of at most `most` characters."""
-    for start, end in spans:
+def _within_limit(mapped: MappedText, spans: list[Span], most: int) -> list[Span]:
+    """Cuts the trimmed `spans` into pieces of at most `most` characters, and drops empty ones."""
+    pieces = []
+    for span in spans:
+        if 0 < span[1] - span[0] <= most:
+            pieces.append(span)
+            continue
+        start, end = span
         while end - start > most:
             near = start + most - 1
             head, rest = cut(mapped, start, near + 1, near)
-            yield head
+            pieces.append(head)
             start = rest[0]
             while mapped.text[start].isspace():
                 start += 1
         if start < end:
-            yield start, end
+            pieces.append((start, end))
+    return pieces
+
+
+def _normalised(source: MappedText, options: TextOptions, vocabulary: Container[str]) -> MappedText:
+    if options.text_rules == 1:
+        return source
+    return repair(source) if options.keep_case else normalise(source, vocabulary)
 
 
 def split_sentences(
@@ -198,7 +220,7 @@ def split_sentences(
     offset = 0
     for cell in document.cells:
         for part in [cell] if isinstance(cell, str) else cell or [""]:
-            raw = normalise(part, vocabulary) if options.text_rules > 1 else MappedText(part)
+            raw = _normalised(MappedText(part), options, vocabulary)
             text = visible(raw.text, escapes)
             if not isinstance(cell, str):
                 found = [trim(text, 0, len(text))]
