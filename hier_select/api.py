@@ -9,10 +9,11 @@ from .atomic import refuse_same_file
 from .data.source import Source
 from .devices import choose_device
 from .errors import InputError, memory_errors
-from .evaluation.evaluate import score
+from .evaluation.evaluate import Evaluation, score
 from .evaluation.library_metrics import MetricNames
 from .model import MEMORY_ADVICE, Batch, Model, load
 from .output.predictions import Predictions
+from .output.writers import FilePath
 from .processes import world_size
 from .runtime.examples import Example
 from .runtime.selection import TopK
@@ -63,6 +64,9 @@ def evaluate(
     top_k: TopK = None,
     min_score: float | None = None,
     target_accuracy: float | None = None,
+    against: object = None,
+    by: str | None = None,
+    html: FilePath | None = None,
     metrics: MetricNames = None,
     text_column: str | Sequence[str] | None = None,
     label_column: str | Sequence[str] | None = None,
@@ -81,7 +85,10 @@ def evaluate(
         top_k: As for `predict`.
         min_score: Also give the share of rows that reach this score, and their accuracy.
         target_accuracy: Also certify a `min_score` at which this share of the answers is right.
-            The rows must be a random sample that the model has not trained on.
+            The rows must be a random sample. Any that the model trained on are left out.
+        against: Another model. Adds the paired difference from it, with its standard error.
+        by: A column. Adds the main metric for each of its values.
+        html: With `against`, a file for a page of the rows that changed.
         metrics: Further metrics, as names or folders that `evaluate.load` takes.
         text_column: By default, the one used in training.
         label_column: By default, the one used in training.
@@ -96,20 +103,27 @@ def evaluate(
     if not isinstance(loaded, Model):
         from .bags.commands import evaluate_bags
 
-        has_flags = rationales or independent or text_column or metrics
+        has_flags = rationales or independent or text_column or metrics or against or by or html
         if has_flags or {min_score, target_accuracy} != {None}:
             raise InputError(
-                "rationales, independent, metrics, text_column, min_score and target_accuracy are "
-                "for document models."
+                "rationales, independent, against, by, html, metrics, text_column, min_score and "
+                "target_accuracy are for document models."
             )
         return evaluate_bags(loaded, data, top_k, label_column=label_column, **reading)
     loaded = loaded.with_options(top_k, min_score)
     source = Source.for_model(loaded.config, data, text_column, label_column, **reading)
-    gold = None
+    wanted = Evaluation(
+        independent=independent, target_accuracy=target_accuracy, metrics=metrics, by=by, html=html
+    )
     if rationales or independent:
-        gold = rationale_column or loaded.config.rationale_column
+        wanted.rationale_column = rationale_column or loaded.config.rationale_column
+    if against is not None:
+        if not isinstance(other := load(against, device), Model):
+            raise InputError("against is a bag model, and the model is one of documents.")
+        wanted.against = other.with_options(top_k)
+    refuse_same_file(data, html)
     with memory_errors(MEMORY_ADVICE):
-        return score(loaded, source, split, gold, independent, target_accuracy, metrics)
+        return score(loaded, source, split, wanted)
 
 
 def _join_ranks(data: str, device: str | None) -> Any:

@@ -12,8 +12,13 @@ from ..data.corpus import Corpus
 from ..data.tasks import Task
 from ..errors import listing
 from ..model import Model
+from ..runtime.decisions import as_list
+from ..runtime.examples import example_batches
 from .baselines import majority_by_question, svm_scores, word_counts
+from .comparison import RowScores, paired_difference, verdict, without_unanswered
+from .evaluate import Answers
 from .library_metrics import MetricNames, with_library_metrics
+from .model_labels import agreement_name, as_agreement
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +34,18 @@ class HeldOut:
     targets: np.ndarray
     folds: np.ndarray | None = None  # each row's fold, if these are the training rows themselves
     evidence_precision: float | None = None
+    known: np.ndarray | None = None  # [rows, labels], if some labels were not answered.
+
+    def only(self, known: np.ndarray | None) -> "HeldOut":
+        """The results in which only the `known` labels of each row count."""
+        logits, targets = without_unanswered(self.logits, self.targets, known)
+        return replace(self, logits=logits, targets=targets, known=known)
+
+
+def known_cells(task: Task, rows: Corpus) -> np.ndarray | None:
+    """Whether each label was answered for each row. None if all were."""
+    known = np.array([row.known(task.values) for row in rows] if task.several_labels else [True])
+    return None if known.all() else known
 
 
 @dataclass
@@ -41,7 +58,7 @@ class Fitted:
     metrics: dict[str, float] = field(default_factory=dict)  # Figures about the training itself.
 
 
-class Comparison:
+class Baselines:
     """Compares held-out results with the baselines, which train on the same rows as the model."""
 
     def __init__(
@@ -137,18 +154,22 @@ class Comparison:
                 f"{advice}add rows of them.".capitalize(),
             )
 
-    def figures(self, name: str, held_out: HeldOut) -> dict[str, float]:
-        """The main metric's standard error, and the baselines' scores. It also logs them."""
+    def figures(self, name: str, held_out: HeldOut, model_labelled: int) -> dict[str, float]:
+        """Log and return the main metric's standard error, and the baselines' scores."""
         metric, cuts = self.task.main_metric, self._cuts(name, held_out.folds)
         score, error = self.task.main_score(held_out.logits, held_out.targets)
-        scores = self._baseline_scores(cuts)
+        scores = {
+            kind: without_unanswered(own, held_out.targets, held_out.known)[0]
+            for kind, own in self._baseline_scores(cuts).items()
+        }
         baselines = {
             kind: self.plain_task.main_score(own, held_out.targets)[0]
             for kind, own in scores.items()
         }
         logger.info(
             "%s %s on %d rows: %.3f ± %.3f. TF-IDF SVM: %.3f. Majority: %.3f.",
-            *(name.capitalize(), metric, len(held_out.targets), score, error),
+            *(name.capitalize(), agreement_name(metric) if model_labelled else metric),
+            *(len(held_out.targets), score, error),
             *(baselines["svm"], baselines["majority"]),
         )
         self._warn_if_behind(name, held_out, scores)
@@ -156,7 +177,7 @@ class Comparison:
         seen = sum(int(np.isin(self.keys[held], self.keys[train]).sum()) for train, held in cuts)
         if seen:
             logger.warning(
-                "%d %s texts also occur in training, which flatters every figure. Remove the "
+                "%d %s texts also occur in training, so every figure is too high. Remove the "
                 "duplicates, or keep them together with data.group_column.",
                 *(seen, name),
             )
@@ -164,37 +185,92 @@ class Comparison:
         return {f"{metric}_se": error, **named, "texts_in_train": seen}
 
 
-def _standard_error(task: Task, name: str, held_out: HeldOut) -> dict[str, float]:
-    """As `Comparison.figures`, for a run that has no baselines."""
+def _standard_error(
+    task: Task, name: str, held_out: HeldOut, model_labelled: int
+) -> dict[str, float]:
+    """Log and return the main metric's standard error, for a run that has no baselines."""
     metric, rows = task.main_metric, len(held_out.targets)
     score, error = task.main_score(held_out.logits, held_out.targets)
-    logger.info("%s %s on %d rows: %.3f ± %.3f.", name.capitalize(), metric, rows, score, error)
+    shown = agreement_name(metric) if model_labelled else metric
+    logger.info("%s %s on %d rows: %.3f ± %.3f.", name.capitalize(), shown, rows, score, error)
     return {f"{metric}_se": error}
 
 
+def _against_parent(
+    task: Task, name: str, held_out: HeldOut, rows: Corpus, parent: Model
+) -> dict[str, float]:
+    """Compare a model with the one that it started from, on held-out rows that are new to both."""
+    metric, answers = task.main_metric, Answers(parent)
+    if not parent.has_labels or parent.task.main_metric != metric:
+        return {}
+    for batch in example_batches(rows):
+        answers.add(batch)
+    is_new = ~answers.overlap.mask()
+    if not is_new.all():
+        logger.warning(
+            "The model in model.init_from was trained on %s of the %s %s rows, so the %s figures "
+            "are too high. %s",
+            *(f"{answers.overlap.count():,}", f"{len(rows):,}", name, name),
+            "The two models are compared on the others."
+            if is_new.any()
+            else "To compare the two models, add a test split of new rows.",
+        )
+    given = {str(label) for cell in rows.labels for label in as_list(cell)}
+    has_other_labels = task.has_classes and given.isdisjoint(parent.task.names)
+    if not is_new.any() or has_other_labels:
+        return {}
+    own = RowScores.of(task, held_out.logits, held_out.targets, rows.labels).take(is_new)
+    theirs = answers.row_scores[metric].take(is_new)
+    figures = {f"parent_{metric}": theirs.value(), **paired_difference(metric, own, theirs)}
+    is_worse = figures[f"{metric}_difference"] * (1 if task.lower_is_better else -1) > 0
+    logger.log(
+        logging.WARNING if is_worse else logging.INFO,
+        "On %d %s rows, the model in model.init_from has %s %.3f. The new one is %s.",
+        *(is_new.sum(), name, agreement_name(metric) if rows.model_labelled else metric),
+        *(theirs.value(), verdict(metric, figures, task.lower_is_better)),
+    )
+    return figures
+
+
 def report(
-    trained: Fitted, train: Corpus, others: dict[str, Corpus], metrics: MetricNames = None
-) -> tuple[dict[str, Any], ...]:
-    """The run's single figures, and its tables. Each key starts with its split's name."""
+    trained: Fitted,
+    train: Corpus,
+    others: dict[str, Corpus],
+    metrics: MetricNames = None,
+    parent: Model | None = None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return a run's single figures, and its tables. Each key starts with its split's name.
+
+    Args:
+        trained: What `fit` returned.
+        train, others: The training rows, and the held-out splits by name.
+        metrics: Modules of the `evaluate` library.
+        parent: The model that the run started from, to compare the new one with.
+    """
     task = trained.model.config.labels
-    comparison = None
+    baselines = None
     if len(train) and trained.held_out:  # The baselines need labelled rows, unlike `data.labels`.
-        class_weights = getattr(trained.model.config, "class_weights", None)
-        comparison = Comparison(task, train, others, class_weights)
+        baselines = Baselines(task, train, others, trained.model.config.class_weights)
     figures: dict[str, Any] = {}
     tables: dict[str, Any] = {}
     for name, held_out in trained.held_out.items():
-        cells = others[name].labels if held_out.folds is None else ()
-        found = task.metrics(held_out.logits, held_out.targets, cells)
-        found = with_library_metrics(found, metrics, task, held_out.logits, held_out.targets)
-        if comparison:
-            found |= comparison.figures(name, held_out)
+        folds = held_out.folds
+        rows = others[name] if folds is None else train.take(np.flatnonzero(folds >= 0))
+        held_out = held_out.only(known_cells(task, rows))
+        scored, by_model = (held_out.logits, held_out.targets), rows.model_labelled
+        found = task.metrics(*scored, rows.labels if folds is None else ())
+        found = with_library_metrics(found, metrics, task, *scored)
+        if baselines:
+            found |= baselines.figures(name, held_out, by_model)
         else:
-            found |= _standard_error(task, name, held_out)
+            found |= _standard_error(task, name, held_out, by_model)
+        if parent:
+            found |= _against_parent(task, name, held_out, rows, parent)
         if held_out.evidence_precision is not None:
             found["evidence_precision_at_1"] = held_out.evidence_precision
             logger.info("Its top sentence is gold in %.3f of cases.", held_out.evidence_precision)
-        figures |= {f"{name}_{key}": value for key, value in found.items()}
-        by_label = task.tables(held_out.logits, held_out.targets)
+        figures |= {f"{name}_{key}": value for key, value in as_agreement(found, by_model).items()}
+        by_label = as_agreement(task.tables(*scored), by_model)
+        by_label.pop("model_labelled_rows", None)
         tables |= {f"{name}_{key}": value for key, value in by_label.items()}
     return figures, tables

@@ -113,7 +113,11 @@ def _finish(trained: Fitted, splits: Splits, recipe: Recipe, seconds: float) -> 
     """Score and save the model, and return the figures."""
     settings = recipe.run
     folder = Path(settings.output_dir)
-    figures, tables = report(trained, splits.train, splits.held_out, settings.metrics)
+    # The fit may have changed its own copy of this model.
+    parent = Model.load(name, settings.device_name) if (name := recipe.model.init_from) else None
+    figures, tables = report(trained, splits.train, splits.held_out, settings.metrics, parent)
+    if model_labelled := (splits.field_rows or splits.train).model_labelled:
+        figures["train_model_labelled_rows"] = model_labelled
     is_perfect = figures.get(f"validation_{trained.model.task.main_metric}") == 1
     if splits.has_labels and not is_perfect:
         _advise(recipe, trained.model.config, len(splits.train))
