@@ -21,6 +21,7 @@ _NOT_SHOWN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _PASSWORD_FLAG = 1 << 13
 _LINE_HEIGHT = 12.0  # In points, for a value that is beside no text.
 _BOX_SIDES = (6, 22)  # In points. A smaller square or circle is a bullet.
+_MAX_BOX_POINTS = 120  # Browsers draw a circle with about 100.
 _MAX_SMALL_DRAWINGS = 1000  # More are a chart or a map.
 _TYPED_TICKS = "xX×✓✔✕✖✗✘√"
 _EMPTY_BOXES = [ord(glyph) for glyph in "☐□❏❐❑❒◻○"]
@@ -186,7 +187,7 @@ def drawn_ticks(
         is_near = gaps.min() < 3 * _LINE_HEIGHT
         if i >= len(drawings.points) or (drawings.is_stroked[i] and 2 <= drawings.points[i] <= 3):
             strokes += [i] * bool(is_near)
-        elif is_square and drawings.points[i] <= 20:
+        elif is_square and drawings.points[i] <= _MAX_BOX_POINTS:
             # Far from any word, a filled curve is a letter of a logo.
             squares += [i] * bool(is_near or drawings.is_stroked[i] or 0 < drawings.points[i] <= 5)
     ticks = _tick_boxes(page, characters, boxes[squares], words) if squares else []
