@@ -1,16 +1,16 @@
 """Keeps sentence embeddings on disk, so that a benchmark encodes each sentence only once."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from hier_select.frozen_encoder import FrozenEncoder
 from hier_select.linear.preparation import Start
-from hier_select.neural import ngram_conversion
-from hier_select.neural.encoders.sentence_pooler import SentenceEmbedder
 from hier_select.recipe import Recipe
 
-Embed = Callable[[SentenceEmbedder, list[np.ndarray]], list[np.ndarray]]
+Embed = Callable[[FrozenEncoder, list[np.ndarray]], list[np.ndarray]]
 
 
 def cache_embeddings(folder: Path) -> None:
@@ -21,26 +21,28 @@ def cache_embeddings(folder: Path) -> None:
         with np.load(file) as saved:
             sentences = np.split(saved["ids"], saved["lengths"].cumsum()[:-1])
             known.update(zip((ids.tobytes() for ids in sentences), saved["vectors"], strict=True))
-    encode: Embed = SentenceEmbedder.embed
+    encode: Embed = FrozenEncoder.embed
 
-    def embed(self: SentenceEmbedder, sentences: list[np.ndarray]) -> list[np.ndarray]:
+    def embed(self: FrozenEncoder, sentences: list[np.ndarray]) -> list[np.ndarray]:
         keys = [ids.astype(np.int32).tobytes() for ids in sentences]
         if new := [key for key in dict.fromkeys(keys) if key not in known]:
             ids = [np.frombuffer(key, np.int32) for key in new]
             (vectors,) = encode(self, ids)
             known.update(zip(new, vectors, strict=True))
             lengths = np.array([len(sentence) for sentence in ids])
-            unfinished = folder / "unfinished"
+            unfinished = folder / f"unfinished-{os.getpid()}"
             with unfinished.open("wb") as file:
                 np.savez(file, ids=np.concatenate(ids), lengths=lengths, vectors=vectors)
             unfinished.replace(folder / f"{len(known)}.npz")
         return [np.stack([known[key] for key in keys])]
 
-    SentenceEmbedder.embed = embed  # type: ignore[method-assign]
+    FrozenEncoder.embed = embed  # type: ignore[method-assign]
 
 
 def load_encoder_once() -> None:
     """Every later run gets the first run's encoder and tokenizer, whatever its recipe says."""
+    from hier_select.neural import ngram_conversion
+
     load, loaded = ngram_conversion.start_with_embeddings, []
 
     def start_with_embeddings(recipe: Recipe, name: str) -> Start:

@@ -11,7 +11,7 @@ from ..runtime.examples import Example
 from .columns import LabelledColumns
 from .gold import for_labels
 from .source import Source
-from .tasks.multi_label import Labels
+from .tasks.multi_label import Labels, are_marks
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +28,20 @@ def _content(row: Example) -> _Content:
     return row.document.text, row.document.query
 
 
-def _corrected(row: Example, correction: Example) -> Example:
-    """A correction replaces the evidence that it gives. Evidence for a removed label is dropped."""
-    row = row._replace(label=correction.label)
+def _with_label(row: Example, correction: Example) -> Example:
+    """Take the correction's label. The labels that it leaves open stay as the row has them."""
+    label, answered = correction.label, correction.answered
+    if answered is None or not isinstance(row.label, list) or are_marks([row.label], expected=True):
+        return row._replace(
+            label=label, answered=answered, model_labelled=correction.model_labelled
+        )
+    kept = [own for own in row.label if not correction.known([own])[0]]
+    answered = None if row.answered is None else [*row.answered, *answered]
+    return row._replace(label=Labels([*kept, *label]), answered=answered)
+
+
+def _with_evidence(row: Example, correction: Example) -> Example:
+    """Take the evidence that the correction gives. Evidence for a removed label is dropped."""
     if correction.gold is not None and not correction.label_gold:
         return row._replace(gold=correction.gold, label_gold=None)
     if not (row.label_gold or correction.label_gold):
@@ -40,20 +51,40 @@ def _corrected(row: Example, correction: Example) -> Example:
     return row._replace(gold=gold, label_gold=by_label)
 
 
-class Corrections:
-    """Pass every split through `amend`. `others` then gives the corrections that matched no row.
+def _corrected(row: Example, correction: Example) -> Example:
+    """Apply a correction to a row. One that a model made never overrules people."""
+    is_peoples = not row.model_labelled and (row.label is not None or bool(row.cells))
+    is_overruled = correction.model_labelled and is_peoples
+    if correction.cells:
+        first, last = (correction, row) if is_overruled else (row, correction)
+        row = row._replace(cells={**(first.cells or {}), **(last.cells or {})})
+    if correction.label is None or (is_overruled and row.label is not None):
+        is_first = row.label is None and not is_peoples and correction.model_labelled
+        return row._replace(model_labelled=row.model_labelled or is_first)
+    if row.model_labelled and row.label != correction.label and not row.label_gold:
+        row = row._replace(gold=None)  # It was the model's evidence for another answer.
+    return _with_evidence(_with_label(row, correction), correction)
 
+
+class Corrections:
+    """The rows of corrections files, matched with the data's.
+
+    Pass every split through `amend`. `others` then gives the corrections that matched no row.
     A row's corrections apply in the order of the files and of their lines, so the last one wins.
     """
 
     def __init__(self, paths: Sequence[str], of_data: LabelledColumns) -> None:
         columns = LabelledColumns(
-            rationale=of_data.rationale and "rationales", query=of_data.query and "query"
+            rationale=of_data.rationale and "rationales",
+            query=of_data.query and "query",
+            fields=of_data.fields,
         )
         self.by_content: dict[_Content, list[_Correction]] = {}
         self.by_id: dict[str, list[_Correction]] = {}
         for path in paths:
-            for row in Source(path, columns).examples("train", labelled=True):
+            for row in Source(path, columns).examples("train", labelled=not columns.fields):
+                if row.label is None and not row.cells:
+                    continue
                 if isinstance(row.label, list):  # It lists labels, even if the data is one-hot.
                     row = row._replace(label=Labels(row.label))
                 correction = _Correction(row, path)
@@ -61,20 +92,18 @@ class Corrections:
                 if row.has_id:
                     self.by_id.setdefault(str(row.id), []).append(correction)
         self.used: set[_Correction] = set()
+        self._texts_match: dict[str, bool] = {}  # For each corrected id that the data has.
         self._data_has_lists: bool | None = None  # It is None until a labelled row is seen.
 
     def _matching(self, row: Example) -> list[_Correction]:
-        """Corrections match by text, and also by id where both they and the row have one."""
+        """Match by text, and also by id where both the correction and the row have one."""
         same_text = self.by_content.get(_content(row), [])
         if not row.has_id:
             return same_text
-        same_id = self.by_id.get(str(row.id), [])
-        # The rows of one document may share its id, and differ in their questions.
-        if same_id and all(other.row.document.text != row.document.text for other in same_id):
-            raise InputError(
-                f"{same_id[0].path} corrects the id {row.id}, whose text differs from that row's "
-                "in the data. Restore the text, or give the correction another id."
-            )
+        # Rows may share an id: a document's questions, or the rows of two files.
+        if same_id := self.by_id.get(name := str(row.id)):
+            matches = any(other.row.document.text == row.document.text for other in same_id)
+            self._texts_match[name] = matches or self._texts_match.get(name, False)
         return [c for c in same_text if not c.row.has_id or str(c.row.id) == str(row.id)]
 
     def amend(self, row: Example) -> Example:
@@ -85,7 +114,12 @@ class Corrections:
         return reduce(_corrected, (correction.row for correction in matching), row)
 
     def others(self) -> Iterator[Example]:
-        """A new row for each unmatched id and text. Equal texts all get their last correction."""
+        """Yield a new row for each unmatched id and text. Equal texts get their last correction."""
+        for name in (name for name, matches in self._texts_match.items() if not matches):
+            raise InputError(
+                f"{self.by_id[name][0].path} corrects the id {name}, whose text differs from that "
+                "row's in the data. Restore the text, or give the correction another id."
+            )
         added = []
         for corrections in self.by_content.values():
             ids = {
@@ -100,7 +134,7 @@ class Corrections:
         yield from added
 
     def refuse_lists(self) -> None:
-        """Call it after `amend`, unless `data.task` asks for several labels."""
+        """Refuse lists of labels for data that has one a row. Call it after `amend`."""
         if self._data_has_lists is not False:
             return
         for correction in chain.from_iterable(self.by_content.values()):

@@ -1,4 +1,8 @@
-"""What people have said about a row: a reviewer's decision, or the label in the data."""
+"""What someone has answered for a row: a reviewer's decision, or the label in the data.
+
+A decision holds exactly the labels that were answered, and the sentences that were shown for them.
+The page's decisions.js makes it. Refits and exports read it here, and add nothing to it.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,21 +11,29 @@ from ..data.tasks import Task
 from ..errors import InputError
 from ..runtime.examples import Example
 
+Spans = list[list[int]]
+
 WHOLE_ANSWER = "all"  # The key of evidence that is not for one of several labels.
 _MAX_VALUE = 1e18  # Training squares a value in float32, where a larger one would overflow.
 
 
 @dataclass(frozen=True)
 class Answer:
-    """Labels are given by their numbers and evidence by its offsets, so no model is involved."""
+    """A row's labels by their numbers, and its evidence by offsets, so no model is involved."""
 
     label: list[Any] | None  # Label numbers, or a regression's one value. None: only evidence.
-    evidence: dict[str, list[list[int]]] = field(default_factory=dict)  # By label number.
-    # With several labels, those that got a yes or a no. The others are left to the model.
-    answered: list[int] | None = None
+    # By label number. A label that the row lacks keeps its sentences for a change of mind.
+    evidence: dict[str, Spans] = field(default_factory=dict)
+    answered: list[int] | None = None  # With several labels, those that got a yes or a no.
+
+    @property
+    def quotes(self) -> dict[str, Spans]:
+        """The evidence for the labels that the row has."""
+        keys = [*map(str, self.label or [])] if self.answered is not None else []
+        return {key: self.evidence[key] for key in (WHOLE_ANSWER, *keys) if key in self.evidence}
 
     def covers(self, task: Task) -> bool:
-        """Whether it is a complete answer for the labels that the project has now."""
+        """Return whether it answers all labels that the project has now."""
         if self.label is None:
             return False
         return self.answered is None or len(self.answered) == len(task.values)
@@ -29,30 +41,39 @@ class Answer:
     def decides(self, label: int) -> bool:
         return self.label is not None and (self.answered is None or label in self.answered)
 
-    def labels_with(self, predicted: list[Any] | None) -> list[Any]:
-        """Its labels, and the model's among those that it leaves open."""
+    def labels_with(self, others: list[Any] | None) -> list[Any]:
+        """Return its labels, and those of `others` that it leaves open."""
         assert self.label is not None
         if self.answered is None:
             return self.label
-        return sorted([*self.label, *(n for n in predicted or [] if not self.decides(n))])
+        return sorted([*self.label, *(n for n in others or [] if not self.decides(n))])
 
     def values(self, task: Task) -> Any:
-        """The label in the form that a record has."""
+        """Return the label in the form that a record has."""
         assert self.label is not None
         values = [task.values[number] for number in self.label] if task.has_classes else self.label
         return values if task.several_labels else values[0]
 
-    def over(self, other: "Answer | None") -> "Answer":
-        """This decision, with the evidence from the data that it has not replaced or outdated."""
-        if other is None or self.label is None:
+    def over(self, other: "Answer | None") -> "Answer | None":
+        """Return this decision, completed by what it leaves open of the data's answer."""
+        if self.label is None:
+            return other
+        if other is None:
             return self
-        keys = [*map(str, self.label), *[WHOLE_ANSWER] * (self.label == other.label)]
-        kept = {key: other.evidence[key] for key in keys if key in other.evidence}
-        return Answer(self.label, kept | self.evidence, self.answered)
+        answered = None
+        if self.answered is not None:
+            answered = sorted({*self.answered, *(other.answered or [])})
+        label = self.labels_with(other.label)
+        kept = {
+            key: spans
+            for key, spans in other.quotes.items()
+            if key != WHOLE_ANSWER or label == other.label
+        }
+        return Answer(label, kept | self.evidence, answered)
 
     def applied_to(self, example: Example, task: Task) -> Example:
-        """The example as training reads it."""
-        spans = {key: [(start, end) for start, end in own] for key, own in self.evidence.items()}
+        """Return the example as training reads it."""
+        spans = {key: [(start, end) for start, end in own] for key, own in self.quotes.items()}
         by_label = {
             task.names[int(key)]: own for key, own in spans.items() if own and key != WHOLE_ANSWER
         }
@@ -89,7 +110,7 @@ def _is_evidence(evidence: object, keys: set[str], length: int) -> bool:
 
 
 def parse_decision(sent: object, task: Task, example: Example) -> Answer | None:
-    """A decision as the page sends it. None takes the row's decision back."""
+    """Check a decision that the page sent. None takes the row's decision back."""
     if sent is None:
         return None
     if not isinstance(sent, dict):
@@ -97,16 +118,13 @@ def parse_decision(sent: object, task: Task, example: Example) -> Answer | None:
     label, evidence, count = sent.get("label"), sent.get("evidence", {}), len(task.values)
     if (label is not None or task.several_labels) and not _is_label(label, task):
         raise InputError(f"{label!r:.60} is not a label of this project.")
-    keys = {WHOLE_ANSWER, *(map(str, label or []) if task.several_labels else ())}
-    if not _is_evidence(evidence, keys, len(example.document.text)):
-        raise InputError("Evidence is [start, end] offsets within the text, for the row's labels.")
+    answered = sent.get("answered", list(range(count))) if task.several_labels else range(count)
+    if task.several_labels and not _are_below(answered, count):
+        raise InputError("`answered` is a list of label numbers.")
+    if not _is_evidence(evidence, {WHOLE_ANSWER, *map(str, answered)}, len(example.document.text)):
+        raise InputError("Evidence is [start, end] offsets within the text, for answered labels.")
     if not task.several_labels:
         return Answer(label, evidence)
-    answered = sent.get("answered", list(range(count)))
-    if not _are_below(answered, count):
-        raise InputError("`answered` is a list of label numbers.")
-    answered = sorted(set(answered))
-    # The page also lists the labels that only the model gives. They are nobody's decision.
-    own = sorted(set(answered).intersection(label or []))
-    evidence = {key: evidence[key] for key in evidence if key in {WHOLE_ANSWER, *map(str, own)}}
-    return Answer(own, evidence, answered)
+    if not set(label or []) <= set(answered):
+        raise InputError("A decision gives only labels that it lists as `answered`.")
+    return Answer(sorted(set(label or [])), evidence, sorted(set(answered))) if answered else None

@@ -1,17 +1,20 @@
 """What the live page can ask of its server. Each action takes and returns JSON objects."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from ..errors import InputError
 from ..options import Options
 from ..output.escaping import printable
-from ..output.page.labels import Labels
-from ..output.page.rendering import embedded_json, render
+from ..output.page.cards import PageLabels
+from ..output.page.page import embedded_json, render
 from . import exports
-from .audit import run_audit
+from .audit import Audit, run_audit
+from .labels import LabelSet
 from .learner import Learner
 from .listing import Listing, View
 from .page_rows import PageRows
@@ -31,30 +34,79 @@ class _StateRequest(Options):
 
 
 class _AuditRequest(Options):
-    count: int = Field(ge=1, le=10_000)
+    count: int = Field(50, ge=1, le=10_000)
+    take_back: bool = False
+
+
+class _LabelRequest(Options):
+    """A change to one label. Only what the reviewer changed is sent, so tabs undo nothing."""
+
+    number: int | None = None  # Without it, `name` is a new label.
+    name: str | None = None
+    description: str | None = None
+    remove: bool = False
+    into: int | None = None  # With `remove`, the label to merge it into.
+    restore: bool = False
+
+    def applied_to(self, labels: LabelSet, revision: int) -> LabelSet:
+        number = self.number
+        if number is None:
+            labels = labels.added(self.name or "")
+            number = labels.numbers[-1]
+        elif self.remove:
+            return labels.without(number, self.into, revision)
+        elif self.restore:
+            return labels.restored(number)
+        elif self.name is not None:
+            labels = labels.renamed(number, self.name)
+        return labels if self.description is None else labels.described(number, self.description)
+
+
+def _labels_for_page(labels: LabelSet) -> Json:
+    def named(number: int) -> Json:
+        label = labels.labels[number]
+        name, description = printable(label.value), printable(label.description)
+        return {"number": number, "name": name, "description": description}
+
+    def removed(number: int) -> Json:
+        target = labels.labels[number].merged_into
+        name = None if target is None else named(target)["name"]
+        return named(number) | {"into": target, "into_name": name}
+
+    return {"labels": [*map(named, labels.numbers)], "removed": [*map(removed, labels.removed)]}
 
 
 class Api:
+    """The actions of one project. Labels are given by their places, except to `label`.
+
+    Places shift when a label is removed or restored. So whatever has them also has `removed`, the
+    numbers of the removed labels, and is dropped by a side that knows other ones.
+    """
+
     def __init__(self, learner: Learner, folder: Path) -> None:
         self.learner, self.project, self.folder = learner, learner.project, folder
         self.listing, self.page_rows = Listing(learner), PageRows(learner)
+        self._drawing = threading.Lock()  # The labels stay as they are while rows are built.
+        self._last_audit: tuple[object, Audit] | None = None
 
     def page(self) -> str:
-        project, task = self.project, self.project.task
-        data = {
-            "labels": [printable(label.value) for label in project.labels],
-            "numeric": not task.has_classes,
-            "several": task.several_labels,
-            "task": task.name,
-            "questions": self.listing.questions,
-            "phrases": [],
-            "has_truth": any(row.truth for row in project.rows),
-            "revision": project.revision,
-        }
+        with self.project.lock:
+            project, task = self.project, self.project.task
+            data = {
+                "labels": [printable(label.value) for label in project.labels.in_use],
+                "removed": project.labels.removed,
+                "numeric": not task.has_classes,
+                "several": task.several_labels,
+                "task": task.name,
+                "questions": self.listing.questions,
+                "phrases": [],
+                "has_truth": project.has_truth,
+                "revision": project.revision,
+            }
         return render(
             "live.html.j2",
             title=self.folder.resolve().name,
-            labels=Labels.of_task(task),
+            labels=PageLabels.of_task(task),
             is_live=True,
             unreadable=project.unreadable,
             data=embedded_json(data),
@@ -64,59 +116,88 @@ class Api:
     def rows(self, body: Json) -> Json:
         request = _RowsRequest.parse(body, "request")
         view, generation = View.parse(request.view, "view"), self.learner.generation
-        places, left, matching = self.listing.next_rows(view, request.listed, request.size)
         build = self.page_rows.table_rows if view.layout == "table" else self.page_rows.cards
-        counts = {"left": left, "matching": matching, "total": len(self.project.rows)}
-        return {"rows": build(places), "generation": generation, **counts}
+        with self._drawing:
+            counts = self.listing.next_rows(view, request.listed, request.size)._asdict()
+            rows, removed = build(counts.pop("places")), self.project.labels.removed
+        total = len(self.project.rows)
+        return {"rows": rows, "generation": generation, "removed": removed, "total": total} | counts
 
     def card(self, body: Json) -> Json:
-        row = self.project.row(body.get("number"))
-        return self.page_rows.cards(np.array([self.project.places[row.number]]))[0]
+        places = self.project.places_of([self.project.row(body.get("number"))])
+        with self._drawing:
+            return self.page_rows.cards(places)[0] | {"removed": self.project.labels.removed}
 
     def decide(self, body: Json) -> Json:
-        """It returns once the decision is on the disk, or else says that another tab came first."""
-        number = self.project.row(body.get("number")).number
-        with self.project.lock:
-            is_saved = self.project.decide(number, body.get("answer"), body.get("revision"))
-            return {"saved": is_saved, "decision": self.project.decision_for_page(number)}
+        """Return once the decision is on the disk, or else say that another tab came first."""
+        project = self.project
+        number = project.row(body.get("number")).number
+        with project.lock:
+            if body.get("removed", project.labels.removed) != project.labels.removed:
+                raise InputError("A label has just been deleted, merged or brought back.")
+            is_saved = project.decide(number, body.get("answer"), body.get("revision"))
+            return {"saved": is_saved, "decision": project.decision_for_page(number)}
 
     def label(self, body: Json) -> Json:
-        self.project.edit_label(body.get("number"), body.get("name"), body.get("description", ""))
+        request, project = _LabelRequest.parse(body, "request"), self.project
+        with self._drawing:
+            project.change_labels(lambda labels: request.applied_to(labels, project.revision))
         return {}
 
     def task(self, body: Json) -> Json:
-        self.project.change_task(body.get("name"))
+        with self._drawing:
+            self.project.change_task(body.get("name"))
         return {}
 
     def audit(self, body: Json) -> Json:
-        self.project.draw_audit(_AuditRequest.parse(body, "request").count)
+        request = _AuditRequest.parse(body, "request")
+        if request.take_back:
+            self.project.take_back_audit()
+        else:
+            self.project.draw_audit(request.count)
         return {}
 
     def model(self, body: Json) -> Json:
         return {"folder": printable(exports.save_model(self.learner, self.folder))}
 
+    def _audit(self, target: float) -> Audit:
+        """Return the audit of the full fit. A poll repeats it only after a change."""
+        learner, project = self.learner, self.project
+        with project.lock:
+            is_ready = learner.is_full and bool(np.all(learner.is_read[project.sample.places]))
+            snapshot = learner.snapshot if is_ready else None
+            key = (snapshot, project.version, project.revision, target)
+            if (last := self._last_audit) and last[0] == key:
+                return last[1]
+            project = project.frozen()
+        audit = run_audit(project, snapshot, target)
+        if audit.counted and not is_ready:
+            audit.notes.append("The estimate waits until the model has read the documents.")
+        self._last_audit = key, audit
+        return audit
+
     def state(self, body: Json) -> Json:
         request = _StateRequest.parse(body, "request")
         learner, project, snapshot = self.learner, self.project, self.learner.snapshot
+        origin = snapshot.origin if snapshot else None
         model = {
             "exists": snapshot is not None,
             "generation": learner.generation,
             "is_fitting": learner.fitted_version != project.version,
-            "is_given": snapshot is not None and snapshot.save is None,
-            "trained_on": snapshot.trained_on if snapshot else 0,
+            "is_given": snapshot is not None and origin is None,
+            "trained_on": origin.answers if origin else 0,
+            "model_labelled": origin.model_labelled if origin else 0,
             "read": int(learner.is_read.sum()),
             "note": printable(learner.note),
         }
-        audit = run_audit(learner, snapshot, request.target)
+        audit = self._audit(request.target)
         with project.lock:
             return {
                 "task": project.task.name,
                 "can_change_task": project.can_change_task,
-                "labels": [
-                    {"name": printable(label.value), "description": printable(label.description)}
-                    for label in project.labels
-                ],
+                **_labels_for_page(project.labels),
                 "answered": int(project.is_answered.sum()),
+                "begun": int((project.is_settled.any(axis=1) & ~project.is_answered).sum()),
                 "total": len(project.rows),
                 "revision": project.revision,
                 "decisions": list(map(project.decision_for_page, project.since(request.revision))),

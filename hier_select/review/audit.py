@@ -1,22 +1,21 @@
 """Estimates how often the model is right, from the project's random sample and nothing else."""
 
 from dataclasses import dataclass, field
-from itertools import takewhile
 
 import numpy as np
-from scipy.special import stdtrit
 
-from ..evaluation.certification import CONFIDENCE, Outcomes, accuracy_interval, certify
-from .learner import Learner
+from ..data.training_rows import Overlap
+from ..evaluation.certification import Outcomes, certify, mean_interval, share_interval
 from .project import Project
-from .rows import Row
-from .snapshot import Snapshot, labels_at
+from .snapshot import Snapshot
 
 _FEWEST_FOR_MEAN = 10  # The interval of a mean assumes that it is about normal.
 
 
 @dataclass
 class Estimate:
+    """A metric and its 95% interval."""
+
     name: str
     value: float
     low: float
@@ -25,76 +24,95 @@ class Estimate:
 
 @dataclass
 class Audit:
+    """The audit's progress and results, as the page shows them."""
+
     drawn: int
     counted: int  # The rows that the estimates are from.
+    room: int  # How many more can be drawn.
+    can_take_back: bool
+    is_earlier: bool  # The sample is only of the rows that were left when it was drawn.
     estimates: list[Estimate] = field(default_factory=list)
     certificate: str = ""
+    min_score: float | None = None  # The threshold that it certifies, if any.
     notes: list[str] = field(default_factory=list)
 
     def metrics(self) -> dict[str, float]:
-        """For a saved model's card."""
-        metrics: dict[str, float] = {"audit_rows": self.counted} if self.estimates else {}
+        """Return the figures for a saved model's card."""
+        prefix = "remaining_" if self.is_earlier else "audit_"
+        metrics: dict[str, float] = {f"{prefix}rows": self.counted} if self.estimates else {}
         for own in self.estimates:
-            key = "audit_" + own.name.replace(" ", "_")
+            key = prefix + own.name.replace(" ", "_")
             metrics |= {key: own.value, f"{key}_low": own.low, f"{key}_high": own.high}
         return metrics
 
 
-def _share(name: str, right: np.ndarray, total: np.ndarray) -> list[Estimate]:
-    """Both are counts for each row. Labels of one row may fail together, as in certification."""
-    if not total.any():
-        return []
-    share, trials = right.sum() / total.sum(), total.sum() ** 2 / np.square(total).sum()
-    return [Estimate(name, float(share), *accuracy_interval(share * trials, trials))]
-
-
-def _mean_error(errors: np.ndarray) -> list[Estimate]:
-    if len(errors) < _FEWEST_FOR_MEAN:
-        return []
-    deviations = stdtrit(len(errors) - 1, (1 + CONFIDENCE) / 2)
-    mean, reach = float(errors.mean()), float(deviations * errors.std(ddof=1) / len(errors) ** 0.5)
-    return [Estimate("mean error", mean, max(mean - reach, 0), mean + reach)]
-
-
 def _score(
-    audit: Audit, project: Project, snapshot: Snapshot, rows: list[Row], target: float
+    audit: Audit, project: Project, snapshot: Snapshot, places: np.ndarray, target: float
 ) -> None:
-    places = project.places_of(rows)
+    task = project.task
     snapshot.read(project.rows, places)
-    truths = [answer.label or [] for answer in map(project.answer_of, rows) if answer]
-    predictions = [labels_at(snapshot, place) or [] for place in places]
-    if not project.task.has_classes:
-        audit.estimates = _mean_error(np.abs(np.subtract(predictions, truths))[:, 0])
+    answers = [project.peoples_answer(project.rows[place]) for place in places]
+    truths = [answer.label or [] for answer in answers if answer]
+    if not task.has_classes:
+        errors = np.abs(snapshot.logits[places] - truths)[:, 0]
+        if len(errors) >= _FEWEST_FOR_MEAN:
+            audit.estimates = [Estimate("mean error", float(errors.mean()), *mean_interval(errors))]
         return
-    pairs = zip(predictions, truths, strict=True)
-    right = np.array([len(set(predicted) & set(true)) for predicted, true in pairs])
-    given, true = (np.array(list(map(len, column))) for column in (predictions, truths))
-    if project.task.several_labels:
-        audit.estimates = _share("precision", right, given) + _share("recall", right, true)
-    else:
-        audit.estimates = _share("accuracy", right, given)
-    outcomes = Outcomes(snapshot.scores[places], given, given - right)
-    audit.certificate = certify(outcomes, target).describe(target)
+    predictions = [set(snapshot.labels_at(place) or []) for place in places]
+    right = np.array([len(own & set(true)) for own, true in zip(predictions, truths, strict=True)])
+    given, true = np.array(list(map(len, predictions))), np.array(list(map(len, truths)))
+    most = len(task.values) if task.several_labels else 1
+    totals = {"precision": given, "recall": true} if task.several_labels else {"accuracy": given}
+    audit.estimates = [
+        Estimate(name, float(right.sum() / total.sum()), *share_interval(right, total, most))
+        for name, total in totals.items()
+        if total.any()
+    ]
+    if not audit.is_earlier:
+        outcomes = Outcomes(snapshot.scores[places], given, given - right, most)
+        certificate = certify(outcomes, target, every_look=True)
+        audit.certificate, audit.min_score = certificate.describe(target), certificate.min_score
 
 
-def run_audit(learner: Learner, snapshot: Snapshot | None, target: float) -> Audit:
-    """Rows count only up to the first that was skipped, since skipped rows are mostly hard ones."""
-    project = learner.project
-    with project.lock:
-        answered = [row for row in project.audit if project.is_answered[project.places[row.number]]]
-        numbers = {row.number for row in answered}
-        rows = list(takewhile(lambda row: row.number in numbers, project.audit))
-        audit = Audit(len(project.audit), len(rows))
-        if waiting := len(answered) - len(rows):
-            audit.notes.append(f"Answers that count once the skipped ones are given: {waiting}.")
-        if project.last_drawable and max(project.places) > project.last_drawable:
-            audit.notes.append("The data has grown since the first draw, which lacks its new rows.")
-        if not rows or snapshot is None:
+def _notes(project: Project, revisions: np.ndarray, counted: int) -> list[str]:
+    sample, notes = project.sample, []
+    if sample.is_earlier:
+        notes.append(
+            "This sample was drawn from the rows that were left, after the hardest had been "
+            "reviewed. It is an estimate for those remaining rows, and is too high for new ones. "
+            "A new draw replaces it."
+        )
+    elif not sample.most and not sample.draws:
+        notes.append("There are too few documents for an audit. Review them all instead.")
+    if waiting := int(project.is_answered[sample.places].sum()) - counted:
+        notes.append(f"Answers that count once those before them are given: {waiting}.")
+    if older := int(((revisions > 0) & (revisions <= sample.drawn_at()))[:counted].sum()):
+        notes.append(f"Answers that you gave before the draw, and so not blind: {older}.")
+    return notes
+
+
+def run_audit(project: Project, snapshot: Snapshot | None, target: float) -> Audit:
+    """Score the model on the sample, up to its first open row. Skipped rows are mostly hard ones.
+
+    `snapshot` must have been read far enough to answer those rows at once.
+    """
+    sample = project.sample
+    revisions = project.revisions(sample.places)
+    counted = int(np.append(project.is_answered[sample.places], False).argmin())
+    can_take_back = sample.needed_until(revisions) < len(sample.places)
+    audit = Audit(len(sample.places), counted, sample.room, can_take_back, sample.is_earlier)
+    audit.notes = _notes(project, revisions, counted)
+    places = sample.places[:counted]
+    if snapshot and project.settings.model:  # Its earlier training rows may be in the project.
+        overlap = Overlap(snapshot.model.config)
+        overlap.add(project.rows[place].example for place in sample.places)
+        if warning := overlap.warning():
+            audit.notes.append(warning)
             return audit
-        is_read = learner.is_read[project.places_of(rows)].all()
-        withheld = snapshot.withheld
-        if is_read and (withheld is None or all(row.content in withheld for row in rows)):
-            _score(audit, project, snapshot, rows, target)
-        else:
-            audit.notes.append("The estimate waits for a model that was fitted without these rows.")
+    if not counted or snapshot is None:
+        return audit
+    if snapshot.origin is None or snapshot.origin.is_withheld[places].all():
+        _score(audit, project, snapshot, places, target)
+    else:
+        audit.notes.append("The estimate waits for a model that was fitted without these rows.")
     return audit

@@ -15,6 +15,7 @@ from ..linear.model import Embedder
 from ..linear.preparation import Start
 from ..runtime.text.encoder import Encoded, TextEncoder
 from ..runtime.text.sentences import Cell, Document
+from .store import PRIVATE
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ _MAX_VECTORS = 400_000
 
 
 class CachedEncoder(TextEncoder):
-    """For documents that have no question."""
+    """A tokenizer that remembers its documents, which must have no question."""
 
     def __init__(self, encoder: TextEncoder) -> None:
         super().__init__(encoder.backend, encoder.options)
@@ -44,7 +45,7 @@ class CachedEncoder(TextEncoder):
 
 
 def _identity(embedder: Embedder, settings: object) -> bytes:
-    """It differs between encoders. A sample of each array of weights is enough for that."""
+    """Hash an encoder. A sample of each array of weights is enough to tell it from others."""
     digest = hashlib.sha256(repr(settings).encode())
     for _, array in sorted(embedder.arrays().items()):
         digest.update(array.ravel()[:256].tobytes())
@@ -52,7 +53,7 @@ def _identity(embedder: Embedder, settings: object) -> bytes:
 
 
 class CachedEmbedder:
-    """It keeps the vectors in memory, and on the disk for the next start. It is thread-safe."""
+    """A thread-safe sentence encoder that keeps its vectors in memory and on the disk."""
 
     def __init__(self, embedder: Embedder, identity: bytes, file: Path) -> None:
         self.width = embedder.width
@@ -68,8 +69,9 @@ class CachedEmbedder:
         return self._embedder.to(device)
 
     def _on_disk(self, query: str, values: list[Any], many: bool = False) -> list[Any]:
-        """A cache that cannot be read or written, as on a full disk, only costs time."""
+        """Run a query on the cache. If that fails, as on a full disk, it only costs time."""
         try:
+            self._file.touch(PRIVATE)
             db = sqlite3.connect(self._file)
             try:
                 with db:
@@ -79,7 +81,7 @@ class CachedEmbedder:
                     return [db.execute(query, (value,)).fetchone() for value in values]
             finally:
                 db.close()
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, OSError) as error:
             if not self._has_warned:
                 self._has_warned = True
                 logger.warning("Sentence vectors are not kept in %s: %s.", self._file, error)

@@ -15,12 +15,13 @@ from .. import web as http
 from ..errors import InputError
 from ..storage.folders import locked
 from .api import Api
-from .first_model import FirstModel
-from .importing import import_data, stored_settings
+from .fitting import Fitter, load_given_model
+from .importing import import_data
 from .learner import THREAD_NAME, Learner
 from .project import Project
 from .server import review_app
-from .store import FILE, Store
+from .settings import Settings
+from .store import FILE, PRIVATE, Store
 
 logger = logging.getLogger(__name__)
 
@@ -47,28 +48,31 @@ def open_project(
     questions: Sequence[str] = (),
     flags: Mapping[str, str] | None = None,
 ) -> Iterator[Learner]:
-    """The learner is not started. No other process can open the project meanwhile."""
+    """Open a project and lock it against other processes. Its learner is not started."""
     _check_folders(folder, data)
+    flags = dict(flags or {})
+    device = flags.pop("training.device", None)  # It is for this start only.
     with locked(folder, "--project"), closing(Store(folder)) as store:
-        settings = stored_settings(store).updated(data, model, questions, flags or {})
-        first = FirstModel(settings.model) if settings.model else None
-        import_data(store, settings, labels, first.config if first else None)
-        yield Learner(Project(store), folder, first)
+        settings = Settings.read(store).updated(data, model, questions, flags)
+        given = load_given_model(settings.model, device) if settings.model else None
+        import_data(store, settings, labels, given.config if given else None)
+        project = Project(store)
+        yield Learner(project, Fitter(project.settings, folder, given, device))
 
 
 def _token(folder: Path) -> str:
-    """It is kept, so that a page that is still open can save once the server is back."""
+    """Return the project's token. It is kept, so that an open page can save after a restart."""
     if token := os.environ.get(http.TOKEN_VARIABLE):
         return token
     file = folder / TOKEN_FILE
     if not (file.exists() and file.stat().st_size):
-        file.touch(0o600)
+        file.touch(PRIVATE)
         file.write_text(secrets.token_urlsafe(), "ascii")
     return file.read_text("ascii")
 
 
 def _is_worth_showing(record: logging.LogRecord) -> bool:
-    """Each refit would repeat the messages of `train`. The page says what matters of them."""
+    """Filter the log, in which each refit would repeat the messages of `train`."""
     return record.threadName != THREAD_NAME or record.levelno >= logging.ERROR
 
 
@@ -100,7 +104,7 @@ def review(
             for handler in logging.getLogger("hier_select").handlers:
                 handler.addFilter(_is_worth_showing)
             sys.setswitchinterval(_SWITCH_SECONDS)
-            threading.Thread(target=learner.run, name=THREAD_NAME, daemon=True).start()
+            learner.start()
             if not no_browser:
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 

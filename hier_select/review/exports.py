@@ -1,4 +1,7 @@
-"""What leaves a project: the workbook, a corrections file for `train`, and a model folder."""
+"""What leaves a project: the workbook, a corrections file for `train`, and a model folder.
+
+Each waits for the full fit of every decision so far.
+"""
 
 import json
 from collections.abc import Iterator
@@ -10,91 +13,164 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..output.evidence import Entry
+from ..output.records import Record
+from ..output.workbook import Sheets
 from ..runtime.examples import DocumentFile, Example, batches
 from ..runtime.text.sentences import Document
+from ..storage.folders import save_model as save_folder
 from .answers import WHOLE_ANSWER, Answer
 from .audit import run_audit
 from .learner import Learner
 from .project import Project
-from .records import blank_record, model_records
-from .rows import Row
-from .snapshot import labels_at
-from .workbook import ReviewedWorkbook, apply_answer
+from .rows import ProjectRow
+from .snapshot import blank_record
 
 MODELS = "models"
+REVIEWER, DATA, LLM, MODEL = "reviewer", "data", "LLM", "model"
 _ANY_TARGET = 0.95  # A model's metrics include no certificate.
 
 
+def _with_answer(
+    record: Record, project: Project, row: ProjectRow, predicted: list[Any] | None
+) -> Record:
+    """Put the row's answer in place of the model's, and say whose each part is."""
+    task, answer, file = project.task, project.answer_of(row), row.example.file
+    if not row.in_data:
+        record["warning"] = "The data no longer has this text."
+    if answer is None:
+        record["by"] = None if predicted is None else MODEL
+        return record
+    decision = project.decision_of(row) or Answer(None)
+    given_by = LLM if row.example.model_labelled else DATA
+
+    def evidence(key: str, models: list[Entry]) -> list[Entry]:
+        """The stored sentences. Only an answer that came without any gets the model's."""
+        if key not in answer.quotes:
+            return models
+        by = REVIEWER if decision.label is not None and key in decision.quotes else given_by
+        return [
+            {"start": start, "end": end, "page": file and file.page_of(start), "by": by}
+            for start, end in answer.quotes[key]
+        ]
+
+    labels = answer.labels_with(predicted)
+    if task.several_labels and WHOLE_ANSWER not in answer.quotes:
+        found = record.get("label_rationales", {})
+        record["label_rationales"] = {
+            task.names[n]: evidence(str(n), found.get(task.names[n], [])) for n in labels
+        }
+    else:
+        record.pop("label_rationales", None)
+        models = record["rationale"] if labels == predicted else []
+        record["rationale"] = evidence(WHOLE_ANSWER, models)
+    record["by_label"] = authors = {
+        name: REVIEWER if decision.decides(number) else given_by
+        for number, name in enumerate(task.names)
+        if answer.decides(number)
+    }
+    everyone = [own for own in (REVIEWER, given_by) if own in authors.values()]
+    record["by"] = " and ".join(
+        everyone + [MODEL] * bool(predicted is not None and not answer.covers(task))
+    )
+    record["probabilities"] = {
+        name: None if name in authors else value for name, value in record["probabilities"].items()
+    }
+    record.update(label=Answer(labels).values(task), score=None)
+    return record
+
+
 def _unreadable_examples(project: Project) -> Iterator[Example]:
-    questions = list(dict.fromkeys(row.example.document.query for row in project.rows))
+    question = project.rows[0].example.document.query
     for name, cause in project.unreadable:
-        file = DocumentFile(name, name, error=cause)
-        yield Example(name, Document([""], questions[0]), file=file)
+        yield Example(name, Document([""], question), file=DocumentFile(name, name, error=cause))
 
 
 def workbook(learner: Learner) -> bytes:
-    """Every row is answered by one model, which has learnt from every decision so far."""
-    learner.wait_for_refit()
-    project, snapshot, file = learner.project, learner.snapshot, BytesIO()
-    book = ReviewedWorkbook(file, project)
+    """Return the workbook, in which people's answers replace the model's."""
+    (project, snapshot), file = learner.finished(), BytesIO()
+    book = Sheets(file, project.task, project.settings.has_questions)
     for rows in batches(project.rows, lambda row: row.size):
         examples, places = [row.example for row in rows], project.places_of(rows)
         if snapshot:
             snapshot.read(project.rows, places)
-            records = model_records(project, snapshot, examples, project.task.several_labels)
+            records = snapshot.records(project, examples, unselected=False)
         else:
             records = [blank_record(project, example) for example in examples]
-        for row, record, place in zip(rows, records, places, strict=True):
-            apply_answer(project, row, record, labels_at(snapshot, place))
-            if not row.in_data:
-                record["warning"] = "The data no longer has this text."
-        book.write(records)
+        book.write(
+            [
+                _with_answer(record, project, row, snapshot.labels_at(place) if snapshot else None)
+                for row, record, place in zip(rows, records, places, strict=True)
+            ]
+        )
     book.write([blank_record(project, example) for example in _unreadable_examples(project)])
     book.close()
     return file.getvalue()
 
 
-def _correction(project: Project, row: Row, answer: Answer, predicted: list[Any] | None) -> str:
-    task, example, labels = project.task, row.example, answer.labels_with(predicted)
-    line = {"id": example.id, "text": example.document.text, "label": Answer(labels).values(task)}
+def _correction(
+    project: Project, row: ProjectRow, answer: Answer, others: list[Any] | None
+) -> dict[str, Any]:
+    """Return a line of the corrections file. `others` fill in the labels that are open."""
+    task, example, truth = project.task, row.example, project.truth_of(row)
+    label = Answer(answer.labels_with(others)).values(task)
+    line = {"id": example.id, "text": example.document.text, "label": label}
     if example.document.query is not None:
         line["query"] = example.document.query
-    if WHOLE_ANSWER in answer.evidence:
-        line["rationales"] = answer.evidence[WHOLE_ANSWER]
-    elif answer.evidence:
-        marked = answer.evidence.items()
-        line["rationales"] = [{"label": task.values[int(n)], "spans": own} for n, own in marked]
+    # An empty list is needed only to remove the data's evidence.
+    quotes = {k: own for k, own in answer.quotes.items() if own or (truth and k in truth.quotes)}
+    if WHOLE_ANSWER in quotes:
+        line["rationales"] = quotes[WHOLE_ANSWER]
+    elif quotes:
+        line["rationales"] = [{"label": task.values[int(n)], "spans": quotes[n]} for n in quotes]
     if not answer.covers(task):
+        line["answered"] = [own for n, own in enumerate(task.values) if answer.decides(n)]
         line["model_labelled"] = [own for n, own in enumerate(task.values) if not answer.decides(n)]
-    return json.dumps(line) + "\n"
+        if row.truth:  # The data may have labels under names that are gone.
+            gone = project.labels.by_name.keys() - set(task.names)
+            line["answered"] += sorted(gone)
+    return line
 
 
 def corrections(learner: Learner) -> bytes:
-    """A line for each reviewed row, and for each row whose label in the data was renamed."""
-    project, lines = learner.project, []
-    renamed = {number for number, label in enumerate(project.labels) if label.former}
+    """Return a line for each decided row, and each whose label in the data now has another name."""
+    project, snapshot, lines = learner.project.frozen(), None, []
+    if not project.is_answered[project.reviewed()].all():  # The model fills in the open labels.
+        project, snapshot = learner.finished()
+    labels = project.labels
+    changed = {*labels.removed, *(n for n, label in enumerate(labels.labels) if label.former)}
     for place, row in enumerate(project.rows):
-        answer = project.answer_of(row)
-        if answer is None or not (project.decision_of(row) or renamed & set(answer.label or [])):
+        decision = project.decision_of(row)
+        is_decided = decision is not None and decision.label is not None
+        if not (is_decided or (row.truth and changed & set(row.truth.label or []))):
             continue
-        predicted = None
-        if not answer.covers(project.task):
-            learner.wait_for_refit()
-            predicted = labels_at(learner.current(np.array([place])), place)
-        lines.append(_correction(project, row, answer, predicted))
+        if answer := project.peoples_answer(row) if is_decided else project.truth_of(row):
+            predicted = None
+            if snapshot and not answer.covers(project.task):
+                snapshot.read(project.rows, np.array([place]))
+                predicted = snapshot.labels_at(place)
+            line = _correction(project, row, answer, predicted)
+            if row.example.model_labelled and not is_decided:
+                line["model_labelled"] = True
+            lines.append(json.dumps(line) + "\n")
     return "".join(lines).encode()
 
 
 def save_model(learner: Learner, project_folder: Path) -> Path:
-    """Each model gets a new folder, so none is ever overwritten."""
-    learner.wait_for_refit()
-    snapshot = learner.snapshot
+    """Save the model in a new folder, so that none is ever overwritten."""
+    project, snapshot = learner.finished()
     if snapshot is None:
         raise InputError(f"There is no model yet. {learner.note}")
-    if snapshot.save is None:
-        raise InputError(f"The model is still {learner.project.settings.model}. {learner.note}")
+    if snapshot.origin is None:
+        raise InputError(f"The model is still {project.settings.model}. {learner.note}")
+    metrics = run_audit(project, snapshot, _ANY_TARGET).metrics()
+    if snapshot.origin.model_labelled:
+        metrics["train_model_labelled_rows"] = snapshot.origin.model_labelled
+    (project_folder / MODELS).mkdir(0o700, exist_ok=True)  # A model holds the documents' words.
     folders = (project_folder / MODELS / str(number) for number in count(1))
     folder = next(folder for folder in folders if not folder.exists())
-    folder.mkdir(parents=True)
-    snapshot.save(folder, run_audit(learner, snapshot, _ANY_TARGET).metrics())
+    folder.mkdir(0o700)
+    save_folder(folder, snapshot.model, None, snapshot.origin.recipe, metrics)
+    for file in folder.iterdir():
+        file.chmod(file.stat().st_mode & 0o700)
     return folder

@@ -1,174 +1,236 @@
-"""Fits a model to a project's rows, by whichever of `train`'s n-gram fits suits them."""
+"""Builds a recipe and rows from a project, and calls `fit`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..data.corpus import Corpus
 from ..data.named_labels import descriptions_of, usable_descriptions
-from ..data.row_file import RowFile
-from ..data.tasks import Task
+from ..data.splits import Splits
 from ..errors import InputError
-from ..linear import training as from_rows
-from ..linear.few_shot import training as from_names
-from ..linear.few_shot.correction import correct
-from ..linear.model import NgramModel
-from ..linear.preparation import Start, word_encoder
-from ..linear.questions import training as from_questions
-from ..linear.search import CrossValidation
+from ..evaluation.report import Fitted
+from ..linear.preparation import Start
+from ..model import BAG_MODEL_TYPE, Model
 from ..recipe import Recipe
-from ..runtime.examples import Example
+from ..storage.loading import saved_config
 from ..training.label_names import with_sentence_encoder
-from ..training.starting_points import own_sentence_encoder
+from ..training.specs import choose_spec, fit
+from ..training.starting_points import FitOptions, ngrams_of, own_sentence_encoder
 from .answers import Answer
 from .caches import with_caches
-from .labels import ProjectLabel
-from .rows import Row
+from .project import Project
+from .rows import ProjectRow
 from .settings import Settings
+from .snapshot import Snapshot
+
+MAX_MODEL_LABELLED = 500
+FEWEST_COMPARED = 30  # Rows, for a new model to prove better than one that it cannot build on.
 
 
 class NotYet(Exception):
     """There is too little to learn from. The message tells the reviewer what to add."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class TrainingSet:
-    task: Task
-    labels: Sequence[ProjectLabel]
-    labelled: Sequence[tuple[Row, Answer]]
-    unlabelled: Sequence[Row]
+    """The rows of one fit, with and without an answer."""
 
-    @cached_property
-    def counts(self) -> np.ndarray:
-        """How many labelled rows each label has."""
-        numbers = [number for _, answer in self.labelled for number in answer.label or []]
-        return np.bincount(np.array(numbers, int), minlength=len(self.labels))
+    project: Project
+    labelled: Sequence[tuple[ProjectRow, Answer]]
+    unlabelled: Sequence[ProjectRow] = ()
 
-    def known(self) -> np.ndarray | None:
-        """[labelled rows, labels]: whether it was answered. None if all were."""
-        if all(answer.covers(self.task) for _, answer in self.labelled):
-            return None
-        everything = np.arange(len(self.labels))
-        return np.array([np.isin(everything, own.answered or []) for _, own in self.labelled])
+    @classmethod
+    def of(cls, project: Project, places: np.ndarray) -> "TrainingSet":
+        answers = [(project.rows[p], project.answer_of(project.rows[p])) for p in places]
+        labelled = [(row, own) for row, own in answers if own]
+        return cls(project, labelled, [row for row, own in answers if not own])
 
-    def corpora(self) -> tuple[Corpus, Corpus]:
-        """The labelled rows and the others. Their texts are in memory, and not in a file."""
+    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return how many rows have each label, and how many are known not to."""
+        labels = range(len(self.project.task.values))
+        known = np.array([[own.decides(n) for n in labels] for _, own in self.labelled], bool)
+        given = np.array([n for _, own in self.labelled for n in own.label or []], int)
+        having = np.bincount(given, minlength=len(labels))
+        return having, known.sum(axis=0) - having
+
+    def splits(self) -> Splits:
+        task, count = self.project.task, len(self.labelled)
         rows = [*(row for row, _ in self.labelled), *self.unlabelled]
-        examples = [answer.applied_to(row.example, self.task) for row, answer in self.labelled]
+        examples = [answer.applied_to(row.example, task) for row, answer in self.labelled]
         examples += [row.example for row in self.unlabelled]
         whole = Corpus(
-            cast(RowFile[Example], examples),
+            examples,
             list(range(len(rows))),
             [example.id for example in examples],
             [example.label for example in examples],
             [example.group for example in examples],
             [row.text_number for row in rows],  # A text's questions then share a fold.
         )
-        count = len(self.labelled)
-        return whole.take(range(count)), whole.take(range(count, len(rows)))
+        labelled, unlabelled = whole.take(range(count)), whole.take(range(count, len(rows)))
+        return Splits(labelled, {}, type(task), unlabelled=unlabelled)
 
 
-class Fit(NamedTuple):
-    model: NgramModel
-    held_out: CrossValidation | None  # It is for the labelled rows that the fit used, in order.
-    recipe: Recipe
+def load_given_model(name: str, device: str | None) -> Model:
+    """Load the model of `--model`."""
+    if saved_config(name).get("model_type") == BAG_MODEL_TYPE:
+        raise InputError(f"{name} is a model of bags. review takes a document model.")
+    return Model.load(name, device)
+
+
+def _can_build_on(model: Model) -> bool:
+    config = model.config
+    is_plain = not (config.query_column or config.reader or config.shortlist)
+    return config.encoder == "ngrams" and config.labels.has_classes and is_plain
 
 
 class Fitter:
-    """`saved` is the model that the project started from, if it is one that a fit can build on."""
+    """Fits a project's models, and keeps the sentence encoder and its vectors between fits.
 
-    def __init__(self, settings: Settings, folder: Path, saved: NgramModel | None) -> None:
-        self.settings, self.folder, self.saved = settings, folder, saved
-        self.encoder_problem: str | None = None
+    The rows of a `given` model are not at hand, and the reviewer's are mostly its hardest ones. So
+    an n-gram model is only corrected by them. For any other, a new model is fitted, which would
+    forget what the given one knew if that one's surest answers were not added as rows.
+    """
+
+    def __init__(
+        self, settings: Settings, folder: Path, given: Model | None, device: str | None
+    ) -> None:
+        self.folder, self.device, self.given = folder, device, given
+        self._settings = settings
+        self.encoder_problem = self.note = ""
+        self._ngrams = ngrams_of(given) if given and _can_build_on(given) else None
+
+    def _recipe(self, settings: Settings, **data_keys: object) -> Recipe:
+        return settings.recipe(self.device, **data_keys)
 
     @cached_property
-    def _with_encoder(self) -> Start | None:
-        """It takes seconds to load, so it is loaded only once a fit needs it."""
-        if self.saved and self.saved.embedder:
-            start = own_sentence_encoder(self.settings.recipe(), self.saved)
-            return with_caches(start, self.folder)
+    def _encoder(self) -> Start | None:
+        """The sentence encoder. It takes seconds to load, so that waits until a fit needs it."""
+        recipe, saved = self._recipe(self._settings), self._ngrams
+        if saved and saved.embedder:
+            return with_caches(own_sentence_encoder(recipe, saved), self.folder)
         try:
-            start = with_sentence_encoder(self.settings.recipe(), self.saved)
+            return with_caches(with_sentence_encoder(recipe, saved), self.folder)
         except InputError as error:
             self.encoder_problem = f"The model learns from words alone. {error}"
             return None
-        return with_caches(start, self.folder)
 
-    def _extends(self, task: Task) -> bool:
-        return bool(self.saved and len(task.values) > len(self.saved.config.id2label))
+    def encoder_for(self, project: Project) -> Start | None:
+        """Return the sentence encoder, or None if the project's fit is of words alone."""
+        settings = project.settings
+        is_usable = project.task.has_classes and not settings.has_questions
+        return self._encoder if is_usable and settings.allows_encoder else None
 
-    def continues(self, task: Task) -> bool:
-        """Whether a fit builds on the saved model. A new label needs the encoder for that."""
-        return bool(self.saved and (not self._extends(task) or self.encoder_start(task)))
+    @cached_property
+    def first_model(self) -> Model | None:
+        """The given model, which shares the cached vectors if it can."""
+        saved = self._ngrams
+        if saved is None or saved.embedder is None or self._encoder is None:
+            return Model(saved) if saved else self.given
+        return Model(replace(saved, encoder=self._encoder.encoder, embedder=self._encoder.embedder))
 
-    def encoder_start(self, task: Task) -> Start | None:
-        """None if the fit is of words alone, and so has no use for rows without a label."""
-        if self.settings.has_questions or not task.has_classes or not self.settings.allows_encoder:
-            return None
-        return self._with_encoder
-
-    def _start_from(self, saved: NgramModel, recipe: Recipe, rows: Corpus) -> Start:
-        if saved.embedder and self._with_encoder:
-            return replace(self._with_encoder, saved=saved)
-        return Start(word_encoder(recipe, rows, saved.encoder), saved=saved)
-
-    def with_cached_vectors(self, model: NgramModel) -> NgramModel:
-        start = self._with_encoder if model.embedder else None
-        return replace(model, encoder=start.encoder, embedder=start.embedder) if start else model
-
-    def _from_names(self, rows: TrainingSet, teacher: Start, with_folds: bool) -> Fit:
-        task, start = rows.task, teacher
-        named = {str(label.value): label.description or None for label in rows.labels}
-        recipe = self.settings.recipe(task=task.name, labels=named)
-        descriptions = usable_descriptions(descriptions_of(named), task.names)
-        usable = sum(
-            bool(text or count) for text, count in zip(descriptions, rows.counts, strict=True)
-        )
-        if not self.saved and usable < (1 if task.several_labels else 2):
-            raise NotYet("These names say too little. Describe them, or label a document for each.")
-        labelled, unlabelled = rows.corpora()
-        if self.saved:
-            start = self._start_from(self.saved, recipe, labelled.followed_by(unlabelled))
-            teacher = start if start.embedder else teacher
-        inputs = (recipe, task, descriptions, labelled, unlabelled, teacher, start)
-        return Fit(*from_names.train(*inputs, rows.known(), with_folds), recipe)
-
-    def _from_saved(self, saved: NgramModel, rows: TrainingSet) -> Fit:
-        """New labels are added first, and then all labels are corrected by the answers."""
-        recipe = self.settings.recipe(task=rows.task.name, labels=None)
-        if self._extends(rows.task) and (teacher := self.encoder_start(rows.task)):
-            saved = self._from_names(rows, teacher, with_folds=False).model
-        if not rows.labelled:
-            return Fit(saved, None, recipe)
-        labelled, _ = replace(rows, unlabelled=[]).corpora()
-        start = self._start_from(saved, recipe, labelled)
-        return Fit(correct(recipe, rows.task, labelled, start, rows.known()), None, recipe)
-
-    def _from_words(self, rows: TrainingSet) -> Fit:
-        """This fit cannot leave a label open, so it takes an answer's list of labels as whole."""
-        task = rows.task
-        texts = {row.text_number for row, _ in rows.labelled}
-        answers = {str(answer.label) for _, answer in rows.labelled}
-        if min(len(texts), len(answers)) < 2:
-            raise NotYet("The model starts once two documents have different answers.")
-        labelled, _ = replace(rows, unlabelled=[]).corpora()
-        recipe = self.settings.recipe(task=task.name, labels=None)
-        start = Start(word_encoder(recipe, labelled))
-        train = from_questions.train if self.settings.has_questions else from_rows.train
-        return Fit(*train(recipe, task, labelled, start), recipe)
-
-    def fit(self, rows: TrainingSet, with_folds: bool = False) -> Fit:
-        """`with_folds` asks for held-out results, which a fit from words has anyway."""
-        if self.saved and self.continues(rows.task):
-            fit = self._from_saved(self.saved, rows)
-        elif teacher := self.encoder_start(rows.task):
-            fit = self._from_names(rows, teacher, with_folds)
-        else:
-            fit = self._from_words(rows)
+    def _fit(
+        self, rows: TrainingSet, by_names: bool, start: Model | None = None, validate: bool = False
+    ) -> Fitted:
+        project = rows.project
+        named = {str(own.value): own.description or None for own in project.labels.in_use}
+        recipe = self._recipe(project.settings, labels=named if by_names else None)
+        has_vectors = self._ngrams and self._ngrams.embedder
+        encoder = self._encoder if has_vectors else by_names and self.encoder_for(project)
+        options = FitOptions(project.task, (by_names and encoder) or None, validate)
+        fitted = fit(choose_spec(recipe), rows.splits(), start, options)
         # The reviewed rows are mostly hard ones, so they cannot calibrate the scores of the others.
-        fit.model.config.calibrated = False
-        return fit
+        fitted.model.config.calibrated = False
+        return fitted
+
+    def _afresh(self, rows: TrainingSet, validate: bool = False) -> Fitted:
+        """Fit a new model: from the labels' names if there is an encoder, and else from words."""
+        task = rows.project.task
+        if self.encoder_for(rows.project):
+            named = {str(own.value): own.description or None for own in rows.project.labels.in_use}
+            texts = usable_descriptions(descriptions_of(named), task.names)
+            usable = sum(bool(own or n) for own, n in zip(texts, rows.counts()[0], strict=True))
+            if usable < (1 if task.several_labels else 2):
+                raise NotYet("These names say too little. Describe them, or label a row for each.")
+            return self._fit(rows, by_names=True, validate=validate)
+        if task.several_labels and not np.minimum(*rows.counts()).any():
+            raise NotYet("The model starts once a label has a yes and a no.")
+        texts_and_labels = [(row.text_number, str(own.label)) for row, own in rows.labelled]
+        if min((len(set(column)) for column in zip(*texts_and_labels, strict=True)), default=0) < 2:
+            raise NotYet("The model starts once two documents have different answers.")
+        return self._fit(replace(rows, unlabelled=()), by_names=False)
+
+    def _continued(self, rows: TrainingSet, has_new_labels: bool) -> Fitted:
+        """Add any new labels to the given model, and then correct all labels by the answers."""
+        model = self.first_model
+        if has_new_labels:
+            fitted = self._fit(rows, True, model)
+            if not rows.labelled:
+                return fitted
+            model = fitted.model
+        return self._fit(replace(rows, unlabelled=()), True, model)
+
+    def fit(self, rows: TrainingSet, given: Snapshot | None) -> Fitted | None:
+        """Return the project's new model, or None while the `given` one is still the one to use."""
+        project, self.note = rows.project, ""
+        if given is None:
+            return self._afresh(rows)
+        has_other_labels = project.labels.numbers != given.numbers
+        reviewed = sum(bool(project.decision_of(row)) for row, _ in rows.labelled)
+        if not (reviewed or has_other_labels):
+            return None
+        can_add = not has_other_labels or self.encoder_for(project)
+        if self._ngrams and given.suits(project) and can_add:
+            return self._continued(rows, has_other_labels)
+        if has_other_labels or reviewed >= FEWEST_COMPARED:
+            rows = _with_surest_answers(rows, given)
+            fitted = self._afresh(rows, validate=not has_other_labels)
+            if has_other_labels or _is_better(fitted, given, rows):
+                return fitted
+        self.note = (
+            "A refit replaces it once that does better on your decisions, which takes "
+            f"{FEWEST_COMPARED} or more."
+        )
+        return None
+
+
+def _with_surest_answers(rows: TrainingSet, given: Snapshot) -> TrainingSet:
+    """Label a sample of the surer half of each label's unlabelled rows with a model's answers."""
+    project = rows.project
+    places = project.places_of(rows.unlabelled)
+    given.read(project.rows, places)
+    answers, scores = given.logits[places].argmax(axis=1), given.scores[places]
+    is_sure = np.zeros(len(places), bool)
+    for label in np.unique(answers):
+        is_sure |= (answers == label) & (scores >= np.median(scores[answers == label]))
+    answered = given.numbers if project.task.several_labels else None
+    added = {}
+    for place in np.random.default_rng(0).permutation(places[is_sure])[:MAX_MODEL_LABELLED]:
+        if answer := project.labels.current(Answer(given.labels_at(place), {}, answered)):
+            added[project.rows[place].number] = (project.rows[place], answer)
+    others = [row for row in rows.unlabelled if row.number not in added]
+    return TrainingSet(project, [*rows.labelled, *added.values()], others)
+
+
+def _is_better(fitted: Fitted, given: Snapshot, rows: TrainingSet) -> bool:
+    """Return whether the refit beats the given model by more than the sampling error.
+
+    They are compared on the reviewed rows that the refit's folds held out.
+    """
+    project, held_out = rows.project, fitted.held_out.get("validation")
+    if held_out is None or held_out.folds is None or len(held_out.folds) != len(rows.labelled):
+        return False
+    held = [pair for pair, fold in zip(rows.labelled, held_out.folds, strict=True) if fold >= 0]
+    counts = np.array(
+        [own.covers(project.task) and bool(project.decision_of(r)) for r, own in held]
+    )
+    if counts.sum() < FEWEST_COMPARED:
+        return False
+    places = project.places_of(row for row, _ in held)[counts]
+    given.read(project.rows, places)
+    task, targets = fitted.model.task, held_out.targets[counts]
+    new, error = task.main_score(held_out.logits[counts], targets)
+    old, _ = given.task.main_score(given.logits[places], targets)
+    return (old - new if task.lower_is_better else new - old) > error

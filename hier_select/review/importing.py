@@ -6,10 +6,13 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..data.corrections import Corrections
 from ..data.document_files import all_files
+from ..data.files import ocr
 from ..data.gold import spans_of
 from ..data.named_labels import BlankIsUnlabelled
 from ..data.source import Source
@@ -22,7 +25,7 @@ from ..runtime.decisions import as_list
 from ..runtime.examples import Example
 from ..storage.config import DocumentConfig
 from .answers import WHOLE_ANSWER, Answer
-from .labels import ProjectLabel, numbers_by_name, put_labels, with_values
+from .labels import LabelSet
 from .rows import put_rows
 from .settings import COLUMN_KEYS, Settings
 from .store import Store, put_settings
@@ -30,21 +33,13 @@ from .store import Store, put_settings
 logger = logging.getLogger(__name__)
 
 
-def stored_settings(store: Store) -> Settings:
-    return Settings(**store.settings().get("settings", {}))
-
-
-def stored_labels(store: Store) -> list[ProjectLabel]:
-    found = store.read("SELECT json FROM labels ORDER BY number")
-    return [ProjectLabel(**json.loads(label)) for (label,) in found]
-
-
 def _signature(settings: Settings, files: Sequence[str]) -> str:
-    """It changes with the settings, the data's files, or the `files` that its rows name."""
-    path = Path(settings.data or "")
+    """Hash all that the rows depend on: the settings, the readers, the data and its `files`."""
+    path, files = Path(settings.data or ""), [*files, *settings.corrections]
     paths = [*(all_files(path) if path.is_dir() else [path]), *map(Path, files)]
     stats = {str(p): (p.stat().st_size, p.stat().st_mtime_ns) for p in paths if p.is_file()}
-    return hashlib.sha256(json.dumps([asdict(settings), stats]).encode()).hexdigest()
+    readers = [version("hier_select"), ocr.is_installed()]
+    return hashlib.sha256(json.dumps([asdict(settings), readers, stats]).encode()).hexdigest()
 
 
 def _read(settings: Settings, model: DocumentConfig | None) -> list[Example]:
@@ -57,9 +52,9 @@ def _read(settings: Settings, model: DocumentConfig | None) -> list[Example]:
     source = replace(source, columns=columns, questions=(model and model.questions) or ())
     if len(source.splits) > 1:
         logger.warning("Only the train split of %s is reviewed.", source.name)
-    examples = list(
-        source.examples("train" if len(source.splits) > 1 else next(iter(source.splits)))
-    )
+    split = "train" if len(source.splits) > 1 else next(iter(source.splits))
+    corrections = Corrections(settings.corrections, columns)
+    examples = [*source.examples(split, amend=corrections.amend), *corrections.others()]
     if not settings.questions:
         return examples
     # A label in the data does not say which question it answers.
@@ -71,8 +66,8 @@ def _read(settings: Settings, model: DocumentConfig | None) -> list[Example]:
 
 
 def _with_model(settings: Settings, model: DocumentConfig) -> Settings:
-    """The model's task and columns, unless others were named."""
-    keys = {key: getattr(model, key) for key in COLUMN_KEYS if getattr(model, key)}
+    """Take the model's task, columns and language, unless others were named."""
+    keys = {key: getattr(model, key) for key in (*COLUMN_KEYS, "language") if getattr(model, key)}
     if "text_column" in settings.data_keys:
         keys.pop("file_column", None)
     if settings.data_keys.get("task", model.labels.name) != model.labels.name:
@@ -82,13 +77,12 @@ def _with_model(settings: Settings, model: DocumentConfig) -> Settings:
     return replace(settings, data_keys={**keys, **settings.data_keys, "task": model.labels.name})
 
 
-def _with_models_labels(labels: list[ProjectLabel], task: Task) -> list[ProjectLabel]:
-    """The model's outputs are matched to the project's labels by their order."""
+def _with_models_labels(labels: LabelSet, task: Task) -> LabelSet:
+    """Add the model's labels. Its outputs are matched to the project's labels by their order."""
     if not task.has_classes:
         return labels
-    labels = with_values(labels, task.values)
-    numbers = numbers_by_name(labels)
-    if [numbers[name] for name in task.names] != list(range(len(task.names))):
+    labels = labels.with_values(task.values)
+    if [labels.by_name[name] for name in task.names] != list(range(len(task.names))):
         raise InputError(
             f"The labels of --model are {listing(task.names, 10)}, and this project's do not "
             "start with those, in that order. Choose another --project."
@@ -96,23 +90,23 @@ def _with_models_labels(labels: list[ProjectLabel], task: Task) -> list[ProjectL
     return labels
 
 
-def _with_named(labels: list[ProjectLabel], named: Sequence[Any]) -> list[ProjectLabel]:
-    """`named` is `data.labels`. A description that was written in the page stays."""
-    labels = with_values(labels, as_classes(list(named)))
-    numbers = numbers_by_name(labels)
+def _with_named(labels: LabelSet, named: Sequence[Any]) -> LabelSet:
+    """Add those of `data.labels`. A description that was written in the page stays."""
+    labels = labels.with_values(as_classes(list(named)))
     for name, text in named.items() if isinstance(named, Mapping) else ():
-        number = numbers[str(name)]
-        labels[number] = replace(
-            labels[number], description=labels[number].description or text or ""
-        )
+        number = labels.by_name[str(name)]
+        labels = labels.described(number, labels.labels[number].description or text or "")
     return labels
 
 
 def _truths(
-    examples: Sequence[Example], cells: Sequence[Any], kind: type[Task], labels: list[ProjectLabel]
+    examples: Sequence[Example], cells: Sequence[Any], kind: type[Task], labels: LabelSet
 ) -> list[Answer | None]:
-    """`cells` are the labelled examples' values. The data answers only the labels that it uses."""
-    numbers = numbers_by_name(labels)
+    """Return each row's answer in the data, which answers only the labels that it uses.
+
+    `cells` are the labelled examples' values.
+    """
+    numbers = labels.by_name
     answered = None
     if kind.several_labels:
         answered = sorted({numbers[str(value)] for cell in cells for value in cell})
@@ -123,8 +117,12 @@ def _truths(
             return Answer([cell], evidence)
         own = {numbers[str(value)]: value for value in as_list(cell)}
         if example.label_gold and kind.several_labels:
-            evidence = {str(n): spans_of(example.label_gold, value) for n, value in own.items()}
-        return Answer(sorted(own), evidence, answered)
+            marked = {str(n): spans_of(example.label_gold, value) for n, value in own.items()}
+            evidence = {key: spans for key, spans in marked.items() if spans}
+        if example.answered is None or answered is None:
+            return Answer(sorted(own), evidence, answered)
+        names = numbers.keys() & map(str, example.answered)
+        return Answer(sorted(own), evidence, sorted({numbers[name] for name in names}))
 
     values = iter(cells)
     return [None if row.label is None else truth(row, next(values)) for row in examples]
@@ -143,8 +141,8 @@ def _refuse_other_kind(store: Store, old: Settings, new: Settings) -> None:
 def import_data(
     store: Store, settings: Settings, names: Sequence[str], model: DocumentConfig | None
 ) -> None:
-    """If anything is wrong with the data or the flags, the store stays as it was."""
-    stored, old, labels = store.settings(), stored_settings(store), stored_labels(store)
+    """Read the data again if it changed. If it or a flag is wrong, the store stays as it was."""
+    stored, old, labels = store.settings(), Settings.read(store), LabelSet.read(store)
     if not settings.data:
         raise InputError("This project is new. Say which data to review: a table or a folder.")
     data = settings.data
@@ -164,7 +162,7 @@ def import_data(
     labelled = [row for row in readable if row.label is not None]
     task_name = settings.data_keys.get("task")
     kind, cells, _ = read_column([r.label for r in labelled], [r.id for r in labelled], task_name)
-    if labels and not kind.has_classes:
+    if labels.labels and not kind.has_classes:
         if task_name:
             raise InputError(f"The task {task_name} takes numbers, and no --labels.")
         kind, cells, _ = read_column(
@@ -172,18 +170,19 @@ def import_data(
         )
     if kind.has_classes:
         values = {value for cell in cells for value in as_list(cell)}
-        labels = with_values(
-            labels, sorted(values, key=None if all(map(is_number, values)) else str)
+        labels = labels.with_values(
+            sorted(values, key=None if all(map(is_number, values)) else str)
         )
     settings = settings.with_data_keys(task=TASKS[task_name or kind.name].name)
     _refuse_other_kind(store, old, settings)
-    if examples is None and (settings, labels) == (old, stored_labels(store)):
+    if examples is None and (settings, labels) == (old, LabelSet.read(store)):
         return  # Without a write, a project opens even on a full disk.
     with store.writing() as db:
-        put_labels(db, labels)
+        labels.write(db)
         put_settings(db, settings=asdict(settings))
         if examples is not None:
-            put_rows(db, readable, _truths(readable, cells, kind, labels))
+            truths = _truths(readable, cells, kind, labels)
+            put_rows(db, readable, truths, data, stored.get("last_row", 0))
             files = list(dict.fromkeys(row.file.path for row in examples if row.file))
             unreadable = list(dict.fromkeys((str(r.id), r.error) for r in examples if r.error))
             signature = _signature(settings, files)

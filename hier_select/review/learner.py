@@ -2,23 +2,14 @@
 
 import logging
 import threading
-from functools import partial
-from pathlib import Path
-from typing import Any
+import time
 
 import numpy as np
 
 from ..errors import InputError
-from ..linear.model import NgramModel
-from ..model import Model
-from ..storage.folders import save_model
-from ..training.specs import Ngrams
-from .answers import Answer
-from .first_model import FirstModel
-from .fitting import Fit, Fitter, NotYet, TrainingSet
+from .fitting import Fitter, NotYet, TrainingSet
 from .project import Project
-from .rows import Content, Row
-from .snapshot import Snapshot, labels_at
+from .snapshot import Origin, Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -28,30 +19,23 @@ POOL_ROWS, POOL_CHARACTERS = 5000, 3_000_000
 FIRST_FIT_CHARACTERS = 60_000  # The first model comes soon, and later ones have more rows.
 READ_CHARACTERS = 15_000  # A refit waits while the encoder reads this much, which is about 1 s.
 REREAD_CHARACTERS = 250_000  # Rows whose vectors are known are much faster to answer.
-
-
-def _explainer(model: NgramModel) -> Model:
-    return Model(model)
-
-
-def _save(fit: Fit, folder: Path, metrics: dict[str, Any]) -> None:
-    save_model(folder, fit.model, None, Ngrams(fit.recipe).recipe_to_save(), metrics)
+_WAIT_SECONDS = 0.05
 
 
 class Learner:
-    """`run` is for a thread of its own. Other threads only read the attributes."""
+    """Fits and runs a project's model. It works in a thread of its own, and others only read."""
 
-    def __init__(self, project: Project, folder: Path, first: FirstModel | None = None) -> None:
-        self.project, self.first = project, first
-        self.fitter = Fitter(project.settings, folder, first.ngrams if first else None)
-        self.snapshot: Snapshot | None = None
+    def __init__(self, project: Project, fitter: Fitter) -> None:
+        self.project, self.fitter = project, fitter
+        self._given: Snapshot | None = None  # That of `--model`.
+        self._snapshot: Snapshot | None = None
         self.generation = 0  # It rises with each new model.
         self.note = ""  # Why there is no model, or no newer one.
+        self.has_failed = False  # The last fit or reading did, so the model is out of date.
         self.fitted_version = -1  # The project's version at the last attempt to fit.
-        self._fitting_version = -1
-        self.is_stopping = False
+        self._full_version = -1  # The same, for an attempt that had the whole pool.
+        self._is_running = self._is_stopping = False
         self._working = threading.Lock()
-        self._idle = threading.Condition()
         rows = project.rows
         self.luck = np.random.default_rng(0).random(len(rows))
         self._sizes = np.array([row.size for row in rows])
@@ -63,91 +47,90 @@ class Learner:
         self.is_read = np.zeros(len(rows), bool)  # If there is an encoder, it has read these.
         self._fitted_pool = 0  # How many of the pool's rows the last fit could use.
 
+    @property
+    def snapshot(self) -> Snapshot | None:
+        """The newest model, unless the task or the labels have changed under it."""
+        snapshot = self._snapshot
+        return snapshot if snapshot and snapshot.suits(self.project) else None
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the last fit had the whole pool. Until then, the model is only a warm-up."""
+        return self._full_version == self.fitted_version
+
     def _first(self, places: np.ndarray, characters: int) -> np.ndarray:
-        """As many of the first places as have this many characters, and at least one."""
+        """Return as many of the first places as have this many characters, and at least one."""
         return places[: self._sizes[places].cumsum().searchsorted(characters) + 1]
 
-    def _whole(self, row: Row, answer: Answer) -> Answer:
-        """For a fit that needs whole answers, the present model gives the labels that are open."""
-        if answer.covers(self.project.task):
-            return answer
-        predicted = labels_at(self.snapshot, self.project.places[row.number])
-        return Answer(answer.labels_with(predicted), answer.evidence)
-
-    def _training_set(
-        self, usable: np.ndarray, withheld: frozenset[Content], takes_partial_answers: bool
-    ) -> TrainingSet:
-        project = self.project
-        rows = [project.rows[place] for place in np.flatnonzero(usable)]
-        answers = [(row, project.answer_of(row)) for row in rows if row.content not in withheld]
-        labelled = [(row, own) for row, own in answers if own]
-        if not takes_partial_answers:
-            labelled = [(row, self._whole(row, own)) for row, own in labelled]
-        unlabelled = [row for row, own in answers if not own]
-        return TrainingSet(project.task, project.labels, labelled, unlabelled)
-
     def _publish(self, snapshot: Snapshot, places: np.ndarray) -> None:
-        if self.snapshot:
-            snapshot.inherit(self.snapshot)
+        if self._snapshot:
+            snapshot.inherit(self._snapshot)
         snapshot.read(self.project.rows, places)
         self.is_read[places] = True
-        self.snapshot = snapshot
+        self._snapshot = snapshot
         self.generation += 1
 
-    def _refit(self) -> None:
-        project, first = self.project, self.first
-        if project.task.has_classes and len(project.labels) < 2 - project.task.several_labels:
-            wanted = "a label" if project.task.several_labels else "two labels or more"
-            raise NotYet(f"Add {wanted}, and the model starts.")
-        start = self._first(self._order, FIRST_FIT_CHARACTERS)
-        if first and not self.snapshot:
-            model = first.ngrams and self.fitter.with_cached_vectors(first.ngrams)
-            explainer = _explainer(model) if model else first.explainer
-            first.snapshot = Snapshot(explainer, len(project.rows))
-            self._publish(first.snapshot, start)
-        fitter, task = self.fitter, project.task
-        takes_partial_answers = fitter.continues(task) or bool(fitter.encoder_start(task))
-        reads_slowly = bool(first or fitter.encoder_start(task))
+    def _usable(self, project: Project, start: np.ndarray) -> np.ndarray:
+        """Return the places of the rows for a fit. An encoder must have read the pool's rows."""
+        reads_slowly = bool(self._given or self.fitter.encoder_for(project))
         usable = self._in_pool & self.is_read if reads_slowly else self._in_pool.copy()
         usable[start] = True
         self._fitted_pool = int((usable & self._in_pool).sum())
-        with project.lock:
-            self._fitting_version, withheld = project.version, project.withheld()
-            usable[project.places_of([*project.reviewed(), *project.audit])] = True
-            rows = self._training_set(usable, withheld, takes_partial_answers)
-        places, trained_on = np.flatnonzero(usable), len(rows.labelled)
-        fit = first.refit(project, self.fitter, rows) if first else self.fitter.fit(rows)
-        snapshot = first.snapshot if first else None
-        if fit:
-            save = partial(_save, fit)
-            snapshot = Snapshot(_explainer(fit.model), len(usable), save, withheld, trained_on)
+        usable[project.reviewed()] = True
+        others = self._order[~project.sample.is_withheld[self._order]]
+        usable[others[:1]] = True  # The audit may have taken all of the first rows.
+        return np.flatnonzero(usable & ~project.sample.is_withheld)
+
+    def _refit(self, project: Project) -> None:
+        task, count = project.task, len(project.rows)
+        if task.has_classes and len(task.values) < 2 - task.several_labels:
+            wanted = "a label" if task.several_labels else "two labels or more"
+            raise NotYet(f"Add {wanted}, and the model starts.")
+        start = self._first(self._order, FIRST_FIT_CHARACTERS)
+        if not self._given and (model := self.fitter.first_model):
+            numbers = list(range(len(model.task.values) * model.task.has_classes))
+            self._given = Snapshot(model, count, numbers)
+            self._publish(self._given, start)
+        places = self._usable(project, start)
+        if not len(places):
+            raise NotYet("The audit has every document. End it, and the model can learn.")
+        rows, snapshot = TrainingSet.of(project, places), self._given
+        if fitted := self.fitter.fit(rows, self._given):
+            by_llm = sum(not project.peoples_answer(row) for row, _ in rows.labelled)
+            counts = len(rows.labelled) - by_llm, by_llm
+            origin = Origin(fitted.recipe, project.sample.is_withheld, *counts)
+            snapshot = Snapshot(fitted.model, count, project.labels.numbers, origin)
         assert snapshot is not None
         self._publish(snapshot, places)
 
     def refit(self) -> None:
-        """A fit that fails leaves the previous model in place."""
-        self._fitting_version = self.project.version
+        """Fit a model to the project as it is now. A fit that fails leaves the previous one."""
+        project, has_failed, is_final = self.project.frozen(), False, False
         try:
-            self._refit()
-            self.note = (self.first and self.first.note) or self.fitter.encoder_problem or ""
-        except (NotYet, InputError) as reason:
-            self.note = str(reason)
+            self._refit(project)
+            self.note = self.fitter.note or self.fitter.encoder_problem
+        except NotYet as reason:  # What an older model learnt has been taken back.
+            self.note, self._snapshot, is_final = str(reason), None, True
+        except InputError as reason:
+            self.note, has_failed = str(reason), True
         except Exception as error:
             logger.exception("The refit failed. Your decisions are saved.")
             self.note = f"The last refit failed ({error!r:.200}). Your decisions are saved."
-        if self.snapshot and type(self.snapshot.task) is not type(self.project.task):
-            self.snapshot = None  # The reviewer has chosen another task.
-        self.fitted_version = self._fitting_version
+            has_failed = True
+        self.has_failed = has_failed
+        if is_final or has_failed or self._fitted_pool == self._in_pool.sum():
+            self._full_version = project.version
+        self.fitted_version = project.version
 
     def read_more(self) -> bool:
-        """Answers some of the rows that the model has not read. Returns whether there were any."""
-        snapshot = self.snapshot
+        """Answer some of the rows that the model has not read. Return whether there were any."""
+        snapshot, order = self.snapshot, self._order
         if snapshot is None:
             return False
-        unread, stale = (
-            self._order[~own[self._order]] for own in (self.is_read, snapshot.is_fresh)
-        )
-        has_encoder = snapshot.explainer.config.has_pretrained_layers
+        # The audit's rows come first, since its estimate waits for them.
+        unread = np.concatenate([self.project.sample.places, order])
+        unread, stale = unread[~self.is_read[unread]], order[~snapshot.is_fresh[order]]
+        has_encoder = snapshot.model.config.has_pretrained_layers
         places = self._first(unread, READ_CHARACTERS if has_encoder else REREAD_CHARACTERS)
         places = places if len(places) else self._first(stale, REREAD_CHARACTERS)
         snapshot.read(self.project.rows, places)
@@ -156,49 +139,64 @@ class Learner:
 
     @property
     def needs_refit(self) -> bool:
-        """After a change, and each time that the pool's read rows have doubled or are complete."""
+        """True after a change, and each time that the pool's read rows double or are complete."""
         read = int((self._in_pool & self.is_read).sum())
         enough = min(2 * self._fitted_pool, int(self._in_pool.sum()))
-        has_grown = read > self._fitted_pool and read >= enough
+        has_grown = read > self._fitted_pool and read >= enough and not self.is_full
         return self.fitted_version != self.project.version or has_grown
 
     def step(self) -> bool:
-        """Returns whether there was anything to do."""
+        """Do the next piece of work. Return whether there was any."""
         if was_due := self.needs_refit:
             self.refit()
-            with self._idle:
-                self._idle.notify_all()
         # It reads between any two refits too, so that a fast reviewer cannot hold that up for good.
         return self.read_more() or was_due
 
-    def run(self) -> None:
-        while not self.is_stopping:
+    def start(self) -> None:
+        self._is_running = True
+        threading.Thread(target=self._run, name=THREAD_NAME, daemon=True).start()
+
+    def _run(self) -> None:
+        while not self._is_stopping:
             self.project.changed.clear()
             try:
                 with self._working:
-                    has_worked = self.is_stopping or self.step()
+                    has_worked = self._is_stopping or self.step()
             except Exception as error:
                 logger.exception("The model could not read the documents.")
                 self.note, has_worked = f"The model could not read on ({error!r:.200}).", False
+                self.has_failed, self._full_version = True, self.fitted_version
             if not has_worked:
                 self.project.changed.wait()
 
     def stop(self) -> None:
-        """It waits for the running step, since torch can crash if Python exits meanwhile."""
-        self.is_stopping = True
+        """Stop the thread after its running step, since torch can crash if Python exits in one."""
+        self._is_stopping = True
         self.project.changed.set()
         with self._working:
             pass
 
     def current(self, places: np.ndarray) -> Snapshot | None:
-        """The newest model, with its own answers for those of these rows that have been read."""
+        """Return the newest model, with its own answers for those of these rows that are read."""
         snapshot = self.snapshot
         if snapshot:
             snapshot.read(self.project.rows, places[self.is_read[places]])
         return snapshot
 
-    def wait_for_refit(self) -> None:
-        """Waits until the model has learnt from every change so far."""
-        version = self.project.version
-        with self._idle:
-            self._idle.wait_for(lambda: self.fitted_version >= version)
+    def finished(self) -> tuple[Project, Snapshot | None]:
+        """Wait for the full fit of every decision so far. Return it with the project as it is."""
+        wanted = self.project.version
+        while not self._is_stopping:
+            with self.project.lock:
+                snapshot = self.snapshot
+                if snapshot is None and self._snapshot:  # A label was removed meanwhile.
+                    wanted = self.project.version
+                if self._full_version >= wanted:
+                    if self.has_failed:
+                        raise InputError(f"The model is not up to date. {self.note}")
+                    return self.project.frozen(), snapshot
+            if self._is_running:
+                time.sleep(_WAIT_SECONDS)
+            else:
+                self.step()
+        raise InputError("The server is stopping.")

@@ -4,10 +4,11 @@ Each change is written to the store first. If that fails, nothing in memory has 
 """
 
 import json
-import random
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import asdict
+from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -18,186 +19,232 @@ from ..data.tasks.numbers import is_number
 from ..errors import InputError, unknown
 from ..runtime.decisions import OrderedClass
 from .answers import Answer, parse_decision
-from .importing import stored_labels, stored_settings
-from .labels import edited, put_labels
-from .rows import Content, Row, load_rows
+from .labels import LabelSet
+from .rows import ProjectRow, load_rows
+from .sample import Sample
+from .settings import Settings
 from .store import Store, put_settings
 
 
-class Decision(NamedTuple):
+class SavedDecision(NamedTuple):
+    """A row's last decision, with its labels under their stored numbers."""
+
     revision: int  # It rises with every decision in the project.
     answer: Answer | None
 
 
-NO_DECISION = Decision(0, None)
+NO_DECISION = SavedDecision(0, None)
+
+
+def _parsed(stored: str) -> Answer | None:
+    answer = json.loads(stored)
+    return Answer(**answer) if answer else None
 
 
 class Project:
-    """Hold `lock` to read several attributes as they were at one moment."""
+    """The state of a review. Hold `lock` to read several attributes as they were at one moment."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.lock = threading.RLock()
         self.changed = threading.Event()
         self.version = 0  # It rises with each change that a model should learn.
-        self.settings, self.labels = stored_settings(store), stored_labels(store)
+        self.settings, self.labels = Settings.read(store), LabelSet.read(store)
         self.text_options = self.settings.recipe().data.text_options(None)
         self.unreadable: list[list[str]] = store.settings().get("unreadable", [])
-        self.decisions: dict[int, Decision] = {}  # By row number, from the oldest to the newest.
-        for revision, number, stored in store.read("SELECT revision, row, json FROM decisions"):
-            answer = json.loads(stored)
-            self._remember(number, Decision(revision, answer and Answer(**answer)))
-        self.rows = [row for row in load_rows(store) if row.in_data or self.decision_of(row)]
+        self.rows = load_rows(store, (name for name, _ in self.unreadable))
         self.places = {row.number: place for place, row in enumerate(self.rows)}
-        drawn = store.read("SELECT row, last_row FROM audit ORDER BY place")
-        self.audit = [self.row(number) for number, _ in drawn if number in self.places]
-        self.last_drawable: int | None = drawn[0][1] if drawn else None
-        self._set_task()
+        self.decisions: dict[int, SavedDecision] = {}  # By row number, from oldest to newest.
+        for revision, number, stored in store.read("SELECT revision, row, json FROM decisions"):
+            self._remember(number, SavedDecision(revision, _parsed(stored)))
+        self.sample = Sample(store, self.rows)
+        self._index()
 
-    def _remember(self, number: int, decision: Decision) -> None:
+    def _remember(self, number: int, decision: SavedDecision) -> None:
         self.decisions.pop(number, None)
         self.decisions[number] = decision
 
     def _set_task(self) -> None:
-        kind = TASKS[self.settings.data_keys["task"]]
-        self.task: Task = kind(
-            [own.value for own in self.labels] if kind.has_classes else ["value"]
-        )
-        # For each row, whether people have answered it in full. A new label can undo that.
-        self.is_answered = np.array([self._is_answered(row) for row in self.rows], bool)
+        kind, values = TASKS[self.settings.data_keys["task"]], self.labels.in_use
+        self.task: Task = kind([own.value for own in values] if kind.has_classes else ["value"])
 
-    def _is_answered(self, row: Row) -> bool:
-        answer = self.answer_of(row)
-        return answer is not None and answer.covers(self.task)
+    def _index(self) -> None:
+        """Build the arrays by which rows are filtered. Each but the last is [rows, labels]."""
+        self._set_task()
+        shape = len(self.rows), len(self.task.values)
+        self.has_label = np.zeros(shape, bool)  # By `answer_of`.
+        self.is_known = np.zeros(shape, bool)  # `answer_of` says yes or no.
+        self.is_settled = np.zeros(shape, bool)  # People have said yes or no.
+        self.is_answered = np.zeros(len(self.rows), bool)  # People have settled every label.
+        for place, row in enumerate(self.rows):
+            if row.truth or row.number in self.decisions:
+                self._index_row(place)
+
+    def _index_row(self, place: int) -> None:
+        row = self.rows[place]
+        answer, peoples = self.answer_of(row), self.peoples_answer(row)
+        for marks, own in ((self.is_known, answer), (self.is_settled, peoples)):
+            marks[place] = own is not None and own.answered is None
+            marks[place, (own and own.answered) or []] = True
+        self.has_label[place] = False
+        if answer and self.task.has_classes:
+            self.has_label[place, answer.label] = True
+        self.is_answered[place] = peoples is not None and peoples.covers(self.task)
 
     def _note_change(self) -> None:
         self.version += 1
         self.changed.set()
 
-    def row(self, number: object) -> Row:
+    def frozen(self) -> "Project":
+        """Return a copy whose labels and answers stay as they are now, for a fit or an export."""
+        with self.lock:
+            project = copy(self)
+            project.decisions, project.sample = dict(self.decisions), copy(self.sample)
+            project.is_answered = self.is_answered.copy()
+            return project
+
+    # Rows and their answers
+
+    def row(self, number: object) -> ProjectRow:
         if not isinstance(number, int) or number not in self.places:
-            raise InputError(f"This project has no row {number!r:.40}.")
+            raise InputError(f"This project has no row {number!r:.40}. Reload the page.")
         return self.rows[self.places[number]]
 
-    def places_of(self, rows: Iterable[Row]) -> np.ndarray:
+    def places_of(self, rows: Iterable[ProjectRow]) -> np.ndarray:
         return np.array([self.places[row.number] for row in rows], int)
 
-    def revision_of(self, row: Row) -> int:
-        return self.decisions.get(row.number, NO_DECISION).revision
+    def revisions(self, places: np.ndarray) -> np.ndarray:
+        """Return the revision of each row's decision, or 0 if it has none."""
+        decisions = (self.decisions.get(self.rows[place].number, NO_DECISION) for place in places)
+        return np.array([own.revision if own.answer else 0 for own in decisions], int)
 
-    def decision_for_page(self, number: int) -> dict[str, object]:
-        return {"number": number, **self.decisions.get(number, NO_DECISION)._asdict()}
+    def decision_of(self, row: ProjectRow) -> Answer | None:
+        return self.labels.current(self.decisions.get(row.number, NO_DECISION).answer)
 
-    def since(self, revision: int) -> list[int]:
-        """The numbers of the rows whose decisions are newer."""
-        newer = takewhile(
-            lambda pair: pair[1].revision > revision, reversed(self.decisions.items())
-        )
-        return [number for number, _ in newer]
+    def truth_of(self, row: ProjectRow) -> Answer | None:
+        return self.labels.current(row.truth)
 
-    def decision_of(self, row: Row) -> Answer | None:
-        return self.decisions.get(row.number, NO_DECISION).answer
+    def answer_of(self, row: ProjectRow) -> Answer | None:
+        """Return the answer that a fit learns: the reviewer's, completed by the data's."""
+        decision, truth = self.decision_of(row), self.truth_of(row)
+        return decision.over(truth) if decision else truth
 
-    def answer_of(self, row: Row) -> Answer | None:
-        """People's label for the row: the reviewer's, or else the data's."""
+    def peoples_answer(self, row: ProjectRow) -> Answer | None:
+        """Return `answer_of`, without what an LLM labelled."""
+        if not row.example.model_labelled:
+            return self.answer_of(row)
         decision = self.decision_of(row)
-        return decision.over(row.truth) if decision and decision.label is not None else row.truth
+        return decision and decision.over(None)
 
-    def reviewed(self) -> list[Row]:
-        """The rows to which the reviewer has given a label, from the oldest to the newest."""
+    def reviewed(self) -> np.ndarray:
+        """Return the places of the rows that have a decision, from the oldest to the newest."""
         with self.lock:
-            answers = [(number, decision.answer) for number, decision in self.decisions.items()]
-        return [self.row(number) for number, own in answers if own and own.label is not None]
+            places = [self.places[number] for number in self.decisions if number in self.places]
+            return np.array([place for place in places if self.decision_of(self.rows[place])], int)
 
     @property
     def revision(self) -> int:
         with self.lock:
             return next(reversed(self.decisions.values()), NO_DECISION).revision
 
+    def decision_for_page(self, number: int) -> dict[str, object]:
+        revision, answer = self.decisions.get(number, NO_DECISION)
+        return {"number": number, "revision": revision, "answer": self.labels.current(answer)}
+
+    def since(self, revision: int) -> list[int]:
+        """Return the numbers of the rows whose decisions are newer."""
+        newer = takewhile(
+            lambda pair: pair[1].revision > revision, reversed(self.decisions.items())
+        )
+        return [number for number, _ in newer]
+
+    # Changes
+
+    def _history(self, row: ProjectRow) -> list[Answer | None]:
+        """Return the row's stored answers since a label was first removed, the newest first."""
+        since = min(self.labels.labels[number].removed_at or 0 for number in self.labels.removed)
+        query = "SELECT revision, json FROM decisions WHERE row = ? ORDER BY revision DESC"
+        found = self.store.read(query, row.number)
+        newer = sum(revision > since for revision, _ in found)
+        return [_parsed(stored) for _, stored in found[: newer + 1]]
+
     def decide(self, number: object, sent: object, seen_revision: object) -> bool:
-        """Stores a decision. Sending the same one again is harmless.
+        """Store a decision. Sending the same one again is harmless.
 
         It returns false, and stores nothing, if the row has one that the sender has not seen.
         """
         with self.lock:
             row = self.row(number)
-            current = self.decisions.get(row.number, NO_DECISION)
             answer = parse_decision(sent, self.task, row.example)
-            if answer == current.answer:
+            if answer == self.decision_of(row):
                 return True
-            if seen_revision != current.revision:
+            if seen_revision != self.decisions.get(row.number, NO_DECISION).revision:
                 return False
+            if self.labels.removed:
+                answer = self.labels.to_store(answer, self._history(row), self.task.several_labels)
             values = (row.number, json.dumps(answer and asdict(answer)))
             with self.store.writing() as db:
-                revision = db.execute(
-                    "INSERT INTO decisions (row, json) VALUES (?, ?)", values
-                ).lastrowid
-            assert revision is not None
-            self._remember(row.number, Decision(revision, answer))
-            self.is_answered[self.places[row.number]] = self._is_answered(row)
-            self._note_change()
+                added = db.execute("INSERT INTO decisions (row, json) VALUES (?, ?)", values)
+            assert added.lastrowid is not None
+            self._remember(row.number, SavedDecision(added.lastrowid, answer))
+            self._index_row(self.places[row.number])
+            if not self.sample.is_withheld[self.places[row.number]]:
+                self._note_change()
             return True
 
-    def edit_label(self, number: object, name: object, description: object) -> None:
-        """With the `number` None, it adds a label."""
+    def change_labels(self, change: Callable[[LabelSet], LabelSet]) -> None:
         with self.lock:
             if not self.task.has_classes:
                 raise InputError("This project takes numbers, and no labels.")
-            if number is None:
-                number = len(self.labels)
-            elif not isinstance(number, int) or not 0 <= number < len(self.labels):
-                raise InputError(f"This project has no label {number!r:.40}.")
-            labels = edited(self.labels, number, name, description)
-            values = [label.value for label in labels]
+            before, labels = self.labels, change(self.labels)
+            values = [label.value for label in labels.in_use]
             is_scale = isinstance(self.task, OrderedClass) and all(map(is_number, values))
             if is_scale and values != sorted(values):
                 raise InputError("Ratings must stay in ascending order.")
             with self.store.writing() as db:
-                put_labels(db, labels)
+                labels.write(db)
             self.labels = labels
-            self._set_task()
+            if labels.numbers == before.numbers and labels.places == before.places:
+                self._set_task()
+            else:
+                self._index()
             self._note_change()
 
     @property
     def can_change_task(self) -> bool:
-        has_answers = self.decisions or self.is_answered.any()
-        return not has_answers and not self.settings.model
+        """Whether no stored answer depends on the task yet."""
+        return not (self.decisions or self.settings.model or self.has_truth)
+
+    @cached_property
+    def has_truth(self) -> bool:
+        return any(row.truth for row in self.rows)
 
     def change_task(self, name: object) -> None:
         with self.lock:
             if not isinstance(name, str) or name not in TASKS:
                 raise unknown("task", str(name), TASKS)
-            if not self.can_change_task or (self.labels and not TASKS[name].has_classes):
+            if not self.can_change_task or (self.labels.labels and not TASKS[name].has_classes):
                 raise InputError("The task cannot change any more. Start another project for it.")
             settings = self.settings.with_data_keys(task=name)
             with self.store.writing() as db:
                 put_settings(db, settings=asdict(settings))
             self.settings = settings
-            self._set_task()
+            self._index()
             self._note_change()
 
-    def withheld(self) -> frozenset[Content]:
-        """No model may train on the audit's rows, or on their copies."""
-        return frozenset(row.content for row in self.audit)
+    @property
+    def audit_is_open(self) -> bool:
+        """Whether the last draw still has rows to answer."""
+        return bool(self.sample.draws) and not self.is_answered[self.sample.places].all()
 
     def draw_audit(self, count: int) -> None:
-        """Adds a random sample of the rows that nobody has labelled, not even as a copy."""
+        """Extend the audit's sample. While it has open rows, as after a double click, it stays."""
         with self.lock:
-            drawn = {row.number for row in self.audit}
-            touched = {row.content for row in self.rows if row.truth or self.decision_of(row)}
-            touched -= self.withheld()
-            free = [
-                row
-                for row in self.rows
-                if row.in_data and row.content not in touched and row.number not in drawn
-            ]
-            if not free:
-                raise InputError("Every document has a label already, so none is left to audit.")
-            sample = random.SystemRandom().sample(free, min(count, len(free)))
-            last = max(self.places)
-            with self.store.writing() as db:
-                values = [(row.number, last) for row in sample]
-                db.executemany("INSERT INTO audit (row, last_row) VALUES (?, ?)", values)
-            self.audit = [*self.audit, *sample]
-            self.last_drawable = self.last_drawable or last
+            if not self.audit_is_open:
+                self.sample.draw(count, self.revision)
+                self._note_change()
+
+    def take_back_audit(self) -> None:
+        with self.lock:
+            self.sample.take_back(self.revisions(self.sample.places))
             self._note_change()

@@ -9,7 +9,7 @@ import numpy as np
 import regex
 
 from ..runtime.text.normalise import normalise
-from .rows import Row
+from .rows import ProjectRow
 
 # These scripts put no spaces between words, so a match may begin or end anywhere in them.
 _UNSPACED = "".join(
@@ -20,7 +20,7 @@ _WORD_CHARACTER = rf"(?:(?![{_UNSPACED}])[\p{{L}}\p{{N}}\p{{M}}])"
 
 
 def pattern_of(words: str) -> regex.Pattern[str] | None:
-    """Matches the words in folded text. A `*` at either end lets the word go on there."""
+    """Return the pattern of the words in folded text. With a `*` at an end, a word may go on."""
     folded = normalise(words).text.strip()
     core = folded.removeprefix("*").removesuffix("*")
     if not core.strip():
@@ -34,9 +34,9 @@ def pattern_of(words: str) -> regex.Pattern[str] | None:
 
 
 class Search:
-    """It folds each text once, and remembers the last search, which every further page repeats."""
+    """Searches a project's rows. It remembers the last search, which each further page repeats."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[ProjectRow]) -> None:
         self._rows = rows
         self._folded: dict[str, str] = {}
         self._last = ("", np.ones(len(rows), bool))
@@ -47,7 +47,7 @@ class Search:
         return self._folded[text]
 
     def matches(self, words: str) -> np.ndarray:
-        """For each row, whether its text, id, file name or question has the words."""
+        """Return for each row whether its text, id, file name or question has the words."""
         last_words, last_matches = self._last
         if words == last_words:
             return last_matches
@@ -61,7 +61,7 @@ class Search:
                 found[text] = pattern.search(self._fold(text)) is not None
             return found[text]
 
-        def texts_of(row: Row) -> list[str]:
+        def texts_of(row: ProjectRow) -> list[str]:
             document, file = row.example.document, row.example.file
             return [
                 document.text,

@@ -9,37 +9,35 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..migrations.projects import upgrade
 
 FILE = "project.sqlite"
-# To change the schema, raise this, upgrade older files when they are opened, and add a fixture.
-SCHEMA_VERSION = 1
+PRIVATE = 0o600  # A project's files hold the documents, so only their owner may read them.
+# To change the schema, raise this, extend migrations/projects.py, and add a fixture.
+SCHEMA_VERSION = 2
 
-# A column named `json` holds JSON. Nothing is ever deleted from any table.
+# A column named `json` holds JSON.
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, json TEXT NOT NULL);
--- Decisions name a label by its number, so that it can be renamed.
+-- Decisions name a label by its number, so that it can be renamed, deleted and merged.
 CREATE TABLE labels (number INTEGER PRIMARY KEY, json TEXT NOT NULL);
 -- A copy of each text, which is stored once however many questions are asked of it.
 CREATE TABLE texts (number INTEGER PRIMARY KEY, hash TEXT UNIQUE NOT NULL, json TEXT NOT NULL);
--- `position` is the row's place in the data, and is NULL once the data no longer has the row.
+-- `position` is the row's place in the data. It is NULL if only a decision keeps the row here.
+-- `luck` is uniform from 0 to 1 and never changes. An audit takes the rows in its order.
 CREATE TABLE rows (
     number INTEGER PRIMARY KEY,
     text INTEGER NOT NULL REFERENCES texts,
     position INTEGER,
-    json TEXT NOT NULL
+    json TEXT NOT NULL,
+    luck REAL
 );
--- A row's last decision counts. The JSON `null` takes the one before it back.
+-- Every decision ever made. A row's last one counts, and the JSON `null` takes the others back.
 CREATE TABLE decisions (
     revision INTEGER PRIMARY KEY,
     row INTEGER NOT NULL REFERENCES rows,
     json TEXT NOT NULL,
     time TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
-);
--- The random sample in the order of its draw. `last_row` was then the highest row number.
-CREATE TABLE audit (
-    place INTEGER PRIMARY KEY,
-    row INTEGER UNIQUE NOT NULL REFERENCES rows,
-    last_row INTEGER NOT NULL
 );
 """
 
@@ -49,21 +47,27 @@ class NotSaved(OSError):
 
 
 class Store:
-    """It is thread-safe."""
+    """Thread-safe access to a project's SQLite file."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE
         self._lock = threading.RLock()
+        if not self.path.exists():
+            self.path.touch(PRIVATE)
         try:
             self._db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
             self._db.execute("PRAGMA synchronous = EXTRA")
             self._db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone does not flush.
+            self._db.execute("PRAGMA secure_delete = ON")  # A deleted text is overwritten.
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version == 0:
                 self._db.executescript(
                     f"BEGIN; {_SCHEMA} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;"
                 )
-        except sqlite3.DatabaseError as error:
+            elif version < SCHEMA_VERSION:
+                with self.writing() as db:
+                    upgrade(db, folder)
+        except (sqlite3.DatabaseError, NotSaved) as error:
             raise InputError(f"{self.path} cannot be opened: {error}.") from None
         if version > SCHEMA_VERSION:
             self.close()
@@ -73,13 +77,13 @@ class Store:
         with self._lock:
             self._db.close()
 
-    def read(self, query: str) -> list[Any]:
+    def read(self, query: str, *values: object) -> list[Any]:
         with self._lock:
-            return self._db.execute(query).fetchall()
+            return self._db.execute(query, values).fetchall()
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        """One transaction: all of the block's writes are stored, or none."""
+        """Open one transaction: all of the block's writes are stored, or none."""
         with self._lock:
             try:
                 with self._db:

@@ -61,23 +61,32 @@ class Reviewer:
 
     def decide(self, row, label, **answer):
         sent = {"label": label, **answer} if label is not None else None
-        revision = self.api.card({"number": row["number"]})["decision"]["revision"]
-        assert self.api.decide({"number": row["number"], "answer": sent, "revision": revision})[
-            "saved"
+        self.send(row["number"], sent)
+
+    def send(self, number, answer):
+        revision = self.learner.project.decision_for_page(number)["revision"]
+        assert self.api.decide({"number": number, "answer": answer, "revision": revision})["saved"]
+
+    def answer(self, name):
+        """The stored decision on the row with this id."""
+        return next(row for row in self.rows(layout="table") if row["id"] == name)["decision"][
+            "answer"
         ]
 
+    def names(self):
+        return [label["name"] for label in self.state()["labels"]]
+
     def workbook(self):
-        self.learn()
         return sheets(exports.workbook(self.learner))
 
     def corrections(self):
-        self.learn()
         return [json.loads(line) for line in exports.corrections(self.learner).splitlines()]
 
 
 @contextmanager
 def reviewing(folder, data=None, flags=WORDS_ONLY, **options):
     with open_project(folder, data and str(data), flags=flags, **options) as learner:
+        learner.project.store.read("PRAGMA synchronous = OFF")  # No test here cuts the power.
         yield Reviewer(learner, folder)
 
 

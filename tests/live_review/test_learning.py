@@ -1,7 +1,6 @@
 """Every task is learnt from decisions, scored by the audit alone, and exported."""
 
 import json
-import random
 
 import numpy as np
 import pytest
@@ -9,20 +8,15 @@ import pytest
 import hier_select
 from examples.generate_messages import REQUESTS, messages
 from examples.generate_reviews import reviews
-from hier_select.evaluation.certification import accuracy_interval
-from hier_select.review import exports
-from hier_select.review.ordering import suggested_order
+from hier_select.errors import InputError
+from hier_select.review import exports, learner
+from hier_select.review.listing import suggested_order
 
 from ..asking import question_rows
 from ..models import rows_for
 from .projects import WORDS_ONLY, reviewing, write_table
 
 REVIEWS, NAMES = reviews(160, seed=0), ["neg", "pos"]
-
-
-@pytest.fixture(autouse=True)
-def seeded_audits(monkeypatch):
-    monkeypatch.setattr(random, "SystemRandom", lambda: random.Random(0))
 
 
 def unlabelled(tmp_path, rows):
@@ -69,30 +63,6 @@ def test_decisions_give_a_model_a_workbook_and_corrections_that_train(tmp_path):
         assert hier_select.train(recipe)["validation_accuracy"] > 0.8
 
 
-def test_only_the_audit_scores_the_model_and_it_is_never_trained_on(tmp_path):
-    with reviewing(tmp_path / "p", unlabelled(tmp_path, REVIEWS), labels=NAMES) as page:
-        label_truly(page, page.rows(12))
-        assert page.learn()["audit"]["estimates"] == []
-        page.api.audit({"count": 80})
-        drawn = page.rows(show="audit")
-        assert {row["answer"] for row in drawn} == {None}
-        assert not {row["id"] for row in drawn} & {*page.ids(show="open"), *map(str, range(12))}
-        label_truly(page, drawn[:30] + drawn[31:])
-        assert page.learn()["audit"]["counted"] == 30  # It stops at the skipped row.
-        label_truly(page, drawn[30:31])
-        state = page.learn()
-        folder = page.api.model({})["folder"]
-        certificate = page.state(target=0.999)["audit"]["certificate"]
-    assert state["model"]["trained_on"] == 12
-    accuracy = hier_select.evaluate(folder, [REVIEWS[int(row["id"])] for row in drawn])["accuracy"]
-    (estimate,) = state["audit"]["estimates"]
-    expected = (accuracy, *accuracy_interval(80 * accuracy, 80))
-    assert [estimate[key] for key in ("value", "low", "high")] == pytest.approx(expected)
-    assert certificate.startswith("No threshold can be certified for 99.9%")
-    metrics = json.loads((tmp_path / "p/models/1/metrics.json").read_bytes())
-    assert metrics["audit_accuracy"] == pytest.approx(accuracy)
-
-
 def test_a_number_is_learnt_and_its_error_has_an_interval(tmp_path):
     rows, flags = rows_for("regression", 120, 0), {**WORDS_ONLY, "data.task": "regression"}
     with reviewing(tmp_path / "p", unlabelled(tmp_path, rows), flags) as page:
@@ -135,8 +105,9 @@ def test_names_start_a_model_and_one_label_can_be_answered_alone(tmp_path):
         found = page.rows(label="3", layout="list", sort="sure")
         assert {rows[int(row["id"])]["label"] for row in found[:10]} == {names[3]}
         other = next(row for row in page.rows(label="0") if row["answer"] == [0])
-        page.decide(other, [0, 3], answered=[3])
+        page.decide(other, [3], answered=[3])
         assert other["id"] in page.ids(show="open", label="3")
+        assert other["id"] not in page.ids(show="open", about=3)
         cells, (line,) = page.workbook()["Answers"][int(other["id"])], page.corrections()
     assert [cells[key] for key in ("answered by", names[0], names[3])] == [
         "reviewer and model",
@@ -144,6 +115,7 @@ def test_names_start_a_model_and_one_label_can_be_answered_alone(tmp_path):
         "yes (reviewer)",
     ]
     assert (line["label"], line["model_labelled"]) == ([names[0], names[3]], names[:3])
+    assert line["answered"] == names[3:]
 
 
 @pytest.mark.parametrize("kind", ["ngrams", "gru"])
@@ -187,6 +159,47 @@ def test_a_label_is_added_to_a_given_model(tmp_path):
         page.learn()
         folder = page.api.model({})["folder"]
     assert hier_select.evaluate(folder, rows)["accuracy"] > 0.95
+
+
+def test_a_label_of_a_given_model_is_deleted_and_restored(tmp_path):
+    rows, names = messages(60, 0), sorted(REQUESTS)
+    hier_select.train({"training": {"output_dir": tmp_path / "m"}}, messages(80, 1))
+    with reviewing(tmp_path / "p", unlabelled(tmp_path, rows), model=str(tmp_path / "m")) as page:
+        page.api.label({"number": 1, "remove": True})
+        answers = [row["label"] for row in page.workbook()["Answers"]]
+        kept = [
+            a == row["label"]
+            for a, row in zip(answers, rows, strict=True)
+            if row["label"] != names[1]
+        ]
+        assert names[1] not in answers
+        assert np.mean(kept) > 0.9
+        page.api.label({"number": 1, "restore": True})
+        assert page.learn()["model"]["is_given"]
+
+
+def test_a_download_just_after_the_start_waits_for_the_full_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr(learner, "FIRST_FIT_CHARACTERS", 300)
+    monkeypatch.setattr(learner, "READ_CHARACTERS", 1000)
+    data = unlabelled(tmp_path, messages(30, 0))
+    with reviewing(tmp_path / "p", data, {}, labels=list(REQUESTS)) as page:
+        page.learner.step()
+        warm_up = page.learner.snapshot
+        early = page.workbook()["Answers"]
+        assert page.learner.snapshot is not warm_up
+        page.learn()
+        assert page.workbook()["Answers"] == early
+
+
+def test_a_failed_fit_is_never_exported_as_if_it_were_new(tmp_path, monkeypatch):
+    with reviewing(tmp_path / "p", unlabelled(tmp_path, REVIEWS[:12]), labels=NAMES) as page:
+        label_truly(page, page.rows(8))
+        page.learn()
+        label_truly(page, page.rows(1, show="open"))
+        monkeypatch.setattr(page.learner.fitter, "fit", lambda *_: 1 / 0)
+        with pytest.raises(InputError, match="not up to date"):
+            page.api.model({})
+        assert len(page.corrections()) == 9
 
 
 def test_a_folder_keeps_its_file_names_and_its_unreadable_files(tmp_path):

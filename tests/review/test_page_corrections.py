@@ -1,5 +1,10 @@
 """Corrections made on the review page, in a real browser, and the file that they download as."""
 
+from pathlib import Path
+
+import numpy as np
+import pytest
+
 import hier_select
 from benchmarks.page import MadeUpModel
 
@@ -38,7 +43,7 @@ def test_a_label_and_evidence_by_mouse(review):
     tick(page.card("b"), "Sentence 2 is evidence for pos").check()
 
     page.tab.reload()
-    assert "Added by you" in page.card("b").inner_text()
+    assert "Chosen by you" in page.card("b").inner_text()
     (row,) = page.download()
     assert [TEXT[start:end] for start, end in row["rationales"]] == ["We sat.", "Great.", "Fine."]
     page.choose("Show", "Corrected")
@@ -59,13 +64,13 @@ def test_a_label_and_evidence_by_keyboard(review):
     ]
 
 
-def test_evidence_alone_keeps_the_datas_label_and_changing_it_back_leaves_nothing(review):
+def test_evidence_alone_keeps_the_datas_label_and_none_of_the_models_sentences(review):
     page = review([TWO.record("a", SENTENCES, VOTES, "neg")], TWO)
     tick(page.card("a"), "Sentence 5 is evidence for neg").check()
     # The model's sentences are for "pos", so they are not saved with it.
     assert page.download() == [{"id": "a", "text": TEXT, "label": "neg", "rationales": [[27, 37]]}]
     tick(page.card("a"), "Sentence 5 is evidence for neg").uncheck()
-    assert page.button("Download corrections (0)").is_disabled()
+    assert page.download() == [{"id": "a", "text": TEXT, "label": "neg"}]
 
 
 def test_the_download_has_the_users_own_id_text_and_offsets(review):
@@ -99,7 +104,7 @@ def test_several_labels_each_with_its_evidence(review):
     press(card, "Show context")
     card.get_by_role("combobox", name="Evidence for").select_option(label="Clause 5")
     tick(card, "Sentence 5 is evidence for Clause 5").check()
-    press(card, "Change labels")
+    press(card, "All labels")
     tick(card, "Clause 1").uncheck()
     (row,) = page.download()
     assert row["label"] == ["Clause 0", "Clause 5"]
@@ -109,7 +114,11 @@ def test_several_labels_each_with_its_evidence(review):
     ]
     for name in row["label"]:
         tick(card, name).uncheck()
-    assert page.download() == [{"id": "a", "text": TEXT, "label": []}]
+    answered = [names[number] for number in (0, 1, 5)]
+    others = [name for name in names if name not in answered]
+    assert page.download() == [
+        {"id": "a", "text": TEXT, "label": [], "answered": answered, "model_labelled": others}
+    ]
 
 
 CLAUSES = MadeUpModel(["Audit", "Term", "Fees"], task="multi_label", per_label=True)
@@ -129,12 +138,85 @@ def test_a_found_sentence_is_ticked_only_for_a_named_label_and_unticking_leaves_
     tick(card, "Term").check()
     (row,) = page.download()
     assert row["label"] == ["Audit", "Term", "Fees"]
-    assert row["rationales"] == [{"label": "Fees", "spans": [[27, 37]]}]
+    assert (row["answered"], row["model_labelled"]) == (["Term", "Fees"], ["Audit"])
+    # Term's closest sentence was on the card.
+    assert row["rationales"] == [
+        {"label": "Term", "spans": [[21, 26]]},
+        {"label": "Fees", "spans": [[27, 37]]},
+    ]
 
     page.control("Search").fill("")
     page.choose("Current label", "Term")
     assert page.ids() == ["a"]
-    assert "Term added by you" in texts_of(card.locator("summary"))
+    assert texts_of(card.locator("summary"))[0].startswith("Term added by you")
+
+
+def clause(review, label):
+    """The card of one label, and a function that gives the sentences that are saved for it."""
+    records = [CLAUSES.record("a", SENTENCES, CLAUSE_VOTES)]
+    page = review(records, CLAUSES, f"#layout=list&about={label}")
+
+    def saved():
+        (row,) = page.download()
+        assert row["answered"] == [CLAUSES.task.values[label]]
+        return [TEXT[slice(*span)] for own in row.get("rationales", []) for span in own["spans"]]
+
+    return page, page.card("a"), saved
+
+
+def test_narrowed_evidence_survives_a_no(review):
+    page, card, saved = clause(review, 0)
+    tick(card, "Sentence 2 is evidence for Audit").uncheck()
+    press(card, "No")
+    assert saved() == []
+    page.tab.reload()
+    press(card, "Yes")
+    assert saved() == ["Good.", "Great."]
+
+
+def test_a_yes_to_a_missed_label_saves_only_the_sentence_that_was_shown(review):
+    _, card, saved = clause(review, 2)
+    assert not card.get_by_role("checkbox").is_checked()
+    press(card, "Yes")
+    assert saved() == texts_of(card.locator(".sentence p")) == ["Cold soup."]
+    assert card.get_by_role("checkbox").is_checked()
+
+
+def test_unticking_every_sentence_asks_for_a_no_or_a_sentence(review):
+    page, card, saved = clause(review, 0)
+    for box in card.get_by_role("checkbox").all():
+        box.uncheck()
+    press(card, "Yes")
+    card.press("Enter")
+    assert texts_of(card.locator(".status")) == ["Tick a sentence for Audit, or answer No."]
+    assert page.button("Download corrections (0)").is_disabled()
+    tick(card, "Sentence 2 is evidence for Audit").check()
+    assert saved() == ["We sat."]
+
+
+def test_a_sentence_against_the_answer_is_shown_and_not_saved(review):
+    page = review([TWO.record("a", SENTENCES[:3], [[-2, 2], [1, -1], [-3, 3]])], TWO)
+    assert texts_of(page.card("a").locator(".selected.other p")) == ["We sat."]
+    press(page.card("a"), "pos")
+    assert page.download()[0]["rationales"] == [[0, 5], [14, 20]]
+
+
+@pytest.mark.slow
+def test_any_clicks_save_only_the_label_that_was_answered_and_sentences_that_were_shown(review):
+    model = MadeUpModel(list("ABCDE"), task="multi_label", per_label=True)
+    votes = np.random.default_rng(0).normal(-0.5, 2, (3, 5, 5))
+    page = review([model.record(n, SENTENCES, own) for n, own in enumerate(votes)], model)
+    faults, steps = page.tab.evaluate(Path(__file__).with_name("random_review.js").read_text(), 7)
+    assert faults == []
+    assert steps > 30
+
+
+def test_undo_shows_a_row_that_is_no_longer_listed(review):
+    page = review(two_reviews(), TWO)
+    press(page.card("a"), "neg")
+    page.choose("Show", "Not corrected")
+    page.button("Undo").click()
+    assert texts_of(page.tab.get_by_role("dialog").locator(".id bdi")) == ["a"]
 
 
 def test_a_new_label_takes_the_reviewers_ticks_and_not_the_models(review):
@@ -174,15 +256,18 @@ def test_a_number_and_one_of_many_classes(review):
     model = MadeUpModel(["value"], task="regression")
     page = review([model.record(0, ["So."], [3.5])], model)
     page.card(0).get_by_label("Correct value").fill("0")
-    assert page.download() == [{"id": 0, "text": "So.", "label": 0}]
+    assert page.download() == [{"id": 0, "text": "So.", "label": 0, "rationales": [[0, 3]]}]
 
-    model = MadeUpModel(list(range(100, 160)))
+    names = [f"card_{number}" for number in range(57)] + ["failed_transfer", "coffee", "top_up_fee"]
+    model = MadeUpModel(names[::-1])
     page = review([model.record(0, ["So."], range(60))], model)
-    page.card(0).get_by_label("Correct label").focus()
-    page.card(0).get_by_label("Correct label").select_option(label="142")
-    page.tab.reload()
-    assert page.card(0).get_by_label("Correct label").input_value() == "42"
-    assert page.download()[0]["label"] == 142
+    page.tab.keyboard.press("j")
+    page.tab.keyboard.type("lfee")
+    assert texts_of(page.card(0).get_by_role("option")) == ["top_up_fee", "coffee"]
+    page.tab.keyboard.press("Escape")
+    assert page.button("Download corrections (0)").is_disabled()
+    page.tab.keyboard.type("lfee top\n")
+    assert page.download()[0]["label"] == "top_up_fee"
 
 
 def test_corrections_belong_to_one_pages_data(review):

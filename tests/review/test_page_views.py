@@ -109,7 +109,6 @@ def test_questions_are_the_tables_columns(review):
 def test_one_labels_sentences_are_listed_alone(review):
     page = review(CONTRACTS, CLAUSES)
     page.button("One label").click()
-    assert page.ids() == ["both", "audit"]
-    page.choose("Current label", "not Term")
-    assert page.ids() == ["audit", "neither"]
+    page.choose("Label", "Term")
+    assert page.ids() == ["both", "audit", "neither"]  # Those that lack it follow.
     assert texts_of(page.card("audit").locator(".sentence p")) == ["It may lapse."]

@@ -1,27 +1,125 @@
 """The content of one record's card. Labels are indices here, and offsets are in code points."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
 
-from ...data.tasks.base import as_list
+from ...data.tasks import Task
+from ...errors import InputError, listing
+from ...runtime.decisions import as_list
+from ...runtime.examples import DocumentFile
 from ...runtime.top_words import highlighted_words
 from ..escaping import printable
 from ..evidence import file_of
 from ..predictions import DocumentRow
-from .labels import Labels, Vote, rounded
 
 Entry = dict[str, Any]  # one sentence of a record
+Logits = Mapping[str, float]
+Wording = list[str | int]  # A number stands for that label's name, which a reviewer may change.
 
 MAX_HEADLINE_LABELS = 3
 RUNNERS_UP = 3  # With a question, the unselected sentences that can count against the answer.
 
 
+def rounded(value: float) -> float:
+    """Round to four significant digits, or to an integer if that has more."""
+    return round(value, 0) if abs(value) >= 1000 else float(f"{value:.4g}")
+
+
+class Vote(NamedTuple):
+    """One sentence's vote. `value` is its margin for the label asked about, or in regression its
+    answer. With the stance "other", `label` is the one that the sentence favours.
+    """
+
+    stance: Literal["for", "other", "against", "none"]  # "other": for a label that lost
+    label: int
+    value: float
+
+
+@dataclass
+class PageLabels:
+    """A model's labels by index, and what a sentence's vote means for each."""
+
+    names: list[str]
+    numeric: bool  # the answer is a number
+    several: bool  # the answer is a list
+    task: Task | None = None
+
+    @classmethod
+    def of_task(cls, task: Task) -> Self:
+        return cls(task.names, not task.has_classes, task.several_labels, task)
+
+    @classmethod
+    def of_record(cls, record: Mapping[str, Any]) -> Self:
+        names = list(record["probabilities"])
+        return cls(names or ["value"], not names, isinstance(record["label"], list))
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    @cached_property
+    def thresholds(self) -> list[float] | None:
+        """With several labels, the logit that each must reach. None if the task is not known."""
+        if self.task is None or not self.several:
+            return None
+        return self.task.logit_thresholds.tolist()
+
+    def read(self, cell: object) -> tuple[list[Any] | None, list[str]]:
+        """A row's true labels that the model knows, and the names of those that it does not.
+
+        Known labels are indices, and in regression the value itself. None means that the row has
+        no usable label.
+        """
+        if cell is None or self.task is None:
+            return None, []
+        try:
+            values = as_list(self.task.read([cell], [None])[0])
+        except InputError:  # such as a word where the model answers with a number
+            return None, [str(cell)]
+        if self.numeric:
+            return values, []
+        names = [str(value) for value in values]
+        known = sorted({self.numbers[name] for name in names if name in self.numbers})
+        unknown = [name for name in names if name not in self.numbers]
+        return (None if unknown and not known else known), unknown
+
+    def margin(self, logits: Logits, label: int) -> float:
+        """The label's logit minus its threshold or, with one class, minus the best other logit."""
+        name = self.names[label]
+        if self.several:
+            return logits[name] - (self.thresholds[label] if self.thresholds else 0)
+        return logits[name] - max(value for rival, value in logits.items() if rival != name)
+
+    def vote(self, logits: Logits | None, asked: Sequence[int]) -> Vote | None:
+        """A sentence's vote on the label with the largest margin, among those in `asked`."""
+        if not logits:
+            return None
+        if self.numeric:
+            return Vote("none", 0, rounded(logits[self.names[0]]))
+        label = max(asked, key=lambda number: self.margin(logits, number))
+        margin = self.margin(logits, label)
+        value = round(margin, 1)
+        if margin == 0 or (self.several and self.thresholds is None):
+            return Vote("none", label, value)
+        if margin > 0:
+            return Vote("for", label, value)
+        if self.several:
+            return Vote("against", label, value)
+        favoured = max(logits, key=logits.__getitem__)
+        return Vote("other", self.numbers[favoured], value)
+
+
 @dataclass
 class Sentence:
+    """One line of a card."""
+
     index: int
     vote: Vote | None
     words: list[list[float]]  # Each bold word's start, end and, if it has one, its vote.
+    against: bool = False  # It votes against the answer, so it is shown but never starts ticked.
 
 
 @dataclass
@@ -30,7 +128,7 @@ class Group:
 
     selected: list[Sentence]
     # Unselected sentences that are worth a look, each under its heading.
-    asides: list[tuple[str, Sentence]]
+    asides: list[tuple[Wording | str, Sentence]]
     label: int | None = None
     caption: str = ""
     wrong: bool = False  # the label is missed or extra
@@ -38,23 +136,26 @@ class Group:
 
 @dataclass
 class Card:
+    """Everything that the page shows of one row, except its text."""
+
     id: str
     id_json: str  # A browser would round a long integer, so the download copies this.
     file: str | None  # The name of the document's file.
     query: str | None
-    answer: list[Any]  # Label indices or, in regression, the one value.
-    truth: list[Any] | None
-    unknown: list[str]  # true labels that the model does not have
-    score: float | None
-    wrong: bool | None  # None if there is no true label, and in regression
-    abstained: bool
-    warning: str | None
     by_label: bool  # Each label has evidence of its own.
-    probabilities: list[float]
+    answer: list[Any] | None = None  # Label indices or, in regression, the one value.
+    truth: list[Any] | None = None
+    model_labelled: bool = False  # An LLM gave `truth`.
+    unknown: list[str] = field(default_factory=list)  # true labels that the model does not have
+    score: float | None = None
+    wrong: bool | None = None  # None if there is no true label, and in regression
+    abstained: bool = False
+    warning: str | None = None
+    probabilities: list[float | None] = field(default_factory=list)
     # The card's wording is made here so that the page and the notebook cannot differ.
-    headline: str = ""
+    headline: Wording = field(default_factory=list)
     confidence: str = ""
-    verdict: str = ""
+    verdict: Wording = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     votes: list[Vote | None] = field(default_factory=list)  # Every sentence's, or empty.
@@ -78,37 +179,51 @@ def _number(value: float) -> str:
     return f"{rounded(value):,.15g}"
 
 
-def _listed(numbers: list[int], labels: Labels) -> str:
-    return ", ".join(labels.names[number] for number in numbers) or "no label"
+def _listed(numbers: list[int]) -> Wording:
+    return [part for number in numbers for part in (", ", number)][1:] or ["no label"]
 
 
-def _headline(record: DocumentRow, card: Card, labels: Labels) -> str:
+def _headline(answer: list[Any], card: Card, labels: PageLabels) -> Wording:
     if labels.numeric:
-        return _number(card.answer[0])
-    if "label_rationales" in record and len(card.answer) > MAX_HEADLINE_LABELS:
-        return f"{len(card.answer)} labels"  # Each is named below, over its evidence.
-    return _listed(card.answer, labels)
+        return [_number(answer[0])]
+    if card.by_label and len(answer) > MAX_HEADLINE_LABELS:
+        return [f"{len(answer)} labels"]  # Each is named below, over its evidence.
+    return _listed(answer)
 
 
-def _verdict(card: Card, labels: Labels) -> str:
+def _verdict(answer: list[Any], card: Card, labels: PageLabels) -> Wording:
     if card.truth is None:
-        return f"? Unknown label: {', '.join(card.unknown)}" if card.unknown else ""
+        return [printable(f"? Unknown label: {', '.join(card.unknown)}")] if card.unknown else []
     if labels.numeric:
-        error = abs(card.answer[0] - card.truth[0])
-        return f"Labelled {_number(card.truth[0])}, off by {_number(error)}"
+        whose, error = (
+            "Model-labelled" if card.model_labelled else "Labelled",
+            card.truth[0] - answer[0],
+        )
+        return [f"{whose} {_number(card.truth[0])}, off by {_number(abs(error))}"]
+    if card.model_labelled:
+        return [
+            "Differs from" if card.wrong else "Agrees with",
+            " the model-labelled ",
+            *_listed(card.truth),
+        ]
     if not card.wrong:
-        return "✓ Right"
+        return ["✓ Right"]
     if not labels.several:
-        return f"✗ Wrong: labelled {_listed(card.truth, labels)}"
-    missed = _missed(card, labels)
-    extra = [label for label in card.answer if label not in card.truth]
-    parts = [f"missed {_listed(missed, labels)}"] if missed else []
-    parts += [f"extra {_listed(extra, labels)}"] if extra else []
-    return f"✗ Wrong: {'; '.join(parts)}"
+        return ["✗ Wrong: labelled ", *_listed(card.truth)]
+    missed, extra = _missed(card, labels), [label for label in answer if label not in card.truth]
+    parts = ["; ", "missed ", *_listed(missed)] if missed else []
+    parts += ["; ", "extra ", *_listed(extra)] if extra else []
+    return ["✗ Wrong: ", *parts[1:]]
+
+
+def file_notes(file: DocumentFile | None) -> list[str]:
+    if file is None or not file.ocr_pages:
+        return []
+    return [f"Pages that were read by OCR: {listing(file.ocr_pages, 10)}."]
 
 
 def _notes(record: DocumentRow, card: Card) -> list[str]:
-    notes = []
+    notes = file_notes(file_of(record))
     if not record["rationale"]:
         reason = "No sentence was selected" if record.text.strip() else "This text is empty"
         notes.append(f"{reason}, so the answer rests on no evidence.")
@@ -121,24 +236,26 @@ def _notes(record: DocumentRow, card: Card) -> list[str]:
     return notes
 
 
-def _sentence(entry: Entry, labels: Labels, asked: list[int]) -> Sentence:
+def _sentence(entry: Entry, labels: PageLabels, asked: list[int]) -> Sentence:
     words = []
     for word in highlighted_words(entry["words"]):
         part = [round(word["vote"], 2)] if isinstance(word.get("vote"), int | float) else []
         words.append([word["start"], word["end"], *part])
-    return Sentence(entry["index"], labels.vote(entry["logits"], asked), words)
+    vote = labels.vote(entry["logits"], asked)
+    is_against = entry.get("against") or (vote is not None and vote.stance in ("against", "other"))
+    return Sentence(entry["index"], vote, words, is_against)
 
 
 def _strongest_against(
-    others: list[Entry], labels: Labels, asked: list[int], card: Card
-) -> list[tuple[str, Sentence]]:
+    others: list[Entry], labels: PageLabels, asked: list[int], card: Card
+) -> list[tuple[Wording | str, Sentence]]:
     voting = [entry for entry in others if entry["logits"]]
     if card.query:  # A sentence that is irrelevant to the question is not counter-evidence.
         voting = sorted(voting, key=lambda entry: -entry["score"])[:RUNNERS_UP]
     if not voting:
         return []
     if labels.numeric:
-        name, answer = labels.names[0], card.answer[0]
+        name, (answer,) = labels.names[0], card.answer or [0]
         farthest = max(voting, key=lambda entry: abs(entry["logits"][name] - answer))
         return [("Farthest from the answer, not selected", _sentence(farthest, labels, asked))]
 
@@ -152,43 +269,48 @@ def _strongest_against(
     return [("Strongest against, not selected", _sentence({**weakest, "words": []}, labels, asked))]
 
 
-def _strongest_for(entries: list[Entry], labels: Labels, label: int) -> list[tuple[str, Sentence]]:
+def _strongest_for(
+    entries: list[Entry], labels: PageLabels, label: int
+) -> list[tuple[Wording | str, Sentence]]:
     """The sentence with the highest vote for a label that the model missed."""
     name = labels.names[label]
     voting = [entry for entry in entries if entry["logits"]]
     if not voting:
         return []
     best = max(voting, key=lambda entry: entry["logits"][name])
-    heading = printable(f"Highest vote for the missed label “{name}”")
+    heading: Wording = ["Highest vote for the missed label “", label, "”"]
     return [(heading, _sentence({**best, "words": []}, labels, [label]))]
 
 
-def _missed(card: Card, labels: Labels) -> list[int]:
+def _missed(card: Card, labels: PageLabels) -> list[int]:
     if not labels.several or card.truth is None:
         return []
-    return [label for label in card.truth if label not in card.answer]
+    return [label for label in card.truth if label not in (card.answer or [])]
 
 
-def _caption(record: DocumentRow, card: Card, labels: Labels, label: int) -> str:
-    parts = [f"{percent(record['probabilities'][labels.names[label]])} likely"]
-    if labels.task and labels.task.thresholds:
+def _caption(card: Card, labels: PageLabels, label: int) -> str:
+    probability = card.probabilities[label]
+    parts = [] if probability is None else [f"{percent(probability)} likely"]
+    if parts and labels.task and labels.task.thresholds:
         parts.append(f"needs {labels.task.thresholds[label]:.0%}")
     if label in _missed(card, labels):
         parts.append("✗ missed")
-    elif label not in card.answer:
-        parts.append("the nearest label, but not given")
+    elif label not in (card.answer or []):
+        parts.append("not given")
     elif card.truth is not None:
         parts.append("✓ right" if label in card.truth else "✗ extra")
     return " · ".join(parts)
 
 
-def _groups_by_label(record: DocumentRow, card: Card, labels: Labels) -> list[Group]:
+def _groups_by_label(record: DocumentRow, card: Card, labels: PageLabels) -> list[Group]:
     entries = entries_of(record)
     groups = []
     chosen = {labels.numbers[name]: own for name, own in record["label_rationales"].items()}
     for label in dict.fromkeys([*chosen, *_missed(card, labels)]):
         selected = [_sentence(entry, labels, [label]) for entry in chosen.get(label, [])]
-        if selected:
+        if selected and label not in (card.answer or []):
+            asides = []  # These sentences are the closest that a label that is not given has.
+        elif selected:
             taken = {sentence.index for sentence in selected}
             others = [entry for entry in entries if entry["index"] not in taken]
             # Without `unselected`, the others are only other labels' evidence.
@@ -196,26 +318,27 @@ def _groups_by_label(record: DocumentRow, card: Card, labels: Labels) -> list[Gr
             asides = _strongest_against(others, labels, [label], card)
         else:
             asides = _strongest_for(entries, labels, label)
-        wrong = card.truth is not None and (label in card.truth) != (label in card.answer)
-        groups.append(Group(selected, asides, label, _caption(record, card, labels, label), wrong))
+        is_given = label in (card.answer or [])
+        wrong = card.truth is not None and (label in card.truth) != is_given
+        groups.append(Group(selected, asides, label, _caption(card, labels, label), wrong))
     return groups
 
 
-def _closest(record: DocumentRow, card: Card, labels: Labels) -> dict[int, Sentence]:
+def _closest(record: DocumentRow, card: Card, labels: PageLabels) -> dict[int, Sentence]:
     entries = entries_of(record)
     others = set(range(len(labels.names))) - {group.label for group in card.groups}
     found = {label: _strongest_for(entries, labels, label) for label in sorted(others)}
     return {label: sentence for label, asides in found.items() for _, sentence in asides}
 
 
-def _add_evidence(record: DocumentRow, card: Card, labels: Labels) -> None:
+def _add_evidence(record: DocumentRow, card: Card, labels: PageLabels) -> None:
     if "label_rationales" in record:
         card.groups = _groups_by_label(record, card, labels)
         card.closest = _closest(record, card, labels)
         return
-    probabilities, entries = record["probabilities"], entries_of(record)
+    entries, probabilities = entries_of(record), [own or 0 for own in card.probabilities]
     # An answer of no label is explained by the most probable label.
-    asked = card.answer or [labels.numbers[max(probabilities, key=probabilities.__getitem__)]]
+    asked = card.answer or [probabilities.index(max(probabilities))]
     selected = [_sentence(entry, labels, asked) for entry in record["rationale"]]
     asides = _strongest_against(record.get("unselected", []), labels, asked, card)
     for label in _missed(card, labels):
@@ -224,7 +347,7 @@ def _add_evidence(record: DocumentRow, card: Card, labels: Labels) -> None:
     card.votes = [labels.vote(entry["logits"], asked) for entry in entries]
 
 
-def make_card(record: DocumentRow, labels: Labels) -> Card:
+def make_card(record: DocumentRow, labels: PageLabels) -> Card:
     answer = as_list(record["label"])
     if not labels.numeric:
         answer = sorted(labels.numbers[str(value)] for value in answer)
@@ -242,14 +365,17 @@ def make_card(record: DocumentRow, labels: Labels) -> Card:
         wrong=None if truth is None or labels.numeric else truth != answer,
         abstained=bool(record.get("abstained")),
         warning=record.get("warning"),
+        model_labelled=bool(record.example and record.example.model_labelled),
         by_label="label_rationales" in record,
-        probabilities=[float(f"{value:.5g}") for value in record["probabilities"].values()],
+        probabilities=[own and float(f"{own:.5g}") for own in record["probabilities"].values()],
     )
-    card.headline = printable(_headline(record, card, labels))
+    card.headline = _headline(answer, card, labels)
     card.confidence = "" if card.score is None else f"{percent(card.score)} confident"
     if card.confidence and file and file.has_scans:
         card.confidence += " for the pages that were read"
-    card.verdict = printable(_verdict(card, labels))
+    if record.get("model_labelled"):
+        card.confidence = "Model-labelled"
+    card.verdict = _verdict(answer, card, labels)
     card.notes = [printable(note) for note in _notes(record, card)]
     _add_evidence(record, card, labels)
     return card

@@ -8,8 +8,7 @@ from typing import Any
 from ...runtime.top_words import highlighted_words
 from ..escaping import printable
 from ..predictions import DocumentRow
-from .cards import Card, Entry
-from .labels import Labels
+from .cards import Card, Entry, PageLabels
 
 TOP_PHRASES = 12
 MAX_PHRASE_WORDS = 3
@@ -37,7 +36,7 @@ def _contains(longer: str, part: str) -> bool:
 
 
 def _without_repeats(ranked: list[str], found: dict[str, Strengths]) -> list[str]:
-    """Drops a "jane" that is seldom seen outside "jane doe", and a "was bad" below "bad"."""
+    """Drop a "jane" that is seldom seen outside "jane doe", and a "was bad" below "bad"."""
     kept: list[str] = []
     for phrase in ranked:
         enough = MIN_OVERLAP * len(found[phrase])
@@ -48,14 +47,17 @@ def _without_repeats(ranked: list[str], found: dict[str, Strengths]) -> list[str
 
 
 class Phrases:
-    def __init__(self, labels: Labels) -> None:
+    """Collects the phrases of a page's cards, and ranks them for each label."""
+
+    def __init__(self, labels: PageLabels) -> None:
         self.labels = labels
         self.by_label: dict[int, dict[str, Strengths]] = defaultdict(lambda: defaultdict(dict))
         self.answers: list[list[Any]] = []  # for each row
 
     def add(self, record: DocumentRow, card: Card) -> None:
         row = len(self.answers)
-        self.answers.append(card.answer)
+        answer = card.answer or []
+        self.answers.append(answer)
         entries = {entry["index"]: entry for entry in record["rationale"]}
         for group in card.groups:
             if group.label is not None:
@@ -65,9 +67,9 @@ class Phrases:
                 if self.labels.numeric:
                     credited = [0]
                 elif sentence.vote is None:  # The sentences were read together.
-                    credited = card.answer
+                    credited = answer
                 else:
-                    is_for = sentence.vote.stance == "for" and sentence.vote.label in card.answer
+                    is_for = sentence.vote.stance == "for" and sentence.vote.label in answer
                     credited = [sentence.vote.label] if is_for else []
                 for phrase, strength in _phrases(record.text, entries[sentence.index]):
                     for label in credited:

@@ -7,23 +7,24 @@ const MAX_OPEN_GROUPS = 3;
 const PREVIEW_LENGTH = 200;
 
 function answerElements(row) {
-  if (row.answer === null) return element("span", { class: "confidence" }, row.headline);
+  const note = (text) => element("span", { class: "confidence" }, text);
   if (row.only !== null) {
-    const probability = probabilityOf(row, row.only);
-    const likely = isPresent(probability) && `${formatProbability(probability)} likely`;
+    const [probability, isFound] = [probabilityOf(row, row.only), row.answer?.includes(row.only)];
+    const likely = isPresent(probability) ? `, ${formatProbability(probability)} likely` : "";
     return [
       element("span", { class: "answer" }, isolated(LABELS[row.only])),
-      element("span", { class: "confidence" }, likely),
+      note(row.answer === null ? worded(row.headline) : (isFound ? "Found" : "Not found") + likely),
     ];
   }
+  if (row.answer === null) return note(worded(row.headline));
   const outcome = { true: "wrong", false: "right" }[row.wrong] ?? "";
   const meaning = "The probability that the model gives its answer";
   return [
-    element("span", { class: "answer" }, "Answer ", isolated(row.headline)),
+    element("span", { class: "answer" }, "Answer ", isolated(worded(row.headline))),
     row.confidence
       ? element("span", { class: "confidence", title: meaning }, row.confidence)
       : null,
-    row.verdict ? element("span", { class: `verdict ${outcome}` }, row.verdict) : null,
+    row.verdict.length > 0 && element("span", { class: `verdict ${outcome}` }, worded(row.verdict)),
   ];
 }
 
@@ -48,15 +49,15 @@ function groupsInView(row) {
 
 /** The label that a new tick is for. It is never guessed from among several. */
 function tickLabelOf(row) {
-  const groups = groupsInView(row);
+  if (row.by_label && LABELS.length === 1) return 0;
   const isClear = !row.by_label || row.only !== null || labelsInView().length > 0;
-  return isClear ? groups[0].label : NO_LABEL_CHOSEN;
+  return isClear ? groupsInView(row)[0].label : NO_LABEL_CHOSEN;
 }
 
 function asideLines(row, label, heading, sentences) {
   if (sentences.length === 0) return null;
   const lines = sentences.map((sentence) => sentenceLine(row, label, sentence, "aside"));
-  return [element("div", { class: "aside-heading" }, heading), lines];
+  return [element("div", { class: "aside-heading" }, worded(heading)), lines];
 }
 
 function evidenceLines(row, { label, selected, asides }) {
@@ -73,7 +74,7 @@ function evidenceLines(row, { label, selected, asides }) {
     asideLines(
       row,
       label,
-      "Added by you",
+      decisions[row.number]?.evidence[evidenceKey(label)] ? "Chosen by you" : "Marked in the data",
       added.map((index) => plainSentence(row, index)),
     ),
     shown.map(([heading, sentence]) => asideLines(row, label, heading, [sentence])),
@@ -87,45 +88,67 @@ function previewOf(text, index) {
   return before + printable(sentence.slice(0, PREVIEW_LENGTH)) + (isCut ? " …" : "");
 }
 
-/** One label's evidence. While it is collapsed, its best sentence is shown as a preview. */
+/** One label's evidence. While it is folded, one sentence is shown as a preview. */
 function groupElement(row, group, open) {
-  const strength = (sentence) => sentence.vote?.[2] ?? 0;
-  const [best] = [...group.selected].sort((a, b) => strength(b) - strength(a));
-  const preview = best && previewOf(row.text, best.index);
-  const isAdded = addedLabels(row).includes(group.label);
-  const caption = group.caption || (isAdded ? "added by you" : "not given");
+  const { label } = group;
+  const [best, ticked] = [bestSentence(group)?.index, evidenceOf(row, label)];
+  const index = ticked.length === 0 || ticked.includes(best) ? best : ticked[0];
+  const probability = probabilityOf(row, label);
+  const likely = isPresent(probability) ? `${formatProbability(probability)} likely · ` : "";
+  const isAdded = addedLabels(row).includes(label);
+  const caption = group.caption || (isAdded ? "added by you" : `${likely}not given`);
+  const preview = { class: "preview", dir: "auto", "data-label": label, "data-index": index };
   const summary = element(
     "summary",
     {},
-    isolated(LABELS[group.label]),
+    isolated(LABELS[label]),
     " ",
     element("span", { class: group.wrong ? "caption wrong" : "caption" }, caption),
-    best && !open && [" ", pagesElement(row.text, best.index)],
-    best && !open && element("span", { class: "preview", dir: "auto" }, preview),
+    index !== undefined && !open && [" ", pagesElement(row.text, index)],
+    index !== undefined && element("span", preview, previewOf(row.text, index)),
   );
-  const details = element("details", { class: "group", open }, summary);
-  const addLines = () => details.append(element("div", {}, evidenceLines(row, group)));
-  if (open) addLines();
-  else details.addEventListener("toggle", addLines, { once: true });
+  const lines = element("div", {}, open && evidenceLines(row, group));
+  const details = element("details", { class: "group", "data-label": label, open }, summary, lines);
+  const addLines = () => fill(lines, evidenceLines(row, group));
+  if (!open) details.addEventListener("toggle", addLines, { once: true });
   return details;
 }
 
+/** The labels that the row has come first. With few labels, every other shows its closest too. */
 function groupElements(row) {
-  const wanted = groupsInView(row);
-  const others = without(
-    [...addedLabels(row), ...row.groups.map(({ label }) => label)],
-    wanted.map(({ label }) => label),
+  const [named, has] = [union(labelsInView()), union(labelOf(row), row.answer)];
+  const isFew = LABELS.length <= MAX_OPEN_CHECKBOXES && !row.shows_text;
+  const grouped = row.groups.map(({ label }) => label);
+  const found = [...grouped.filter((label) => has.includes(label)), ...has];
+  const wanted = [...new Set(named.length > 0 ? named : has.length > 0 ? found : grouped.slice(0, 1))];
+  const others = [...found, ...(row.shows_text ? [] : grouped), ...(isFew ? LABELS.keys() : [])];
+  const isOpen = (label) =>
+    !row.context &&
+    (wanted.includes(label) ? wanted.length <= MAX_OPEN_GROUPS : addedLabels(row).includes(label));
+  return [...new Set([...wanted, ...others])].map((label) =>
+    groupElement(row, groupOf(row, label), isOpen(label)),
   );
-  const isOpen = (label) => !row.groups.some((group) => group.label === label);
-  return [
-    wanted.map((group) => groupElement(row, group, wanted.length <= MAX_OPEN_GROUPS)),
-    [...new Set(others)].map((label) => groupElement(row, groupOf(row, label), isOpen(label))),
-  ];
 }
 
-function evidenceElement(row) {
-  const hasGroups = row.by_label && row.only === null;
-  return element("div", {}, hasGroups ? groupElements(row) : evidenceLines(row, groupsInView(row)[0]));
+/** Opens a label's evidence after a yes, so that the card shows what was saved with it. */
+function revealGroup(row, label) {
+  const groups = row.article.querySelector(".groups");
+  const details = groups?.querySelector(`.group[data-label="${label}"]`);
+  if (details) details.open = true;
+  else groups?.append(groupElement(row, groupOf(row, label), true));
+}
+
+/** The card's evidence, its context, or with several labels both. */
+function bodyElements(row) {
+  if (!row.by_label || row.only !== null || row.answer === null) {
+    return row.context ? contextElement(row) : evidenceLines(row, groupsInView(row)[0]);
+  }
+  const showsText = row.shows_text && !row.context;
+  return [
+    showsText && element("p", { class: "text", dir: "auto" }, printable(row.text.text.trim())),
+    element("div", { class: "groups" }, groupElements(row)),
+    row.context && contextElement(row),
+  ];
 }
 
 /** The sentences that the search found, one at a time, unless the card shows them all anyway. */
@@ -159,7 +182,7 @@ function matchesElement(row, body) {
 
 function toggleContext(row) {
   if (row.context) closeContext(row);
-  else if (row.text.spans.length > 0) openContext(row, groupsInView(row)[0].label);
+  else if (row.text.spans.length > 0) openContext(row, (groupsInView(row)[0] ?? { label: 0 }).label);
 }
 
 function cardFooter(row) {
@@ -183,7 +206,7 @@ function cardFooter(row) {
 
 function drawCard(row) {
   const body = element("div", { class: "body" });
-  fill(body, row.context ? contextElement(row) : evidenceElement(row));
+  fill(body, bodyElements(row));
   const hasQuestion = row.query && !(view.layout === "list" && view.question);
   fill(
     row.article,
@@ -195,19 +218,20 @@ function drawCard(row) {
     cardFooter(row),
     matchesElement(row, body), // It is last, since its height changes from match to match.
   );
-  row.showCorrection();
+  row.showDecision();
 }
 
 /** Draws a card that is new to the list. `only` is the label to limit it to, or null. */
 function startCard(row, only) {
   row.only = DATA.several ? only : null;
-  row.context = null;
-  const showsText = row.answer === null || (row.shows_text && view.layout !== "list");
+  [row.context, row.ticked, row.unticked] = [null, null, null];
+  const hasOneGroup = !row.by_label || row.only !== null;
+  const showsText = row.answer === null || (row.shows_text && hasOneGroup && view.layout !== "list");
   if (showsText) setContext(row, tickLabelOf(row), 0);
   // The card is updated in place, so that focus and scrolling stay where they are.
-  row.showCorrection = () => {
+  row.showDecision = () => {
     row.showEditor();
-    row.article.classList.toggle("corrected", isCorrected(row));
+    row.article.classList.toggle("corrected", isDecided(row));
     for (const line of row.article.querySelectorAll(".sentence")) showTick(row, line);
   };
   row.article.tabIndex = -1;

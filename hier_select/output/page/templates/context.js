@@ -5,6 +5,7 @@
 
 const LONG_DOCUMENT = 30; // sentences
 const NEIGHBOURS = 2; // on each side of the evidence
+const MAX_UNFOLDED = 300;
 const UNFOLD_STEP = 10;
 const MAP_PLACES = 40; // Sentences that fall in the same place share a mark, so none overlap.
 
@@ -23,7 +24,8 @@ function listedSentences(row, label) {
 function setContext(row, label, target) {
   row.context = { label, unfolded: new Set() };
   const count = row.text.spans.length;
-  if (count <= LONG_DOCUMENT || row.answer === null) unfold(row, 0, LONG_DOCUMENT);
+  // Without a model's evidence, the reviewer must read on, and the browser's own search helps.
+  if (count <= LONG_DOCUMENT || row.answer === null) unfold(row, 0, MAX_UNFOLDED);
   const centres = [target, ...evidenceOf(row, label), ...listedSentences(row, label).keys()];
   for (const index of [...centres, ...matchingSentences(row).slice(0, UNFOLD_STEP)]) {
     unfold(row, index - NEIGHBOURS, index + NEIGHBOURS);
@@ -81,7 +83,7 @@ function textBefore(text, index) {
 function contextLines(row) {
   const { label, unfolded } = row.context;
   const listed = listedSentences(row, label);
-  const selected = modelEvidence(row, label);
+  const selected = groupOf(row, label).selected.map(({ index }) => index);
   const count = row.text.spans.length;
   const lines = [];
   let next = 0;
@@ -102,7 +104,10 @@ function labelChooser(label, choose) {
   fill(select, label === NO_LABEL_CHOSEN && option(label, "Choose a label…"), labelOptions());
   select.value = label;
   select.addEventListener("change", () => choose(Number(select.value)));
-  return element("label", { class: "context-label" }, "Ticks are evidence for ", select);
+  const find = (found) => choose(Number((select.value = found)));
+  const picker = LABELS.length > MAX_LABEL_BUTTONS && labelPicker("Find the evidence's label", find);
+  const chooser = element("label", {}, "Ticks are evidence for ", select);
+  return element("div", { class: "context-label" }, chooser, " ", picker);
 }
 
 function contextElement(row) {

@@ -1,7 +1,7 @@
 // The filters. Every change goes through the URL, so the controls and the list always agree.
 
 const form = byId("filters");
-const CONTROL_NAMES = "search show label truth answer question low high sort".split(" ");
+const CONTROL_NAMES = "search about show label truth answer question low high sort".split(" ");
 
 // The control that made the last change. A word typed into it makes one history entry.
 let lastChanged = null;
@@ -63,13 +63,14 @@ function showView(wanted, typedIn = null, place = null) {
   for (const name of CONTROL_NAMES) {
     if (form.elements[name] !== typedIn) form.elements[name].value = view[name];
   }
-  const address = addressOf({ ...view, layout: "" });
+  const address = addressOf({ ...view, layout: "", about: "" });
   for (const each of document.querySelectorAll("[data-address]")) {
     each.setAttribute("aria-current", String(each.dataset.address === address));
   }
   for (const each of byId("layouts").children) {
     each.setAttribute("aria-current", String(each.dataset.layout === view.layout));
   }
+  form.elements.about.parentElement.hidden = !view.about;
   fill(byId("chips"), chips());
   byId("clear").hidden = address === addressOf(DEFAULT_VIEW);
   drawList(place);
@@ -77,10 +78,14 @@ function showView(wanted, typedIn = null, place = null) {
 
 /** The list starts with the first label or question, and the other layouts do not keep that. */
 function changeLayout(layout) {
-  const key = QUESTIONS.length > 0 ? "question" : "label";
+  const key = QUESTIONS.length > 0 ? "question" : DATA.several ? "about" : "label";
   let value = view.layout === "list" ? "" : view[key];
   if (layout === "list") value = view[key] || (IS_VALID[key]("0") ? "0" : "");
-  changeView({ ...view, ...source.layoutViews[layout], layout, [key]: value });
+  const wanted = { ...view, ...source.layoutViews[layout], layout, [key]: value };
+  // Every document is listed, the likeliest first, so that near misses follow what was found.
+  if (wanted.about) Object.assign(wanted, { label: "", sort: HAS_SCORES ? "sure" : "" });
+  if (wanted.about && !view.about) wanted.about = String(labelsInView()[0] ?? 0);
+  changeView(wanted);
 }
 
 function layoutButtons() {
@@ -97,6 +102,8 @@ function shortcutButton({ name, wanted }) {
 }
 
 function fillLabelFilters() {
+  fill(form.elements.about, labelOptions());
+  form.elements.about.value = view.about;
   for (const name of ["label", "truth", "answer"]) {
     fill(form.elements[name], labelFilterOptions());
     form.elements[name].value = view[name];
@@ -128,7 +135,7 @@ function setUpControls() {
   truth.parentElement.hidden = !HAS_TRUE_LABELS;
   label.parentElement.hidden = answer.parentElement.hidden = DATA.numeric;
   question.parentElement.hidden = QUESTIONS.length === 0;
-  byId("confidence").hidden = DATA.numeric;
+  byId("confidence").hidden = !HAS_SCORES;
 
   fill(byId("shortcuts"), SHORTCUTS.filter(({ offered }) => offered).map(shortcutButton));
   fill(byId("layouts"), layoutButtons());
@@ -138,7 +145,7 @@ function setUpControls() {
     changeView({ ...view, [target.name]: target.value }, target);
   });
   form.addEventListener("focusout", () => (lastChanged = null));
-  byId("clear").addEventListener("click", () => jumpTo({ layout: view.layout }));
+  byId("clear").addEventListener("click", () => jumpTo({ layout: view.layout, about: view.about }));
   byId("undo").addEventListener("click", undo);
   byId("redo").addEventListener("click", redo);
   byId("close").addEventListener("click", () => byId("opened").close());

@@ -1,7 +1,8 @@
-// The page's data, which the Python in hier_select/review wrote. A row is a `Card` of cards.py.
+// The page's data, which page.py or review/api.py wrote. A row is a `Card` of cards.py.
 
 const DATA = JSON.parse(byId("data").content.textContent);
 const LABELS = DATA.labels;
+const HAS_SCORES = DATA.has_scores ?? !DATA.numeric;
 const QUESTIONS = DATA.questions;
 const QUESTION_NUMBERS = new Map(QUESTIONS.map((question, number) => [question, number]));
 
@@ -51,6 +52,9 @@ class DocumentText {
     return points.join("");
   }
 }
+
+/** A `Wording` of cards.py as text, with the labels' present names. */
+const worded = (parts) => [parts].flat().map((own) => (Number.isInteger(own) ? LABELS[own] : own)).join("");
 
 /** A row's probability for a label. Undefined if the model that answered has no such label. */
 const probabilityOf = (row, label) => row.probabilities[label];

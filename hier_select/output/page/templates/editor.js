@@ -2,7 +2,6 @@
 
 const MAX_LABEL_BUTTONS = 9; // Each has a digit as its key.
 const MAX_OPEN_CHECKBOXES = 6;
-const MAX_EAGER_OPTIONS = 50;
 const MAX_NAMED_LABELS = 3;
 
 const labelOptions = () => LABELS.map((name, number) => option(number, name));
@@ -24,7 +23,7 @@ function onFirstUse(control, events, prepare) {
 /** The label that the reviewer has given the row, or null. */
 const reviewedLabel = (row) => (isCorrected(row) ? labelOf(row) : null);
 
-// Each editor returns its `controls`, and `show`, which updates them from the correction.
+// Each editor returns its `controls`, and `show`, which updates them from the decision.
 
 /** A button for each of `names`. `pressed` gives the number of the one that is chosen. */
 function choiceEditor(names, choose, pressed) {
@@ -44,32 +43,20 @@ function buttonsEditor(row) {
 
 function yesOrNoEditor(row) {
   const choose = (number) => setHasLabel(row, row.only, number === 0);
-  const pressed = () =>
-    authorOf(row, row.only) === "yours" ? Number(!labelOf(row).includes(row.only)) : null;
+  const pressed = () => (isDecided(row) ? Number(!labelOf(row).includes(row.only)) : null);
   return choiceEditor(["Yes", "No"], choose, pressed);
 }
 
-function selectEditor(row) {
-  const prompt = option("", "Choose…");
-  const select = element("select", { "aria-label": "Correct label" }, prompt);
-  const addOptions = () => select.length === 1 && fill(select, prompt, labelOptions());
-  if (LABELS.length <= MAX_EAGER_OPTIONS) addOptions();
-  else onFirstUse(select, ["focus", "pointerdown"], addOptions);
-  select.addEventListener("change", () => {
-    setLabel(row, select.value === "" ? null : [Number(select.value)], true);
-  });
-  const show = () => {
-    if (isCorrected(row)) addOptions();
-    select.value = reviewedLabel(row)?.[0] ?? "";
-  };
-  // The likeliest labels get buttons too, since a long menu is slow to use.
+/** For many classes: buttons for the likeliest, and a search box for the others. */
+function searchEditor(row) {
   const likeliest = likeliestLabels(row);
-  const buttons = choiceEditor(
+  const { controls, show } = choiceEditor(
     likeliest.map((label) => LABELS[label]),
     (place) => setLabel(row, [likeliest[place]]),
     () => likeliest.indexOf(reviewedLabel(row)?.[0]),
   );
-  return { controls: [buttons.controls, select], show: () => [show(), buttons.show()] };
+  const picker = labelPicker("Correct label", (label) => setLabel(row, [label]), { confirms: true });
+  return { controls: [controls, picker], show };
 }
 
 function likeliestLabels(row) {
@@ -77,34 +64,41 @@ function likeliestLabels(row) {
   return [...row.probabilities.keys()].sort(byProbability).slice(0, MAX_NAMED_LABELS);
 }
 
+const switchLabel = (row, label) => setHasLabel(row, label, !labelOf(row).includes(label));
+
 function checkboxesEditor(row) {
   const list = element("div", { class: "choices" });
   const show = () => {
     const labels = labelOf(row);
-    list.querySelectorAll("input").forEach((box, number) => (box.checked = labels.includes(number)));
+    list.querySelectorAll("input").forEach((box, number) => {
+      box.checked = labels.includes(number) && !row.unticked?.has(number);
+      box.indeterminate = Boolean(row.unticked?.has(number));
+      box.parentElement.classList.toggle("yours", authorOf(row, number) === "yours");
+    });
   };
   const addBoxes = () => {
     const choice = (name, number) => {
-      const onchange = ({ target }) => setHasLabel(row, number, target.checked);
+      const onchange = () => switchLabel(row, number);
       const box = element("input", { type: "checkbox", "aria-label": name, onchange });
       return element("label", keyOf(number), box, isolated(name));
     };
     fill(list, LABELS.map(choice));
     show();
   };
-  const confirm = button({ onclick: () => setLabel(row, labelOf(row)) }, "Confirm these labels");
+  const confirm = button({ onclick: () => confirmCard(row) }, "Confirm these labels");
   if (LABELS.length <= MAX_OPEN_CHECKBOXES) {
     addBoxes();
     return { controls: [list, confirm], show };
   }
   const drawer = element("div", { class: "drawer", hidden: true }, list);
-  const opener = button({ class: "opener", "aria-expanded": "false" }, "Change labels");
+  const opener = button({ class: "opener", "aria-expanded": "false" }, "All labels");
   onFirstUse(opener, ["click"], addBoxes);
   opener.addEventListener("click", () => {
     drawer.hidden = !drawer.hidden;
     opener.setAttribute("aria-expanded", String(!drawer.hidden));
   });
-  return { controls: [opener, confirm, drawer], show };
+  const picker = labelPicker("Switch a label", (label) => switchLabel(row, label));
+  return { controls: [picker, opener, confirm, drawer], show };
 }
 
 function numberEditor(row) {
@@ -114,7 +108,7 @@ function numberEditor(row) {
     setLabel(row, Number.isFinite(input.valueAsNumber) ? [input.valueAsNumber] : null, true);
   });
   const show = () => {
-    if (document.activeElement !== input) input.value = corrections[row.number]?.chosen?.[0] ?? "";
+    if (document.activeElement !== input) input.value = decisions[row.number]?.label?.[0] ?? "";
   };
   return { controls: input, show };
 }
@@ -123,16 +117,22 @@ function editorFor(row) {
   if (DATA.numeric) return numberEditor(row);
   if (LABELS.length === 0) return { controls: "Add a label first.", show: () => {} };
   if (DATA.several) return row.only === null ? checkboxesEditor(row) : yesOrNoEditor(row);
-  return LABELS.length <= MAX_LABEL_BUTTONS ? buttonsEditor(row) : selectEditor(row);
+  return LABELS.length <= MAX_LABEL_BUTTONS ? buttonsEditor(row) : searchEditor(row);
 }
 
 /** The labels that the reviewer has given a row, and that the model did not. */
 const addedLabels = (row) => without(reviewedLabel(row) ?? [], row.answer ?? []);
 
 function labelInWords(row) {
-  const label = labelOf(row);
+  const { label, answered } = decisions[row.number];
   if (DATA.numeric) return String(label[0]);
-  if (row.only !== null) return `${label.includes(row.only) ? "" : "not "}${LABELS[row.only]}`;
+  const yesOrNo = (number) => (label.includes(number) ? "" : "not ") + LABELS[number];
+  if (row.only !== null) return yesOrNo(row.only);
+  if (answered && answered.length < LABELS.length) {
+    const isShort = answered.length <= MAX_OPEN_CHECKBOXES;
+    const own = isShort ? answered.map(yesOrNo).join(", ") : namesOf(label) || "no label";
+    return `${own} (${counted(LABELS.length - answered.length, "label")} not answered)`;
+  }
   if (label.length <= MAX_NAMED_LABELS || row.answer === null) return namesOf(label) || "no label";
   const [added, removed] = [addedLabels(row), without(row.answer, label)];
   return [
@@ -144,17 +144,34 @@ function labelInWords(row) {
     .join("; ");
 }
 
+/** Says how many sentences are saved, and names the labels that have none. */
+function evidenceInWords(row) {
+  const { label, evidence } = decisions[row.number];
+  const shown = row.by_label ? label.filter((own) => row.only === null || own === row.only) : [null];
+  const count = union(shown.flatMap((own) => row.text.sentencesIn(evidence[evidenceKey(own)] ?? [])));
+  const bare = shown.filter((own) => own !== null && evidence[own]?.length === 0);
+  const asks = bare.length > 0 && row.text.spans.length > 1;
+  return [
+    count.length > 0 && `, with ${counted(count.length, "sentence")}`,
+    asks && [". No sentence is ticked for ", isolated(namesOf(bare)), "."],
+  ];
+}
+
 /** Says what is saved for this row, or else whose evidence its ticks are. */
 function statusInWords(row) {
   const label = labelOf(row);
-  if (!isCorrected(row) || (row.only !== null && authorOf(row, row.only) !== "yours")) {
+  if (row.unticked?.size) {
+    const request = ["Tick a sentence for ", isolated(namesOf([...row.unticked])), ", or answer No."];
+    return element("span", { class: "problem" }, request);
+  }
+  if (!isDecided(row)) {
     const isOther = !row.by_label && !DATA.numeric && label && `${label}` !== `${row.answer}`;
     const names = isOther && namesOf(label);
-    return names ? ["Ticks are evidence for ", isolated(names), ", the data's label."] : null;
+    const whose = row.model_labelled ? ", which is model-labelled." : ", the data's label.";
+    return names ? ["Ticks are evidence for ", isolated(names), whose] : null;
   }
-  if (label === null) return "✎ Your evidence has no label yet.";
-  const hasEvidence = Object.keys(corrections[row.number].evidence).length > 0;
-  return ["✎ ", isolated(labelInWords(row)), hasEvidence && ", with your evidence"];
+  if (decisions[row.number].label === null) return "✎ Your evidence has no label yet.";
+  return ["✎ ", isolated(labelInWords(row)), evidenceInWords(row)];
 }
 
 function editorElement(row) {
@@ -165,14 +182,15 @@ function editorElement(row) {
   const saved = element("span", { class: "saved" });
   const clear = button({ class: "link", title: "Remove your answer and evidence" }, "Clear");
   clear.addEventListener("click", () => {
-    takeStep(row, null);
+    row.unticked = null;
+    clearAnswer(row, row.only);
     row.article.focus({ preventScroll: true }); // The button itself is now gone.
   });
   row.showEditor = () => {
     show();
     fill(status, statusInWords(row));
     fill(saved, source.savedNote(row));
-    clear.hidden = !isCorrected(row) || row.only !== null;
+    clear.hidden = !isDecided(row) && !row.unticked?.size;
   };
   // The status has a line of its own below the controls, so that it never moves them.
   return element(
@@ -183,11 +201,9 @@ function editorElement(row) {
   );
 }
 
-/** Draws a card's controls again, after the labels have changed. */
-function redrawEditor(row) {
-  const [old, hadFocus] = [row.editor, row.editor.contains(document.activeElement)];
-  row.editor = editorElement(row);
-  old.replaceWith(row.editor);
-  row.showCorrection();
+/** Draws a card again with the same answer, after the labels have changed. */
+function redrawCard(row) {
+  const hadFocus = row.article.contains(document.activeElement);
+  drawCard(row);
   if (hadFocus) row.article.focus({ preventScroll: true });
 }

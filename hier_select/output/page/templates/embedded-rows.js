@@ -22,6 +22,9 @@ linkRows();
 /** The rows that have a true label to compare with their answer. */
 const LABELLED = ROWS.filter((row) => row.truth !== null);
 const HAS_TRUE_LABELS = !DATA.numeric && LABELLED.length > 0;
+// Against an LLM's labels, a figure is agreement and not accuracy.
+const IS_AGREEMENT = LABELLED.some((row) => row.model_labelled);
+const ACCURACY = IS_AGREEMENT ? "Agreement" : "Accuracy";
 
 /** Ranges of confidence, or of a regression's answers. Every row lies in exactly one. */
 function makeBands() {
@@ -56,8 +59,8 @@ function confidenceOf(row) {
 // A choice is offered only if it applies to this page's data.
 const SHOWS = {
   "": { name: "Everything", offered: true, keeps: () => true },
-  wrong: { name: "Wrong answers", offered: HAS_TRUE_LABELS, keeps: (row) => row.wrong === true },
-  right: { name: "Right answers", offered: HAS_TRUE_LABELS, keeps: (row) => row.wrong === false },
+  wrong: { name: IS_AGREEMENT ? "Differing answers" : "Wrong answers", offered: HAS_TRUE_LABELS, keeps: (row) => row.wrong === true },
+  right: { name: IS_AGREEMENT ? "Agreeing answers" : "Right answers", offered: HAS_TRUE_LABELS, keeps: (row) => row.wrong === false },
   unknown: ifAny("Unknown labels", (row) => row.unknown.length > 0),
   abstained: ifAny("Abstained", (row) => row.abstained),
   warned: ifAny("With a warning", (row) => Boolean(row.warning)),
@@ -71,9 +74,9 @@ function ifAny(name, keeps) {
 
 // Rows are listed by ascending `key`.
 const SORTS = {
-  "": { name: "As in the data", offered: true, key: (row) => row.number },
-  unsure: { name: "Least sure first", offered: !DATA.numeric, key: confidenceOf },
-  sure: { name: "Most sure first", offered: !DATA.numeric, key: (row) => -confidenceOf(row) },
+  "": { name: DATA.keeps_order ? "As ranked" : "As in the data", offered: true, key: (row) => row.number },
+  unsure: { name: "Least sure first", offered: HAS_SCORES, key: confidenceOf },
+  sure: { name: "Most sure first", offered: HAS_SCORES, key: (row) => -confidenceOf(row) },
   error: {
     name: "Largest error first",
     offered: DATA.numeric && LABELLED.length > 0,
@@ -85,8 +88,8 @@ const SORTS = {
 };
 
 const SHORTCUTS = [
-  { name: "Confident mistakes", offered: HAS_TRUE_LABELS, wanted: { show: "wrong", sort: "sure" } },
-  { name: "Least sure", offered: !DATA.numeric, wanted: { sort: "unsure" } },
+  { name: "Confident mistakes", offered: HAS_TRUE_LABELS && HAS_SCORES, wanted: { show: "wrong", sort: "sure" } },
+  { name: "Least sure", offered: HAS_SCORES, wanted: { sort: "unsure" } },
   { name: "Largest errors", offered: SORTS.error.offered, wanted: { sort: "error" } },
 ];
 

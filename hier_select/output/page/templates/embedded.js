@@ -11,7 +11,7 @@ const source = {
   layoutViews: {}, // The filters that each layout starts with.
   pageSize: () => 50,
   savedNote: () => "",
-  wholeRow: (row) => row,
+  wholeRow: ({ number }) => ROWS[number],
   count: () => ({ matching: rowsInView().length, total: ROWS.length }),
 
   /** The next rows of the view after those `listed`. A table counts texts instead of rows. */
@@ -28,11 +28,11 @@ const source = {
     return { rows, left: rest.length - rows.length, ...counts };
   },
 
-  save(number, correction) {
+  save(number, decision) {
     loadCorrections(); // Another tab may have added some.
-    putCorrection(number, correction);
+    putDecision(number, decision);
     try {
-      localStorage.setItem(STORE_KEY, JSON.stringify(corrections));
+      localStorage.setItem(STORE_KEY, JSON.stringify(decisions));
     } catch {
       canSave = false;
     }
@@ -64,32 +64,32 @@ function loadCorrections() {
   if (!canSave) return; // What is in memory is newer than what is stored.
   try {
     const stored = JSON.parse(localStorage.getItem(STORE_KEY)) ?? {};
-    for (const number of Object.keys({ ...corrections, ...stored }).map(Number)) {
-      if (JSON.stringify(stored[number]) === JSON.stringify(corrections[number])) continue;
+    for (const number of Object.keys({ ...decisions, ...stored }).map(Number)) {
+      if (isSame(stored[number], decisions[number])) continue;
       forgetSteps(number);
-      putCorrection(number, stored[number]);
+      putDecision(number, stored[number]);
     }
   } catch {
     canSave = false;
   }
 }
 
+const listJson = (labels) => `[${labels.map((number) => DATA.label_json[number]).join(", ")}]`;
+
 function labelJson(row) {
   const label = labelOf(row);
   if (DATA.numeric) return JSON.stringify(label[0]);
-  const values = label.map((number) => DATA.label_json[number]);
-  return DATA.several ? `[${values.join(", ")}]` : values[0];
+  return DATA.several ? listJson(label) : DATA.label_json[label[0]];
 }
 
-/** The changed evidence as spans of the text, or null if the model's is unchanged. */
+/** The decision's evidence, as a list of spans or one for each label. */
 function rationalesOf(row) {
-  const { evidence } = corrections[row.number];
-  if (!row.by_label) return evidence.all ?? null;
-  const changed = labelOf(row).filter((label) => label in evidence);
-  if (changed.length === 0) return null;
-  return changed.map((label) => ({
-    label: JSON.parse(DATA.label_json[label]),
-    spans: evidence[label],
+  const { label, evidence } = decisions[row.number];
+  if (!row.by_label) return evidence.all ?? [];
+  const marked = label.filter((number) => evidence[number]?.length > 0);
+  return marked.map((number) => ({
+    label: JSON.parse(DATA.label_json[number]),
+    spans: evidence[number],
   }));
 }
 
@@ -107,7 +107,13 @@ function correctionLine(row) {
   ];
   if (row.query !== null) fields.push(`"query": ${inertJson(row.query)}`);
   const rationales = rationalesOf(row);
-  if (rationales) fields.push(`"rationales": ${inertJson(rationales)}`);
+  if (rationales.length > 0) fields.push(`"rationales": ${inertJson(rationales)}`);
+  const labels = DATA.several ? [...LABELS.keys()] : [];
+  const answered = labels.filter((label) => ["yours", "data"].includes(authorOf(row, label)));
+  if (answered.length < labels.length) {
+    fields.push(`"answered": ${listJson(answered)}`);
+    fields.push(`"model_labelled": ${listJson(without(labels, answered))}`);
+  }
   return `{${fields.join(", ")}}\n`;
 }
 
@@ -117,7 +123,7 @@ function downloadCorrections() {
 }
 
 function showDownload() {
-  const count = Object.keys(corrections).length;
+  const count = Object.keys(decisions).length;
   const warning =
     "This browser does not let the page save. Download your corrections before you leave.";
   byId("download").textContent = `Download corrections (${formatCount(count)})`;

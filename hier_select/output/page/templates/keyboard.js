@@ -6,6 +6,7 @@ async function focusCard(place) {
   else if (place === drawnRows.length && (leftCount > 0 || fetching)) {
     document.activeElement.blur(); // A key pressed meanwhile must not label the last card again.
     await drawMoreRows();
+    if (document.activeElement !== document.body) return; // The reviewer has gone elsewhere.
   }
   const article = drawnRows[place]?.article;
   article?.focus({ preventScroll: true });
@@ -27,16 +28,7 @@ function focusNeighbouringTick(row, tick, step) {
 }
 
 function focusEditor(row) {
-  row.editor.querySelector(".opener[aria-expanded=false]")?.click();
-  const control = row.editor.querySelector("select, input") ?? row.editor.querySelector("button");
-  control?.focus();
-}
-
-/** Gives the row the label that it shows. Returns whether it has one. */
-function confirmLabel(row) {
-  if (labelOf(row) === null || (!DATA.numeric && LABELS.length === 0)) return false;
-  setLabel(row, labelOf(row));
-  return true;
+  (row.editor.querySelector("input") ?? row.editor.querySelector("button"))?.focus();
 }
 
 /** Returns whether the key meant something. `moveOn` goes to the next card. */
@@ -45,8 +37,8 @@ function onKeyInCard(row, { key, target, repeat }, moveOn) {
   const keyed = isDigit && row.editor.querySelector(`button[data-key="${key}"]`);
   const isTick = target.matches(".tick input");
   if (key === "Enter" && !target.matches("button, summary, [aria-label='Evidence for']")) {
-    if (!repeat && confirmLabel(row)) moveOn();
-  } else if (target.matches("select, input[type=number]")) {
+    if (!repeat && confirmCard(row)) moveOn();
+  } else if (target.matches("select, input:not([type=checkbox])")) {
     if (key !== "Escape") return false;
     row.article.focus({ preventScroll: true });
   } else if (key === "ArrowDown" && isTick) focusNeighbouringTick(row, target, 1);
@@ -62,9 +54,9 @@ function onKeyInCard(row, { key, target, repeat }, moveOn) {
   } else if (repeat) return false; // A key that is held down must not label card after card.
   else if (keyed) {
     keyed.click();
-    if (source.movesOn) moveOn();
+    if (source.movesOn && !row.unticked?.size) moveOn();
   } else if (isDigit && DATA.several && row.only === null && key <= LABELS.length) {
-    setHasLabel(row, key - 1, !labelOf(row).includes(key - 1));
+    switchLabel(row, key - 1);
   } else return false;
   return true;
 }
@@ -90,7 +82,7 @@ function onKey(event) {
     return event.shiftKey ? redo() : undo();
   }
   const place = drawnRows.findIndex((row) => row.article?.contains(target));
-  const isOpened = byId("opened").contains(target);
+  const isOpened = byId("opened").contains(target) && byId("opened").open;
   const row = isOpened ? openedRow : drawnRows[place];
   const moveOn = () => (isOpened ? byId("opened").close() : focusCard(place + 1));
   const isHandled = row && onKeyInCard(row, event, moveOn);

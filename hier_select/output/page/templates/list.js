@@ -40,12 +40,13 @@ function afterPainting(work) {
   });
 }
 
-function showCount({ matching, total }) {
+function showCount({ matching, total, unread }) {
   const noun = QUESTIONS.length > 0 ? "answer" : "document";
-  byId("count").textContent = `${formatCount(matching)} of ${counted(total, noun)}`;
+  const waiting = unread ? `. The model has not read ${formatCount(unread)} yet` : "";
+  byId("count").textContent = `${formatCount(matching)} of ${counted(total, noun)}${waiting}`;
 }
 
-/** A correction can change which rows match. Their count follows, and the cards stay. */
+/** A decision can change which rows match. Their count follows, and the cards stay. */
 async function recount() {
   if (!view.show && !view.label) return;
   const version = listVersion;
@@ -55,7 +56,7 @@ async function recount() {
 
 async function fetchRows(size) {
   const version = listVersion;
-  const page = await source.rows([...drawnRows, ...waitingRows], size);
+  const page = await source.rows([...drawnRows, ...waitingRows], size, () => version === listVersion);
   if (version !== listVersion) return;
   fetching = null;
   if (page) {
@@ -77,7 +78,7 @@ function drawMoreRows(size = source.pageSize()) {
 
 function removeCards(rows) {
   for (const row of rows) {
-    row.showCorrection = null;
+    row.showDecision = null;
     if (!row.article) continue;
     row.article.hidden = true;
     row.article.replaceChildren();

@@ -1,6 +1,6 @@
 // The panels on the model and the audit, and the downloads.
 
-const AUDIT_ROWS = 50; // As the button says.
+const AUDIT_ROWS = 50;
 
 /** Text that the reviewer has selected stays selected if it has not changed. */
 function setText(id, ...sentences) {
@@ -9,8 +9,11 @@ function setText(id, ...sentences) {
 }
 
 function showModel({ model, total }) {
-  const answers = model.trained_on > 0 ? counted(model.trained_on, "answer") : "the labels' names";
-  const learnt = `It has learnt from ${answers}`;
+  const sources = [
+    model.trained_on > 0 && counted(model.trained_on, "answer"),
+    model.model_labelled > 0 && counted(model.model_labelled, "model-labelled row"),
+  ];
+  const learnt = `It has learnt from ${sources.filter(Boolean).join(" and ") || "the labels' names"}`;
   setText(
     "model-status",
     !model.exists && "There is no model yet.",
@@ -21,22 +24,28 @@ function showModel({ model, total }) {
   );
 }
 
-function estimateElement({ name, value, low, high }) {
+function estimateElement({ name, value, low, high }, isEarlier) {
   const format = DATA.numeric ? formatAmount : (share) => formatShare(share, 1);
-  return figure(format(value), `${name}; 95% interval ${format(low)} to ${format(high)}`);
+  const rows = isEarlier ? " on the remaining rows" : "";
+  return figure(format(value), `${name}${rows}; 95% interval ${format(low)} to ${format(high)}`);
 }
 
 function showAudit(audit) {
-  fill(byId("estimates"), audit.estimates.map(estimateElement));
+  fill(byId("estimates"), audit.estimates.map((own) => estimateElement(own, audit.is_earlier)));
   setText(
     "audit-status",
-    audit.drawn === 0 && "Only a random sample can tell. The model never trains on it.",
+    audit.drawn === 0 && audit.room > 0 && "Only a random sample can tell. The model never trains on it.",
     audit.drawn > 0 && `From ${formatCount(audit.counted)} of ${formatCount(audit.drawn)} drawn.`,
     ...audit.notes,
   );
   setText("certificate", audit.certificate);
   byId("threshold").hidden = !audit.certificate;
-  byId("open-audit").hidden = audit.counted === audit.drawn;
+  const isOpen = audit.counted < audit.drawn;
+  byId("open-audit").hidden = !isOpen;
+  byId("draw").hidden = audit.room === 0 || (isOpen && !audit.is_earlier);
+  setText("draw", `Draw ${Math.min(AUDIT_ROWS, audit.room)} at random`);
+  byId("take-back").hidden = !audit.can_take_back;
+  setText("take-back", audit.is_earlier ? "End it, and learn from its rows" : "Take back the draw");
 }
 
 function targetAccuracy() {
@@ -63,8 +72,12 @@ function setUpSummary() {
   exportOnClick("model", async () => `Saved in ${(await ask("model")).folder}`);
   const openAudit = () => startReading({ show: "audit" });
   byId("open-audit").addEventListener("click", openAudit);
-  byId("draw").addEventListener("click", async () => {
-    const draw = () => ask("audit", { count: AUDIT_ROWS });
-    if (await attempt(byId("audit-problem"), draw)) openAudit();
-  });
+  const auditOnClick = (id, request, then) =>
+    byId(id).addEventListener("click", async ({ detail: clicks }) => {
+      if (clicks > 1) return;
+      const change = () => untilSaved().then(() => ask("audit", request)).then(updateState);
+      if (await attempt(byId("audit-problem"), change)) then();
+    });
+  auditOnClick("draw", { count: AUDIT_ROWS }, openAudit);
+  auditOnClick("take-back", { take_back: true }, () => startReading(NEXT_TO_REVIEW));
 }

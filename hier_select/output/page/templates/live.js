@@ -7,7 +7,7 @@ const HAS_TRUE_LABELS = !DATA.numeric && DATA.has_truth;
 const BANDS = [];
 const NEXT_TO_REVIEW = { show: "open", sort: "suggested" };
 
-// `View` in live_review/listing.py has the same keys.
+// `View` in review/listing.py has the same keys.
 const SHOWS = {
   "": { name: "Everything", offered: true },
   open: { name: "To review", offered: true },
@@ -25,7 +25,10 @@ const SORTS = {
 const SHORTCUTS = [{ name: "Next to review", offered: true, wanted: NEXT_TO_REVIEW }];
 
 let heardRevision = DATA.revision;
-let listedGeneration = 0; // The model that made the first rows of the list.
+// The model that made the first rows of the list, and whether it had read all that they needed.
+let listed = { generation: 0, isAnswered: true };
+// After a label is removed, the list is drawn again for the refit, unless a step has followed.
+let awaitsModel = null;
 let lastUpdate = Promise.resolve();
 
 function linkRow(row) {
@@ -34,13 +37,10 @@ function linkRow(row) {
   return row;
 }
 
-/** Null if the server does not answer. `updateState` says so. */
-const askQuietly = (action, body) => ask(action, body).catch(() => null);
-
-function askForRows(listed, size) {
+function rowsRequest(drawn, size) {
   const chosen = Object.fromEntries(Object.entries(view).filter(([, value]) => value !== ""));
-  const numbers = listed.map(({ number }) => number);
-  return askQuietly("rows", { view: chosen, listed: numbers, size: Math.min(size, 1000) });
+  const numbers = drawn.map(({ number }) => number);
+  return { view: chosen, listed: numbers, size: Math.min(size, 1000) };
 }
 
 async function fetchState() {
@@ -48,15 +48,22 @@ async function fetchState() {
   try {
     state = await ask("state", { revision: heardRevision, target: targetAccuracy() });
   } catch (error) {
-    return setText("progress", error.message);
+    return showOffline(error.message);
   }
+  showOffline("");
   if (state.task !== DATA.task) return location.reload();
-  showLabels(state.labels);
+  showLabels(state);
   state.decisions.forEach(receiveDecision);
   heardRevision = state.revision;
-  setText("progress", `${formatCount(state.answered)} of ${formatCount(state.total)} are answered.`);
+  const { answered, begun, total, model } = state;
+  const partly = begun > 0 ? `, and ${formatCount(begun)} in part` : "";
+  setText("progress", `${formatCount(answered)} of ${formatCount(total)} are answered${partly}.`);
   byId("task").disabled = !state.can_change_task;
-  byId("refresh").disabled = state.model.generation === listedGeneration;
+  byId("refresh").disabled = model.generation === listed.generation && listed.isAnswered;
+  if (awaitsModel && !model.is_fitting) {
+    if (awaitsModel.step === undoSteps.at(-1) && !byId("opened").open) drawList(placeInList());
+    awaitsModel = null;
+  }
   showModel(state);
   showAudit(state.audit);
 }
@@ -80,22 +87,24 @@ const source = {
   save: saveDecision,
   savedNote,
   isSaving: () => unsent.size > 0,
-  count: () => askForRows([], 0),
+  count: () => ask("rows", rowsRequest([], 0)).catch(() => null),
 
   pageSize() {
     if (view.layout === "table") return 50;
+    if (view.show === "audit") return SUGGESTED_AT_ONCE; // These cards show whole texts.
     return view.sort === "suggested" ? SUGGESTED_AT_ONCE : 10;
   },
 
   async wholeRow({ number }) {
-    const row = await askQuietly("card", { number });
+    const row = await askForCards("card", { number });
     return row && linkRow(row);
   },
 
-  async rows(listed, size) {
-    const page = await askForRows(listed, size);
+  async rows(drawn, size, isWanted) {
+    const page = await askForCards("rows", rowsRequest(drawn, size), isWanted);
     if (!page) return null;
-    if (listed.length === 0) listedGeneration = page.generation;
+    if (drawn.length === 0) listed = { generation: page.generation, isAnswered: true };
+    if (page.generation > 0 && (page.unread || page.rows.some((row) => row.is_unread))) listed.isAnswered = false;
     page.rows.forEach(linkRow);
     return page;
   },

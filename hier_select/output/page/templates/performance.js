@@ -3,6 +3,8 @@
 const MAX_CONFUSION_LABELS = 7;
 const MAX_TABLE_QUESTIONS = 50;
 const LINES_IN_VIEW = 12;
+const WRONG = IS_AGREEMENT ? "Differ" : "Wrong";
+const WHOLLY_RIGHT = DATA.several && !IS_AGREEMENT ? "Wholly right" : ACCURACY;
 
 const countRight = (rows) => rows.filter((row) => row.wrong === false).length;
 const labelledAmong = (rows) => rows.filter((row) => row.truth !== null);
@@ -72,12 +74,13 @@ function headline() {
   } else {
     figures = [
       DATA.several && figure(f1(tallyLabels()), "F1"),
-      figure(formatShare(right, LABELLED.length), DATA.several ? "wholly right" : "accuracy"),
-      figure(formatCount(LABELLED.length - right), "wrong"),
+      figure(formatShare(right, LABELLED.length), WHOLLY_RIGHT.toLowerCase()),
+      figure(formatCount(LABELLED.length - right), WRONG.toLowerCase()),
     ];
     about = DATA.several
       ? "F1 is 100% when no label is missed or extra."
-      : "Accuracy is the share of answers that match your label.";
+      : `${ACCURACY} is the share of answers that match your label.`;
+    if (IS_AGREEMENT) about += " Labels here are model-labelled, so these figures are agreement.";
   }
   if (LABELLED.length > 0) figures.push(figure(formatCount(LABELLED.length), "labelled"));
   return [element("div", { class: "figures" }, figures), explanation(about)];
@@ -149,12 +152,13 @@ function breakdownTable(title, about, heading, sets) {
   });
   let outcome = DATA.numeric
     ? ["Mean error"]
-    : ["Wrong", DATA.several ? "Wholly right" : "Accuracy"];
+    : [WRONG, WHOLLY_RIGHT];
   if (LABELLED.length === 0) outcome = ["Share"];
   return table(title, about, [heading, "Rows", ...outcome], lines);
 }
 
 function bandsTable() {
+  if (!DATA.numeric && !HAS_SCORES) return null;
   const heading = DATA.numeric ? "Answer" : "Confidence";
   const sets = BANDS.filter((band) => band.rows.length > 0).map(({ name, rows, number }) => ({
     name,
@@ -165,8 +169,8 @@ function bandsTable() {
   if (DATA.numeric)
     return breakdownTable("By answer", "Five ranges of equal width.", heading, sets);
   if (LABELLED.length === 0) return breakdownTable("Confidence", "How sure it is.", heading, sets);
-  const about = "Trust a confidence if its accuracy is about as high.";
-  return breakdownTable("Accuracy against confidence", about, heading, sets);
+  const about = `Trust a confidence if its ${ACCURACY.toLowerCase()} is about as high.`;
+  return breakdownTable(`${ACCURACY} against confidence`, about, heading, sets);
 }
 
 function questionsTable() {

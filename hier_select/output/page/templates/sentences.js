@@ -72,7 +72,7 @@ function plainSentence(row, index) {
 /** `label` is the one whose evidence the tick changes: null for the whole answer's, and
     NO_LABEL_CHOSEN while the reviewer has yet to say which. */
 function sentenceLine(row, label, sentence, kind) {
-  const { index, vote } = sentence;
+  const { index, vote, against } = sentence;
   const tick = element("input", {
     type: "checkbox",
     disabled: label === NO_LABEL_CHOSEN,
@@ -80,7 +80,7 @@ function sentenceLine(row, label, sentence, kind) {
   });
   const line = element(
     "div",
-    { class: `sentence ${kind} ${vote?.[0] ?? ""}`, "data-index": index, "data-label": label },
+    { class: `sentence ${kind} ${vote?.[0] ?? (against ? "against" : "")}`, "data-index": index, "data-label": label },
     element("label", { class: "tick" }, tick),
     sentenceText(row.text, sentence),
     pagesElement(row.text, index),
@@ -101,7 +101,7 @@ function showTick(row, line) {
   const label = "label" in line.dataset ? Number(line.dataset.label) : null;
   const index = Number(line.dataset.index);
   const isEvidence = evidenceOf(row, label).includes(index);
-  const wasEvidence = startingEvidence(row, label).includes(index);
+  const wasEvidence = offeredEvidence(row, label).includes(index);
   const tick = line.querySelector("input");
   tick.checked = isEvidence;
   tick.ariaLabel = tick.parentElement.title = tickName(row, label, index);

@@ -2,6 +2,13 @@
 
 const MAX_QUESTION_COLUMNS = 100; // Past it, each question gets a row instead.
 
+const AUTHORS = {
+  yours: { name: "your answer", mark: "✎" },
+  data: { name: "from the data" },
+  llm: { name: "model-labelled", mark: "LLM" },
+  model: { name: "the model's answer" },
+};
+
 let openedRow = null; // A copy of the row whose card is open over the table.
 
 const hasQuestionColumns = () => QUESTIONS.length > 0 && QUESTIONS.length <= MAX_QUESTION_COLUMNS;
@@ -12,13 +19,6 @@ function answerInWords(row) {
   return DATA.numeric ? formatAmount(label[0]) : namesOf(label) || "no label";
 }
 
-/** Whose answer a cell shows: the reviewer's, the data's or the model's. */
-function authorOf(row, label) {
-  const correction = corrections[row.number];
-  if (correction?.label && !correction.open.includes(label)) return "yours";
-  return row.truth === null ? "model" : "data";
-}
-
 /** `label` is the column's, or null if the cell has the row's whole answer. */
 function tableCell(row, label, heading) {
   const made = button({ onclick: () => openCard(row, DATA.several ? label : null) });
@@ -27,12 +27,13 @@ function tableCell(row, label, heading) {
     const has = label === null ? labelOf(row) !== null : Boolean(labelOf(row)?.includes(label));
     const probability = label === null ? row.score : probabilityOf(row, label);
     const isGuess = author === "model" && isPresent(probability);
-    const mark = label === null ? answerInWords(row) : has ? "✓" : isGuess ? "" : "–";
-    const note = isGuess ? formatProbability(probability) : author === "yours" && has && "✎";
-    const whose = { yours: "your answer", data: "from the data", model: "the model's answer" };
+    const isOpen = author === "model" && !isGuess && (HAS_SCORES || row.answer === null);
+    const mark = label === null ? answerInWords(row) : has ? "✓" : isGuess ? "" : isOpen ? "?" : "–";
+    const note = isGuess ? formatProbability(probability) : has && AUTHORS[author].mark;
     const answer = label === null ? mark : has ? "yes" : "no";
+    const said = isOpen && !has ? "no answer yet" : `${answer}, ${AUTHORS[author].name}`;
     made.className = `${author} ${has ? "has" : "lacks"}`;
-    made.ariaLabel = made.title = `${row.id}, ${heading}: ${answer}, ${whose[author]}`;
+    made.ariaLabel = made.title = `${row.id}, ${heading}: ${said}`;
     fill(made, isolated(mark), note && [" ", element("small", {}, note)]);
   };
   show();
@@ -82,7 +83,7 @@ function addToTable(rows) {
   table.classList.toggle("questions", QUESTIONS.length > 0);
   for (const row of rows) {
     row.cellUpdates = [];
-    row.showCorrection = () => row.cellUpdates.forEach((show) => show());
+    row.showDecision = () => row.cellUpdates.forEach((show) => show());
   }
   for (const line of tableLines(rows)) {
     const [{ file, id, text }] = line;
@@ -107,6 +108,6 @@ async function openCard(row, label) {
   openedRow = { ...whole, article: element("article") };
   startCard(openedRow, label);
   fill(byId("opened-card"), openedRow.article);
-  byId("opened").showModal();
+  if (!byId("opened").open) byId("opened").showModal();
   openedRow.article.focus();
 }

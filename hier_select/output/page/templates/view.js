@@ -2,6 +2,7 @@
 
 const DEFAULT_VIEW = Object.freeze({
   layout: "", // cards; or "table"; or "list", which shows one label's sentences
+  about: "", // in a list, the one of several labels that is shown for every row
   search: "",
   show: "", // a key of SHOWS
   label: "", // a label's number; "!3" for rows without label 3; "none" for an empty list
@@ -31,11 +32,12 @@ function isLabelChoice(value) {
   return value === "none" ? DATA.several : isPlaceIn(LABELS, value.replace(/^!/, ""));
 }
 
-const isPercent = (value) => !DATA.numeric && /^-?\d*\.?\d+(e[-+]?\d+)?$/i.test(value);
+const isPercent = (value) => HAS_SCORES && /^-?\d*\.?\d+(e[-+]?\d+)?$/i.test(value);
 
 // A URL may have been typed, or made by another page, so invalid values are dropped.
 const IS_VALID = {
   layout: (value) => ["table", "list"].includes(value),
+  about: (value) => DATA.several && isPlaceIn(LABELS, value),
   search: () => true,
   show: (value) => SHOWS[value]?.offered,
   label: isLabelChoice,
@@ -65,7 +67,7 @@ function addressOf(wanted) {
 
 /** The labels that the view names. Those that it asks for come before those that it excludes. */
 function labelsInView() {
-  const choices = [view.label, view.answer, view.truth];
+  const choices = [view.about, view.label, view.answer, view.truth];
   const excluded = choices.filter((choice) => choice.startsWith("!")).map((c) => c.slice(1));
   const named = [...choices, ...excluded].filter(isWholeNumber).map(Number);
   if (view.phrase) named.push(LABELS.indexOf(DATA.phrases[parseInt(view.phrase)].heading));
