@@ -17,10 +17,11 @@ from tokenizers import Tokenizer, models
 
 from ..errors import InputError
 from ..ragged import owners_of, starts_of, sums
+from .ignore import Hidden
 from .normalise import MappedText, Span
 from .options import TextOptions
 from .scanner import WordScanner, is_word_backend, whole_word_spans
-from .sentences import Cell, Document, cut, split_sentences
+from .sentences import Cell, Document, cut, read_again, split_sentences
 from .words import max_words, word_backend
 
 _CACHED_CHARACTERS = 20_000_000  # The limit of the cache of documents that have questions.
@@ -45,7 +46,7 @@ class Encoded(NamedTuple):
 
 
 class TextEncoder:
-    """A model's tokenizer, without transformers. It is thread-safe."""
+    """A model's thread-safe tokenizer, which needs no transformers."""
 
     def __init__(self, backend: Tokenizer, options: TextOptions) -> None:
         self.backend = backend
@@ -101,7 +102,7 @@ class TextEncoder:
         (folder / "tokenizer.json").write_text(self.backend.to_str(), "utf-8")
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A pickle leaves out the caches, which hold users' texts."""
+        """Pickles the tokenizer without its caches, which hold users' texts."""
         return self.from_json, (self.backend.to_str(), self.options)
 
     @cached_property
@@ -173,8 +174,10 @@ class TextEncoder:
         wrapped = np.insert(ids, places, (before + after) * len(lengths))
         return wrapped, [len(before) + length + len(after) for length in lengths]
 
-    def _encode_texts(self, documents: Sequence[Document]) -> list[Encoded]:
-        split = [split_sentences(document, self.options, self._words) for document in documents]
+    def _tokenised(
+        self, documents: Sequence[Document], split: list[tuple[MappedText, list[Span]]]
+    ) -> list[Encoded]:
+        """Tokenises the documents' sentences, and cuts those that are too long."""
         all_ids, counts = self._ids([m.text[a:b] for m, spans in split for a, b in spans])
         all_lengths, token_starts = counts.tolist(), starts_of(counts).tolist()
         limit = self.options.max_sentence_tokens - sum(map(len, self.wrapping))
@@ -195,8 +198,30 @@ class TextEncoder:
             first = last
         return encoded
 
+    def _settled(self, document: Document, encoded: Encoded, hidden: Hidden) -> Encoded:
+        """Applies `options.ignore` to each sentence alone, as when a rationale is given back."""
+        while True:
+            before = hidden.spans
+            sentences = hidden.settle(encoded.spans)
+            if sentences == encoded.spans and hidden.spans == before:
+                return encoded
+            split = read_again(document, sentences, self.options, self._words, hidden)
+            (encoded,) = self._tokenised([document], [split])
+
+    def _encode_texts(self, documents: Sequence[Document]) -> list[Encoded]:
+        options, words = self.options, self._words
+        if not options.ignore:
+            return self._tokenised(
+                documents, [split_sentences(d, options, words) for d in documents]
+            )
+        hidden = [Hidden(document.cells, options.ignore) for document in documents]
+        pairs = zip(documents, hidden, strict=True)
+        split = [split_sentences(document, options, words, own) for document, own in pairs]
+        return list(map(self._settled, documents, self._tokenised(documents, split), hidden))
+
     def question_ids(self, question: str) -> np.ndarray:
-        mapped, _ = split_sentences(Document([[question]]), self.options, self._words)
+        options = replace(self.options, ignore=())  # The patterns are for documents.
+        mapped, _ = split_sentences(Document([[question]]), options, self._words)
         ids, _ = self._ids([" ".join(mapped.text.split())])
         whole, _ = self._wrapped(ids, [len(ids)])
         limit = self.options.max_sentence_tokens
@@ -208,7 +233,7 @@ class TextEncoder:
         return whole
 
     def _encode_with_questions(self, documents: Sequence[Document]) -> list[Encoded]:
-        """A document that many questions share is split and tokenised once."""
+        """Encodes rows with questions. A document that several share is tokenised once."""
         if self._document_characters > _CACHED_CHARACTERS:
             self._documents, self._document_characters = {}, 0
         cache = self._documents
@@ -221,6 +246,7 @@ class TextEncoder:
         return [cache[d.key]._replace(query=questions[d.query]) for d in documents]
 
     def encode(self, documents: Sequence[Cell | Document]) -> list[Encoded]:
+        """Splits each document into sentences, and tokenises them."""
         whole = [Document.of(document) for document in documents]
         for number, document in enumerate(whole):
             document.check_length(number)

@@ -19,6 +19,7 @@ class TextOptions:
     backslash_escapes: bool = False
     text_rules: int = 1  # See old_rules.py.
     keep_case: bool = False  # A pretrained tokenizer gets the text in its own case and spelling.
+    ignore: tuple[str, ...] = ()  # Regular expressions for text that the model never sees.
     takes_query: bool = False
     max_sentence_tokens: int = 100
     spare_ids: int = 0  # Unknown words are hashed to this many ids beyond the vocabulary.
@@ -32,4 +33,4 @@ class TextOptions:
         options = {field.name: saved[field.name] for field in fields(cls) if saved.get(field.name)}
         for name in options.keys() & {"pad_token", "unk_token"}:
             options[name] = str(options[name])  # transformers may hold an `AddedToken`.
-        return cls(**options)
+        return cls(**options | {"ignore": tuple(options.get("ignore", ()))})

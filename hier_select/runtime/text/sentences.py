@@ -8,6 +8,7 @@ from typing import NamedTuple
 import sentencex
 
 from ..errors import MAX_DOCUMENT_CHARACTERS, InputError
+from .ignore import Hidden
 from .layout import QUOTES, Layout, inline_item_cuts
 from .normalise import MappedText, Span, normalise, repair
 from .old_rules import OLD_LAYOUTS
@@ -204,23 +205,52 @@ def _normalised(source: MappedText, options: TextOptions, vocabulary: Container[
     return repair(source) if options.keep_case else normalise(source, vocabulary)
 
 
+def hidden_spans(document: Document, patterns: Sequence[str]) -> list[Span]:
+    """The spans of `document.text` that the patterns of `data.ignore` match, in order."""
+    return Hidden(document.cells, patterns).spans if patterns else []
+
+
+def read_again(
+    document: Document,
+    sentences: list[Span],
+    options: TextOptions,
+    vocabulary: Container[str],
+    hidden: Hidden,
+) -> tuple[MappedText, list[Span]]:
+    """Like `split_sentences`, for `sentences` that are known already, as spans of the original."""
+    raw = _normalised(hidden.remove(0, len(hidden.text)), options, vocabulary)
+    text = visible(raw.text, options.backslash_escapes and document.may_have_escapes)
+    origins = raw.all_origins()
+    starts = origins[:, 0].searchsorted([start for start, _ in sentences]).tolist()
+    ends = origins[:, 1].searchsorted([end for _, end in sentences], "right").tolist()
+    trimmed = map(_TRIMMED.search, repeat(text), starts, ends)
+    return MappedText(text, raw.origins), [match.span() for match in trimmed if match]
+
+
 def split_sentences(
-    document: Document, options: TextOptions, vocabulary: Container[str] = ()
+    document: Document,
+    options: TextOptions,
+    vocabulary: Container[str] = (),
+    hidden: Hidden | None = None,
 ) -> tuple[MappedText, list[Span]]:
     """The text as the model reads it, and the spans of its sentences in that text.
 
     Every visible character is in exactly one span. With another `options.unit`, the spans are
-    lines or paragraphs. `vocabulary` is for `normalise`.
+    lines or paragraphs. `vocabulary` is for `normalise`, and `hidden` saves matching
+    `options.ignore` again.
     """
     most = MAX_SENTENCE_CHARACTERS if options.unit == "sentence" else MAX_PASSAGE_CHARACTERS
     escapes = options.backslash_escapes and document.may_have_escapes
+    if options.ignore and hidden is None:
+        hidden = Hidden(document.cells, options.ignore)
     parts: list[MappedText] = []
     original_lengths: list[int] = []
     spans: list[Span] = []
-    offset = 0
+    offset = place = 0  # Where the part starts in the model's text, and in the original.
     for cell in document.cells:
         for part in [cell] if isinstance(cell, str) else cell or [""]:
-            raw = _normalised(MappedText(part), options, vocabulary)
+            source = hidden.remove(place, place + len(part)) if hidden else MappedText(part)
+            raw = _normalised(source, options, vocabulary)
             text = visible(raw.text, escapes)
             if not isinstance(cell, str):
                 found = [trim(text, 0, len(text))]
@@ -239,4 +269,5 @@ def split_sentences(
             pieces = _within_limit(parts[-1], found, most)
             spans += [(offset + start, offset + end) for start, end in pieces] if offset else pieces
             offset += len(text) + 1
+            place += len(part) + 1
     return MappedText.join(parts, original_lengths), spans
