@@ -44,7 +44,7 @@ def word_encoder(recipe: Recipe, rows: Corpus, saved: TextEncoder | None = None)
     options = recipe.data.text_options(saved.options if saved else None)
     if recipe.data.query_column:
         options = replace(options, spare_ids=SPARE_IDS)
-    counts = count_words(rows.texts(), options.backslash_escapes, every_script=True)
+    counts = count_words(rows.texts(), options, every_script=True)
     known = sorted(saved.vocabulary, key=saved.vocabulary.__getitem__)[2:] if saved else []
     words = dict.fromkeys([*known, *(word for word, _ in counts.most_common(MAX_WORDS))])
     return TextEncoder.from_words(words, options, every_script=True)

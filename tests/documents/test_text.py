@@ -69,7 +69,7 @@ def test_breaks_end_sentences_and_wrapped_lines_do_not():
     wrapped = "This line was wrapped by a mail program at some\nwidth or other."
     assert sentences(f"A title\n{wrapped}", text_rules=1) == ["A title", wrapped]
     assert sentences(f"A title\n{wrapped}") == [f"A title\n{wrapped}"]  # a heading, in any case
-    assert "br" not in count_words(["Good<br />bad"])
+    assert "br" not in count_words(["Good<br />bad"], TextOptions())
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_backslash_escapes_keep_their_offsets(rules):
     (visible, _), _ = split_sentences(Document([text]), TextOptions(**options))
     assert sentences(text, **options) == ["Nice place!", r"the cook said \"Eat.\"", "We ate."]
     assert "\\" not in visible
-    assert "nthe" not in count_words([text], backslash_escapes=True)
+    assert "nthe" not in count_words([text], TextOptions(**options))
 
 
 @pytest.mark.parametrize("name", ["contractnli", "cuad"])
@@ -122,6 +122,16 @@ def test_few_sentences_of_real_contracts_are_only_a_marker(real_data, name):
     texts = pd.read_parquet(real_data / name / "validation.parquet")["text"].unique()
     found = [sentence for text in texts for sentence in sentences(text)]
     assert sum(len(s) < 30 and bool(marker.fullmatch(s)) for s in found) < 0.02 * len(found)
+
+
+def test_a_vocabulary_spells_out_no_text_and_has_no_one_off_address():
+    texts = [
+        "we owe Ann Okoro at 17 Larkspur Close: card 4539148803436467, again 4539148803436467.",
+        "mail ann.oko@clinic.example about zebras and error 404",
+        "error 404 again, says https://secret.example/zq",
+    ]
+    words = [word for word in count_words(texts, TextOptions(ignore=("zebras",))) if word.isalnum()]
+    assert " ".join(words) == "404 again error about and at card mail owe says we"
 
 
 def test_an_added_token_counts():
@@ -158,7 +168,7 @@ def test_every_visible_character_is_in_one_sentence(rules, text, times):
 
 @given(st.text())
 def test_the_memo_equals_the_backend(text):
-    tokenizer = word_tokenizer(count_words([text]))
+    tokenizer = word_tokenizer(count_words([text], TextOptions()))
     (encoded,) = tokenizer.encode_documents([text])
     wanted = [
         i

@@ -109,7 +109,7 @@ class WordEncoder(Encoder):
 
     @classmethod
     def setup(cls, model: ModelSettings, data: DataSettings, texts: Iterable[str]) -> EncoderSetup:
-        counts = count_words(texts, data.backslash_escapes)
+        counts = count_words(texts, data.text_options())
         vectors = read_vectors(model.vectors, counts) if model.vectors else {}
         # A word that occurs once and has no vector is left out, so the unknown token trains.
         words = [word for word, count in counts.most_common() if count > 1 or word in vectors]
