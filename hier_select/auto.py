@@ -1,6 +1,5 @@
 """Our transformers pipeline, and the registration of it and the models with the Auto classes."""
 
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,6 @@ from .bags.modeling import HierSelectForBagClassification
 from .devices import choose_device
 from .errors import InputError
 from .model import Model, call_options
-from .neural.batch import HierSelectOutput
 from .neural.configuration import HierSelectConfig
 from .neural.engine import TorchModel
 from .neural.loading import text_encoder_of
@@ -79,31 +77,9 @@ class RationalePipeline(Pipeline):
         return model_outputs
 
 
-class _NamedOutput(HierSelectOutput):
-    def __getitem__(self, key: Any) -> Any:
-        if key == 0 and self.loss is None:
-            raise InputError(
-                "This model classifies, and has no embeddings to extract. For its outputs, use "
-                "their names, as in `.logits`, or load it with AutoModelForSequenceClassification."
-            )
-        return super().__getitem__(key)
-
-
-class HierSelectModel(HierSelectForSequenceClassification):
-    """What `AutoModel` loads. It refuses to give its logits as the hidden states.
-
-    Callers such as the `feature-extraction` pipeline take an `AutoModel`'s first output for those.
-    """
-
-    @wraps(HierSelectForSequenceClassification.forward)
-    def forward(self, *args: Any, **kwargs: Any) -> HierSelectOutput:
-        return _NamedOutput(**super().forward(*args, **kwargs))
-
-
-AutoModel.register(HierSelectConfig, HierSelectModel)
-AutoModel.register(HierSelectForBagClassification.config_class, HierSelectForBagClassification)
 for _model in (HierSelectForSequenceClassification, HierSelectForBagClassification):
     AutoConfig.register(_model.config_class.model_type, _model.config_class)
+    AutoModel.register(_model.config_class, _model)
     AutoModelForSequenceClassification.register(_model.config_class, _model)
 AutoTokenizer.register(HierSelectConfig, tokenizer_class=HierSelectTokenizer)
 PIPELINE_REGISTRY.register_pipeline(

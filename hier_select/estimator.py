@@ -1,12 +1,14 @@
 """The scikit-learn estimator for documents."""
 
+import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, Unpack
 
 import numpy as np
+from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.utils.validation import check_is_fitted
 
 from .data.columns import as_names
@@ -21,8 +23,11 @@ from .model import Model, PredictOptions
 from .output.records import Records
 from .recipe import Recipe, RecipeSource, read_sections
 from .runtime.examples import Example, example_batches, read_id
+from .runtime.tables.rows import plain
 from .training.specs import FitOptions, Spec, choose_spec, fit
 from .training.train import splits_of
+
+logger = logging.getLogger(__name__)
 
 _KEYS = {
     "encoder": "model.encoder",
@@ -47,11 +52,11 @@ class _SourceWithTargets(Source):
     groups: list[Any] | None = None
 
     def class_names(self, split: str) -> list[str]:
-        """Declaring them says that the labels are exact, as those of a `ClassLabel` are."""
-        return sorted(set(map(str, self.labels)))
+        """Declare the labels, which says that they are exact, as those of a `ClassLabel` are."""
+        return sorted({str(label) for label in self.labels if label is not None})
 
     def examples(
-        self, split: str, *args: Any, amend: Any = None, **options: Any
+        self, split: str, labelled: bool = False, *args: Any, amend: Any = None, **options: Any
     ) -> Iterator[Example]:
         rows = list(super().examples(split))
         for name, given in (("labels", self.labels), ("groups", self.groups)):
@@ -64,14 +69,49 @@ class _SourceWithTargets(Source):
             row = row._replace(
                 label=self.labels[number], group=None if group is None else str(group)
             )
-            yield amend(row) if amend else row
+            row = amend(row) if amend else row
+            if row.label is not None or not labelled:
+                yield row
+
+
+def _is_missing(label: object) -> bool:
+    return not isinstance(label, Collection) and plain(label) is None
+
+
+def _is_label_sets(cells: list[Any]) -> bool:
+    """Whether each row is a collection of labels, and not a row of a 0/1 matrix."""
+    rows = [cell for cell in cells if isinstance(cell, Collection) and not isinstance(cell, str)]
+    if not rows or any(isinstance(row, Set) for row in rows):
+        return bool(rows)
+    widths = {len(row) for row in rows}
+    return len(widths) > 1 or (widths != {1} and any(x not in (0, 1) for r in rows for x in r))
+
+
+def _read_targets(y: Any) -> tuple[np.ndarray, list[Any], str]:
+    """As `numbered_labels`, but a row may be a set of labels, or have None for no label."""
+    if getattr(y, "ndim", 1) != 1:
+        return numbered_labels(y)
+    cells = list(y)
+    given = [cell for cell in cells if not _is_missing(cell)]
+    if _is_label_sets(given):
+        rows = [[cell] if isinstance(cell, str) else cell for cell in given]
+        binarizer = MultiLabelBinarizer().fit(rows)
+        classes, task = binarizer.classes_, "multi_label"
+        numbers = [np.flatnonzero(marks).tolist() for marks in binarizer.transform(rows)]
+    else:
+        classes, numbers, task = numbered_labels(given if len(given) < len(cells) else y)
+    if missing := len(cells) - len(given):
+        logger.warning("Rows of y that have no label: %d.", missing)
+    pending = iter(numbers)
+    return classes, [None if _is_missing(cell) else next(pending) for cell in cells], task
 
 
 class DocumentClassifier(TaskClassifier):
     """Classifies texts, and explains its answers.
 
     `X` is a list or Series of texts, or a DataFrame. `y` holds one label a text or, for
-    multi-label tasks, a row of 0/1 marks. After `fit`, `model_` is the Hugging Face model and
+    multi-label tasks, a set of labels or a row of 0/1 marks. None or NaN is a row without a
+    label. After `fit`, `model_` is the Hugging Face model and
     `tokenizer_` its tokenizer.
 
     Args:
@@ -141,10 +181,16 @@ class DocumentClassifier(TaskClassifier):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Trains a model. Rows that share one of `groups` stay on one side of every cut."""
-        classes, numbers, task = numbered_labels(y)
+        classes, numbers, task = _read_targets(y)
         # Training reads a label such as "1" or 1.0 as the number 1, in `y` as in a correction.
         values = as_classes(classes.tolist())
-        labels = [Labels(own) if isinstance(own, list) else values[own] for own in numbers]
+
+        def label(own: list[int] | int | None) -> object:
+            if isinstance(own, list):
+                return Labels(values[number] for number in own)
+            return None if own is None else values[own]
+
+        labels = list(map(label, numbers))
         with tempfile.TemporaryDirectory() as folder:
             spec = self._spec(task, folder)
             recipe = spec.recipe
@@ -164,6 +210,20 @@ class DocumentClassifier(TaskClassifier):
         vars(model.parts).pop("engine", None)  # A cached engine has the labels as they were read.
         self._model = Model(model.parts)
         return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the labelled rows that are wholly right."""
+        classes, numbers, _ = _read_targets(y)
+        found = self.predict(X)
+        if found.ndim == 2:
+            found = [set(self.classes_[marks > 0]) for marks in found]
+        rows = [row for row, own in enumerate(numbers) if own is not None]
+        wanted = (
+            set(classes[n]) if isinstance(n, list) else classes[n] for n in numbers if n is not None
+        )
+        is_right = [found[row] == label for row, label in zip(rows, wanted, strict=True)]
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        return float(np.average(is_right, weights=weights))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(estimator_state(state))

@@ -17,6 +17,8 @@ from . import models
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# Cached encoders are shared by the workers and by later runs, and stay out of the user's cache.
+os.environ.setdefault("HIER_SELECT_CACHE", str(models.ROOT / ".pytest_cache" / "hier_select"))
 torch.set_num_threads(1)  # The tensors here are too small to gain from more.
 
 

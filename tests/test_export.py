@@ -123,7 +123,7 @@ print(json.dumps(load().predict({TEXTS!r})))"""
 def test_a_long_job_switches_to_onnx_runtime_with_the_same_records(
     trained, cli, tmp_path, monkeypatch
 ):
-    folder, rows = trained("ngrams_shortlist"), tmp_path / "rows.parquet"
+    folder, rows = trained("ngrams_reader"), tmp_path / "rows.parquet"
     pd.DataFrame({"text": TEXTS}).to_parquet(rows)
     graphs, make_graph = [], in_process._graph
     monkeypatch.setattr(
