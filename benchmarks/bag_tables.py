@@ -11,12 +11,11 @@ import torch
 from sklearn.preprocessing import StandardScaler
 
 from hier_select.bags import cross_validation as validation
-from hier_select.bags.data.bagset import BagSet
-from hier_select.bags.data.downloads import CATALOG
-from hier_select.bags.data.files import read_bags
-from hier_select.bags.metrics import key_precision
-from hier_select.bags.recipe import DataSettings, Recipe, TrainingSettings
-from hier_select.bags.training import build_config, fit
+from hier_select.bags.bagset import BagSet
+from hier_select.bags.fitting import build_config, fit
+from hier_select.bags.reading import CATALOG, read_bags
+from hier_select.bags.recipe import BagDataSettings, BagRecipe, BagTrainingSettings
+from hier_select.bags.validation import key_precision
 from hier_select.nn import Ragged
 from hier_select.nn.ragged import ceil_div
 from hier_select.nn.selection import instance_norm
@@ -60,20 +59,20 @@ SCHEDULES = [
 
 def bags_of(args: argparse.Namespace, name: str) -> BagSet:
     path = next(args.data.rglob(f"{name}.mat")) if args.data else name
-    return read_bags(DataSettings(path=str(path)), labelled=True)
+    return read_bags(BagDataSettings(path=str(path)), labelled=True)
 
 
-def our_recipe(args: argparse.Namespace, file: str, flags: dict | None = None) -> Recipe:
+def our_recipe(args: argparse.Namespace, file: str, flags: dict | None = None) -> BagRecipe:
     folds = {
         "training.seed": args.seed,
         "training.folds": args.folds,
         "training.repeats": args.repeats,
         "training.disable_tqdm": True,
     }
-    return Recipe.parse(read_sections(RECIPES / f"{file}.yaml", {**folds, **(flags or {})}))
+    return BagRecipe.parse(read_sections(RECIPES / f"{file}.yaml", {**folds, **(flags or {})}))
 
 
-def paper_recipe(args: argparse.Namespace, name: str, file: str, flags: dict) -> Recipe:
+def paper_recipe(args: argparse.Namespace, name: str, file: str, flags: dict) -> BagRecipe:
     """A recipe of recipes/bags/paper/, with MI-Net's learning rate and penalty for this set.
 
     The learning rate is multiplied by the batch size, so that an epoch moves the weights as far.
@@ -91,7 +90,7 @@ def paper_recipe(args: argparse.Namespace, name: str, file: str, flags: dict) ->
 
 
 def splits(args: argparse.Namespace, bags: BagSet) -> Iterable[np.ndarray]:
-    settings = TrainingSettings(seed=args.seed, folds=args.folds, repeats=args.repeats)
+    settings = BagTrainingSettings(seed=args.seed, folds=args.folds, repeats=args.repeats)
     return validation.fold_masks(bags, settings)
 
 
@@ -223,6 +222,34 @@ def _train_first_fold(
     return entropies, model(*all_bags).scores.detach(), Ragged(all_bags[1])
 
 
+def _epoch_accuracies(args: argparse.Namespace, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """DMIS-GS-1's right answers [epochs, folds] on the test folds, and those folds' sizes."""
+    bags, recipe = bags_of(args, name), paper_recipe(args, name, *NETWORKS["DMIS-GS-1"])
+    config, masks = build_config(recipe, bags), next(iter(splits(args, bags)))
+    targets, right = config.labels.encode(bags.labels, bags.ids), []
+
+    def watch(step: int, models: list) -> None:
+        if (step + 1) % ceil_div(len(bags), args.batch_size) == 0:
+            logits = validation.held_out([model.eval() for model in models], bags, masks)[0]
+            right.append((~masks & config.labels.is_right(logits, targets)).sum(1))
+
+    settings = recipe.training.model_copy(update={"seed": args.seed * 1000})  # as in Table 1
+    fit(config, bags, settings, masks, watch=watch)
+    return np.array(right), (~masks).sum(1)
+
+
+def epochs(args: argparse.Namespace) -> None:
+    """What choosing the epoch on the test folds would give. Those figures are too high."""
+    rows: dict[str, list[float]] = {"Last epoch": [], "Each set's best": [], "Each fold's best": []}
+    for name in args.sets:
+        right, sizes = _epoch_accuracies(args, name)
+        totals = (right[-1].sum(), right.sum(1).max(), right.max(0).sum())
+        for row, total in zip(rows.values(), totals, strict=True):
+            row.append(100 * total / sizes.sum())
+    for title, row in rows.items():
+        print(f"| {title} |", *(f"{value:.1f} |" for value in (*row, np.mean(row))))
+
+
 def figure4(args: argparse.Namespace) -> None:
     from .plots import figure_of
 
@@ -277,7 +304,7 @@ def common_options() -> argparse.ArgumentParser:
 
 
 def main() -> None:
-    experiments = {f.__name__: f for f in (table1, table2, table3, figure4, figure5)}
+    experiments = {f.__name__: f for f in (table1, table2, table3, epochs, figure4, figure5)}
     parser = argparse.ArgumentParser(description=__doc__, parents=[common_options()])
     parser.add_argument("experiment", choices=experiments)
     parser.add_argument("--only", nargs="+", help="rows of table1, or columns of table3")

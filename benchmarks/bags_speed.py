@@ -14,15 +14,15 @@ import torch
 from torch import nn
 from torchmil.models import ABMIL
 
+from hier_select.bags.bagset import BagSet
 from hier_select.bags.cross_validation import cross_validate, fold_masks
-from hier_select.bags.data.bagset import BagSet
-from hier_select.bags.recipe import Recipe
+from hier_select.bags.recipe import BagRecipe
 from hier_select.processes import tune_allocator
 
 from .bag_tables import CLASSIC, bags_of, common_options, our_recipe
 
 
-def abmil(recipe: Recipe, bags: BagSet) -> dict[str, float]:
+def abmil(recipe: BagRecipe, bags: BagSet) -> dict[str, float]:
     settings, model_settings, correct = recipe.training, recipe.model, []
     labels, (width,) = torch.tensor(bags.labels).float(), model_settings.hidden_sizes
     for mask in np.concatenate(list(fold_masks(bags, settings))):

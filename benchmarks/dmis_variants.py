@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 
 from hier_select import register_pooling
+from hier_select.bags.bagset import BagSet
 from hier_select.bags.cross_validation import fold_masks
-from hier_select.bags.data.bagset import BagSet
-from hier_select.bags.training import build_config, fit
+from hier_select.bags.fitting import build_config, fit
 from hier_select.nn import Pooled, Ragged
 from hier_select.nn.selection import Dmis, Normalization, gumbel_like
 from hier_select.processes import tune_allocator

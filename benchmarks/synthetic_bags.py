@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from hier_select import register_pooling
-from hier_select.bags.data.bagset import BagSet
-from hier_select.bags.metrics import bag_metrics
-from hier_select.bags.recipe import Recipe
-from hier_select.bags.training import build_config, fit
+from hier_select.bags.bagset import BagSet
+from hier_select.bags.fitting import build_config, fit
+from hier_select.bags.recipe import BagRecipe
+from hier_select.bags.validation import bag_metrics
 from hier_select.nn import Pooled, Pooling, Ragged
 from hier_select.recipe import read_sections
 
@@ -39,7 +39,7 @@ def evaluate(model: torch.nn.Module, bags: BagSet) -> dict[str, float]:
 
 
 def with_defaults(seed: int) -> dict[str, float]:
-    train, recipe = synthetic(10_000, 2 * seed), Recipe.parse({"training": {"seed": seed}})
+    train, recipe = synthetic(10_000, 2 * seed), BagRecipe.parse({"training": {"seed": seed}})
     return evaluate(
         fit(build_config(recipe, train), train, recipe.training)[0], synthetic(2000, 2 * seed + 1)
     )
@@ -72,7 +72,10 @@ def key_first(bags: BagSet) -> BagSet:
 def learning_curve(flags: dict, seed: int) -> tuple[list[float], dict[str, float]]:
     """Returns the test accuracy at every 15th step, and the final metrics."""
     train, test = key_first(synthetic(10_000, 2 * seed)), key_first(synthetic(2000, 2 * seed + 1))
-    recipe, points = Recipe.parse(read_sections(PAPER_RECIPE, {**flags, "training.seed": seed})), []
+    recipe, points = (
+        BagRecipe.parse(read_sections(PAPER_RECIPE, {**flags, "training.seed": seed})),
+        [],
+    )
     batch = test.batch(range(len(test)), torch.device("cpu"))
 
     @torch.no_grad()

@@ -13,7 +13,7 @@ from transformers import (
 )
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from .bags import architectures  # noqa: F401  (they register)
+from .bags import kernel, networks  # noqa: F401  (they register)
 from .bags.modeling import HierSelectForBagClassification
 from .devices import choose_device
 from .errors import InputError

@@ -213,7 +213,9 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument("--int8", action="store_true", help="round the weights to 8 bits")
 
     serve = _command(commands, "serve", "Return a document model's records over HTTP.", "model")
-    serve.add_argument("--min-score", type=float, help="for requests that give none")
+    serve.add_argument(
+        "--min-score", type=float, default=argparse.SUPPRESS, help="for requests that give none"
+    )
     _add_device(serve)
     _add_address(serve, 8000)
     _add_review(commands)
@@ -266,13 +268,6 @@ def _import(name: str) -> None:
 
 def _run(options: dict[str, Any], flags: dict[str, str], out: IO[str]) -> dict[str, Any] | None:
     tune_allocator()
-    for name in [
-        name
-        for name in ("against", "by", "html", "min_score", "output", "format")
-        if options["command"] in ("evaluate", "cross-validate", "serve")
-        and options.get(name, 0) is None
-    ]:
-        del options[name]  # TODO remove once those functions take them
     for module in options.pop("modules"):
         _import(module)
     command = " ".join(filter(None, (options.pop("command"), options.pop("action", None))))

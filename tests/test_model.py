@@ -81,7 +81,7 @@ def test_apples_device_is_used_only_on_request(monkeypatch):
 
 def test_logits_are_not_passed_off_as_embeddings():
     folder = str(STORED / "gru")
-    with pytest.raises(ValueError, match="no embeddings"):
+    with pytest.raises(InputError, match="no embeddings"):
         transformers.pipeline("feature-extraction", model=folder)("The soup was awful.")
     inputs = transformers.AutoTokenizer.from_pretrained(folder)(TEXTS[0], return_tensors="pt")
     logits = transformers.AutoModel.from_pretrained(folder)(**inputs).logits

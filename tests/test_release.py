@@ -113,7 +113,7 @@ assert hier_select.__file__.startswith({str(tmp_path / "site")!r})
 assert cli.main(["train", "--data.path", {str(corpus)!r}]) == 0
 assert hier_select.evaluate("out/model", {str(corpus)!r})["accuracy"] > 0.95
 assert cli.main(["predict", "out/model", {str(corpus)!r}, "--html", "page.html"]) == 0
-import hier_select.bags.data.downloads  # It reads a data file of the package."""
+import hier_select.bags.reading  # It reads a data file of the package."""
     assert (
         len(
             python(
@@ -179,7 +179,11 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
         ("recipes.md", [settings.DataSettings, settings.ModelSettings]),
         (
             "bags.md",
-            [bag_settings.DataSettings, bag_settings.ModelSettings, bag_settings.TrainingSettings],
+            [
+                bag_settings.BagDataSettings,
+                bag_settings.BagModelSettings,
+                bag_settings.BagTrainingSettings,
+            ],
         ),
     ],
 )

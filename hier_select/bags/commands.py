@@ -14,21 +14,20 @@ from ..processes import on_main_rank
 from ..recipe import RecipeSource, read_sections
 from ..storage.folders import locked, save_model
 from . import cross_validation
-from .data.bagset import BagSet
-from .data.files import read_bags
-from .metrics import bag_metrics
+from .bagset import BagSet
+from .checkpoints import Checkpoint, claim_folder
+from .fitting import build_config, fit
+from .loop import Ranks
 from .modeling import BagModel
-from .recipe import DataSettings, Recipe
-from .training import build_config, fit
-from .training.checkpoints import Checkpoint, claim_folder
-from .training.ranks import Ranks
-from .training.validation import cut_validation
+from .reading import read_bags
+from .recipe import BagDataSettings, BagRecipe
+from .validation import bag_metrics, cut_validation
 
 MEMORY_ADVICE = "Lower training.per_device_train_batch_size or training.max_instances_per_step."
 
 
 def _score_and_save(
-    model: BagModel, recipe: Recipe, bags: BagSet, validation: np.ndarray
+    model: BagModel, recipe: BagRecipe, bags: BagSet, validation: np.ndarray
 ) -> dict[str, float]:
     metrics: dict[str, float] = {}
     for split, mask in (("train", ~validation), ("validation", validation)):
@@ -51,7 +50,7 @@ def train(recipe: RecipeSource = None, dataset: Any = None) -> dict[str, Any]:
     Example:
         hier_select.bags.train({"training": {"output_dir": "out/bags"}}, load_bags(arrays, labels))
     """
-    parsed = Recipe.parse(read_sections(recipe))
+    parsed = BagRecipe.parse(read_sections(recipe))
     settings, folder = parsed.training, Path(parsed.training.output_dir)
     ranks = Ranks.join(settings.use_cpu)
     with ExitStack() as locks, memory_errors(MEMORY_ADVICE):
@@ -79,7 +78,7 @@ def cross_validate(recipe: RecipeSource = None, dataset: Any = None) -> dict[str
         result = hier_select.bags.cross_validate({"data": {"path": "musk1"}})
         print(result["accuracy"], result["accuracy_se"])
     """
-    parsed = Recipe.parse(read_sections(recipe))
+    parsed = BagRecipe.parse(read_sections(recipe))
     with memory_errors(MEMORY_ADVICE):
         bags = read_bags(parsed.data, labelled=True, given=dataset)
         return cross_validation.cross_validate(parsed, bags)
@@ -95,7 +94,7 @@ def _read_for_model(
     if "features_dir" not in named:
         keys["feature_columns"] = config.feature_names
     keys = read_sections({"data": keys | named})["data"]
-    return read_bags(DataSettings.parse(keys, "data"), labelled, data)
+    return read_bags(BagDataSettings.parse(keys, "data"), labelled, data)
 
 
 def predict_bags(model: BagModel, data: Any, top_k: Any = None, **data_options: Any) -> Predictions:

@@ -7,10 +7,10 @@ from typing import Any
 from ..nn.pooling import pooling_class
 from ..registry import Class, Registry
 from ..storage.model import Config
-from .recipe import DataSettings, ModelSettings, resolve_bag_pooling
+from .recipe import BagDataSettings, BagModelSettings, resolve_bag_pooling
 
 ARCHITECTURES: Registry[Any] = Registry("architecture")
-_DATA, _MODEL = DataSettings(), ModelSettings()
+_DATA, _MODEL = BagDataSettings(), BagModelSettings()
 
 
 def register_architecture(name: str) -> Callable[[Class], Class]:

@@ -9,18 +9,17 @@ from tqdm.auto import tqdm
 
 from ..data.folds import assign_folds, repeat_seed
 from ..errors import InputError, listing
-from .data.bagset import BagSet
-from .metrics import bag_metrics
+from .bagset import BagSet
+from .fitting import build_config, fit
 from .modeling import BagModel
-from .recipe import Recipe, TrainingSettings
-from .training import build_config, fit
-from .training.validation import cut_validation, strata_of
+from .recipe import BagRecipe, BagTrainingSettings
+from .validation import bag_metrics, cut_validation, strata_of
 
 logger = logging.getLogger(__name__)
 
 
 def fold_masks(
-    bags: BagSet, settings: TrainingSettings, has_classes: bool = True
+    bags: BagSet, settings: BagTrainingSettings, has_classes: bool = True
 ) -> Iterator[np.ndarray]:
     """For each repeat, [folds, bags]: true where a bag is in that fold's training part."""
     strata, groups = strata_of(bags, has_classes), bags.groups or [None] * len(bags)
@@ -60,7 +59,7 @@ def standard_error(scores: np.ndarray, masks: np.ndarray) -> float:
     return float(units.std(ddof=1) / np.sqrt(len(units)))
 
 
-def cross_validate(recipe: Recipe, bags: BagSet) -> dict[str, float]:
+def cross_validate(recipe: BagRecipe, bags: BagSet) -> dict[str, float]:
     settings, config = recipe.training, build_config(recipe, bags)
     if settings.resume_from_checkpoint:
         raise InputError("Cross-validation saves nothing, so it cannot resume_from_checkpoint.")

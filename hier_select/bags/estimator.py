@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 from ..data.tasks import Task
 from ..data.tasks.classification import Classification
 from ..data.tasks.estimator import TaskClassifier, numbered_labels
-from .data.bagset import BagSet
-from .recipe import ModelSettings, Recipe
-from .training import build_config, fit
+from .bagset import BagSet
+from .fitting import build_config, fit
+from .recipe import BagModelSettings, BagRecipe
 
 
 class BagClassifier(TaskClassifier):
@@ -67,12 +67,12 @@ class BagClassifier(TaskClassifier):
 
     def fit(self, X: Any, y: Any) -> Self:
         given = {key: value for key, value in self.get_params().items() if value is not None}
-        model = {key: given.pop(key) for key in ModelSettings.model_fields if key in given}
+        model = {key: given.pop(key) for key in BagModelSettings.model_fields if key in given}
         self.classes_, labels, _ = numbered_labels(y)
         if isinstance(self.class_weights, dict):  # Training knows the classes by their numbers.
             weights = Classification(self.classes_.tolist()).class_weights(self.class_weights, y)
             model["class_weights"] = dict(enumerate(weights or []))
-        recipe = Recipe.parse({"model": model, "training": given})
+        recipe = BagRecipe.parse({"model": model, "training": given})
         bags = BagSet.of(X, labels)
         config = build_config(recipe, bags)
         # The outputs follow `classes_`, even for a label that no training bag has.

@@ -15,11 +15,10 @@ from ..nn import Ragged, build_pooling
 from ..output.predictions import Predictions
 from ..runtime.bag_records import bag_record
 from ..storage.model import PretrainedBase
+from .bagset import BagSet
 from .configuration import ARCHITECTURES, HierSelectBagsConfig
-from .data.bagset import BagSet
-from .ensemble import combine_members, with_ensemble_size
+from .ensemble import SideBySide, combine_members, with_ensemble_size
 from .scaling import centre_and_spread
-from .side_by_side import SideBySide
 
 
 @dataclass

@@ -23,7 +23,7 @@ def resolve_bag_pooling(spec: PoolingSpec | list[PoolingSpec]) -> Any:
     return resolve_pooling(default | given)
 
 
-class DataSettings(Options):
+class BagDataSettings(Options):
     path: str | None = None
     features_dir: str | None = None
     bag_column: str = "bag"
@@ -37,7 +37,7 @@ class DataSettings(Options):
     encoding: str = "utf-8"
 
 
-class ModelSettings(Options):
+class BagModelSettings(Options):
     architecture: str = "mi_net"
     pooling: PoolingSpec | Annotated[list[PoolingSpec], Field(min_length=1)] = "dmis"
     ensemble: PositiveInt = 1
@@ -51,7 +51,7 @@ class ModelSettings(Options):
     class_weights: Literal["balanced"] | dict[str | int, NonNegativeFloat] | None = None
 
 
-class TrainingSettings(Options):
+class BagTrainingSettings(Options):
     """The settings of the bag training loop, named as in `TrainingArguments` where possible."""
 
     output_dir: str = "out/bags"
@@ -76,17 +76,17 @@ class TrainingSettings(Options):
 
 
 @dataclass
-class Recipe:
-    data: DataSettings
-    model: ModelSettings
-    training: TrainingSettings
+class BagRecipe:
+    data: BagDataSettings
+    model: BagModelSettings
+    training: BagTrainingSettings
 
     @classmethod
-    def parse(cls, sections: dict[str, Any]) -> "Recipe":
-        data = DataSettings.parse(sections.get("data", {}), "data")
-        model = ModelSettings.parse(sections.get("model", {}), "model")
+    def parse(cls, sections: dict[str, Any]) -> "BagRecipe":
+        data = BagDataSettings.parse(sections.get("data", {}), "data")
+        model = BagModelSettings.parse(sections.get("model", {}), "model")
         model.pooling = resolve_bag_pooling(model.pooling)
-        training = TrainingSettings.parse(sections.get("training", {}), "training")
+        training = BagTrainingSettings.parse(sections.get("training", {}), "training")
         if training.early_stopping_patience and data.validation_share is None:
             data.validation_share = VALIDATION_SHARE
         return cls(data, model, training)

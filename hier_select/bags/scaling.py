@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from .data.bagset import BagSet
+from .bagset import BagSet
 
 
 def centre_and_spread(bags: BagSet, scaling: str) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ _UNDER_NEURAL = (
     *("encoders.backbone", "encoders.cnn", "encoders.gru", "encoders.ngrams"),
     *("encoders.pretrained", "encoders.sentence_pooler"),
 )
+_BAG_NETWORKS = ("mi_net", "instance", "ds", "rc", "transformer", "bsn")
 _MOVED = {
     # Format 2
     **{f"documents.{name}": f"neural.{name}" for name in _UNDER_NEURAL},
@@ -21,6 +22,10 @@ _MOVED = {
     "rationales.pipeline": "auto",
     "rationales.records": "output.records",
     # Format 3
+    **{f"bags.architectures.{name}": "bags.networks" for name in _BAG_NETWORKS},
+    **dict.fromkeys(("bags.architectures.kernel", "bags.kernels"), "bags.kernel"),
+    **dict.fromkeys(("bags.data.bagset", "bags.data.feature_files"), "bags.bagset"),
+    "bags.side_by_side": "bags.ensemble",
     "files.document": "data.files.document",
     "hub.config": "storage.config",
     "loading": "migrations.models",
@@ -36,7 +41,7 @@ class _OldModules:
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         package, _dot, old = name.partition(".")
-        if package != "hier_select" or old == "neural":  # That package still exists.
+        if package != "hier_select" or old in ("neural", "bags"):  # Those two still exist.
             return None
         if any(f"{moved}.".startswith(f"{old}.") for moved in _MOVED):
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]

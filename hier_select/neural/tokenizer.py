@@ -30,6 +30,13 @@ class HierSelectTokenizer(TokenizersBackend):
     model_input_names = ["input_ids", "token_type_ids", "attention_mask"]  # noqa: RUF012
 
     @classmethod
+    def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:
+        """Load a tokenizer, but not for the pipeline that would give logits as embeddings."""
+        if kwargs.get("_from_pipeline") == "feature-extraction":  # The model is not told of it.
+            raise InputError("This model classifies, and has no embeddings to extract.")
+        return super().from_pretrained(name, *args, **kwargs)
+
+    @classmethod
     def from_encoder(cls, encoder: TextEncoder) -> "HierSelectTokenizer":
         # With `split_special_tokens`, "[SEP]" in a user's text is ordinary text.
         backend = Tokenizer.from_str(encoder.backend.to_str())

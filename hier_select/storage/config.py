@@ -91,6 +91,7 @@ class DocumentConfig(TaskConfig):
     # The number of special tokens before and after each sentence.
     wrapping: list[int] = field(default_factory=lambda: [0, 0])
     # How the training data was read, so that new data is read in the same way.
+    language: str = "en"  # With any region. Scans are read in it.
     text_column: list[str] = field(default_factory=lambda: ["text"])
     file_column: str | None = None
     label_column: str | list[str] = "label"

@@ -30,6 +30,7 @@ def data_config(recipe: Recipe, task: Task, rows: Corpus) -> dict[str, Any]:
         "class_weights": task.class_weights(recipe.model.class_weights, targets),
         "target_mean": mean,
         "target_scale": scale,
+        "language": data.language,
         "text_column": as_names(data.text_column),
         "file_column": data.file_column,
         "label_column": data.label_column,

@@ -83,8 +83,6 @@ class PretrainedBase(PreTrainedModel):
     @classmethod
     def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:
         """Load a model. It never reads a pickle, or fills a missing weight at random."""
-        if kwargs.get("_from_pipeline") == "feature-extraction":  # It would return the logits.
-            raise InputError("This model classifies, and has no embeddings to extract.")
         wants_info = kwargs.pop("output_loading_info", False)
         kwargs["use_safetensors"] = True
         with without_weight_bars():

@@ -345,7 +345,9 @@ def choose_spec(recipe: Recipe) -> Spec:
         model = model.model_copy(update=_inherited_keys(recipe, parent))
     elif model.encoder == "auto":
         model = model.model_copy(update={"encoder": _automatic_encoder(recipe)})
-    recipe = replace(recipe, model=model)
+    if parent.get("language", "en") != "en" and "language" not in data.model_fields_set:
+        data = data.model_copy(update={"language": parent["language"]})
+    recipe = replace(recipe, data=data, model=model)
     if model.selector_training or any(
         key not in RunSettings.model_fields for key in recipe.training
     ):

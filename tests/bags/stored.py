@@ -6,8 +6,8 @@ Never rewrite a folder that has been released.
 import json
 from pathlib import Path
 
-from hier_select.bags.recipe import Recipe
-from hier_select.bags.training import build_config, fit
+from hier_select.bags.fitting import build_config, fit
+from hier_select.bags.recipe import BagRecipe
 
 from .test_models import QUICK, easy
 from .test_training import amounts
@@ -30,7 +30,7 @@ def train_kind(kind, bags, masks=None, **model):
             "model": {"hidden_sizes": [12], "dropout": 0.1} | sections["model"],
             "training": QUICK | {"num_train_epochs": 25, "learning_rate": 0.015},
         }
-    recipe = Recipe.parse(sections)
+    recipe = BagRecipe.parse(sections)
     return fit(build_config(recipe, bags), bags, recipe.training, masks)[0]
 
 

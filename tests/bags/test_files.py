@@ -10,9 +10,9 @@ from scipy import io, sparse
 
 from hier_select import InputError
 from hier_select.bags import load_bags
-from hier_select.bags.data import downloads
-from hier_select.bags.data.files import read_bags
-from hier_select.bags.recipe import DataSettings
+from hier_select.bags import reading as downloads
+from hier_select.bags.reading import read_bags
+from hier_select.bags.recipe import BagDataSettings
 
 BAGS = [[[1.5, 2, 3], [4, 5, 6]], [[7, 8, -9.25]]]
 CLEAN = "bag,label,a,b,c\n007,1,1.5,2,3\n007,1,4,5,6\nNA,0,7,8,-9.25\n"
@@ -21,7 +21,7 @@ ARFF = "@relation r\n% a note\n@attribute bag relational\n@end bag\n@DATA\n"
 
 
 def read(path, **keys):
-    return read_bags(DataSettings(path=str(path), **keys), labelled=True)
+    return read_bags(BagDataSettings(path=str(path), **keys), labelled=True)
 
 
 def assert_clean(bags):
@@ -170,7 +170,7 @@ def test_a_named_set_is_downloaded_once_and_checked(tmp_path, monkeypatch):
     try:
         with pytest.raises(InputError, match="checksum"):
             read("musk1")
-        assert not (tmp_path / "cache").exists()
+        assert not list(tmp_path.glob("cache/*"))
         entry["sha256"] = hashlib.sha256((tmp_path / "served.mat").read_bytes()).hexdigest()
         assert_clean(read("MUSK1"))
     finally:

@@ -13,12 +13,12 @@ import torch
 
 import hier_select
 from hier_select import InputError
-from hier_select.bags import cross_validate, load_bags, train
-from hier_select.bags.data import bagset, feature_files
-from hier_select.bags.data.bagset import BagSet
-from hier_select.bags.recipe import TrainingSettings
+from hier_select.bags import bagset, cross_validate, load_bags, train
+from hier_select.bags import bagset as feature_files
+from hier_select.bags.bagset import BagSet
+from hier_select.bags.recipe import BagTrainingSettings
 from hier_select.bags.scaling import centre_and_spread
-from hier_select.bags.training.steps import Steps
+from hier_select.bags.steps import Steps
 
 from .test_models import QUICK, easy, trained_on, write
 
@@ -212,7 +212,7 @@ def test_scaling_by_chunks_is_that_of_all_instances(monkeypatch):
 def test_steps_keep_to_both_bounds_and_miss_no_bag(ranks, caplog):
     bags = easy(41)
     bags.instances[3] = np.arange(300, dtype=np.float32).reshape(100, 3)
-    settings = TrainingSettings(max_instances_per_step=12, per_device_train_batch_size=3)
+    settings = BagTrainingSettings(max_instances_per_step=12, per_device_train_batch_size=3)
     steps = Steps(bags, settings, ranks)
     for epoch in steps.plan(2, np.arange(41)):
         shares = [rows for step in epoch for rows in step]

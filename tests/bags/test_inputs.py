@@ -8,7 +8,7 @@ import torch
 
 from hier_select import InputError
 from hier_select.bags import BagClassifier, BagModel, cross_validate, load_bags
-from hier_select.bags.data.bagset import BagSet
+from hier_select.bags.bagset import BagSet
 
 from ..models import ROOT
 from .test_models import easy

@@ -10,10 +10,9 @@ from transformers import AutoModelForSequenceClassification
 import hier_select
 from benchmarks.key_instances import DETECTORS
 from hier_select import InputError
-from hier_select.bags import cross_validate, train
-from hier_select.bags.architectures import kernel
-from hier_select.bags.data.bagset import BagSet
-from hier_select.bags.side_by_side import SideBySide
+from hier_select.bags import cross_validate, kernel, train
+from hier_select.bags.bagset import BagSet
+from hier_select.bags.ensemble import SideBySide
 from hier_select.nn import Ragged
 
 from ..models import ROOT

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from hier_select.bags.recipe import Recipe
-from hier_select.bags.training import build_config, fit, optimizers
-from hier_select.bags.training.steps import Steps
+from hier_select.bags import stack as optimizers
+from hier_select.bags.fitting import build_config, fit
+from hier_select.bags.recipe import BagRecipe
+from hier_select.bags.steps import Steps
 from hier_select.recipe import read_sections
 
 from ..models import ROOT
@@ -20,7 +21,7 @@ PAPER_RECIPES = sorted((ROOT / "recipes/bags/paper").glob("*.yaml"))
 @pytest.mark.parametrize("path", PAPER_RECIPES, ids=lambda path: path.stem)
 def test_weights_start_glorot_uniform_and_biases_at_zero(path):
     flags = {"training.num_train_epochs": 1, "training.learning_rate": 1e-12}
-    recipe, bags = Recipe.parse(read_sections(path, flags)), easy(4)
+    recipe, bags = BagRecipe.parse(read_sections(path, flags)), easy(4)
     assert recipe.training.optim == "mi_net_sgd"
     (model,) = fit(build_config(recipe, bags), bags, recipe.training)
     for layer in model.layers:

@@ -6,10 +6,10 @@ from transformers import AutoModelForSequenceClassification
 
 from benchmarks.synthetic_bags import with_defaults
 from hier_select.bags import BagClassifier
+from hier_select.bags.bagset import BagSet
 from hier_select.bags.cross_validation import cross_validate, fold_masks
-from hier_select.bags.data.bagset import BagSet
-from hier_select.bags.recipe import Recipe
-from hier_select.bags.training import build_config, fit
+from hier_select.bags.fitting import build_config, fit
+from hier_select.bags.recipe import BagRecipe
 from hier_select.nn import pooling_names
 
 QUICK = {
@@ -44,7 +44,7 @@ def easy(count=60, seed=0, task="binary"):
 
 
 def recipe_of(training=None, **model):
-    return Recipe.parse(
+    return BagRecipe.parse(
         {
             "model": {"hidden_sizes": [12, 12], "dropout": 0.1, **model},
             "training": QUICK | (training or {}),

@@ -14,11 +14,11 @@ import torch
 import hier_select
 from hier_select import InputError
 from hier_select.bags import BagClassifier, cross_validate, cross_validation, load_bags, train
+from hier_select.bags.bagset import BagSet
+from hier_select.bags.checkpoints import Checkpoint
 from hier_select.bags.cross_validation import fold_masks
-from hier_select.bags.data.bagset import BagSet
-from hier_select.bags.training import build_config, fit
-from hier_select.bags.training.checkpoints import Checkpoint
-from hier_select.bags.training.validation import cut_validation, validation_loss
+from hier_select.bags.fitting import build_config, fit
+from hier_select.bags.validation import cut_validation, validation_loss
 
 from ..models import ROOT
 from .test_folders import recipe, weights, write_folder

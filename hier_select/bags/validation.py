@@ -1,18 +1,20 @@
-"""Splits off validation bags, and tracks the epoch with the lowest loss on them."""
+"""Validation bags, the epoch with the lowest loss on them, and the metrics of bags."""
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
-from ...data.folds import group_numbers, stratum
-from ...data.tasks import Task
-from ...errors import InputError
-from ..data.bagset import BagSet
-from ..modeling import BagModel
+from ..data.folds import group_numbers, stratum
+from ..data.tasks import Task
+from ..errors import InputError
+from .bagset import BagSet
+from .modeling import BagModel
 
 
 def strata_of(bags: BagSet, has_classes: bool) -> list[str]:
@@ -78,3 +80,25 @@ class BestEpoch:
             self.loss, self.epoch = loss, epoch
             self.weights = {name: tensor.clone() for name, tensor in model.state_dict().items()}
         self.stopped = patience is not None and epoch - self.epoch >= patience
+
+
+def key_precision(bags: BagSet, scores: Sequence[np.ndarray]) -> float:
+    """Among bags that hold a key instance, the share whose top-scored instance is one."""
+    pairs = zip(bags.keys or [], scores, strict=True)
+    return float(np.mean([keys[score.argmax()] for keys, score in pairs if keys.any()]))
+
+
+def bag_metrics(
+    task: Task, bags: BagSet, logits: np.ndarray, scores: Sequence[np.ndarray]
+) -> dict[str, float]:
+    """The task's own metrics and, where these bags define them, `auc` and the keys' precision."""
+    targets = task.encode(bags.labels, bags.ids)
+    result = task.metrics(logits, targets, bags.labels)
+    if task.has_classes:
+        marks, probabilities = task.marks(targets), task.probabilities(logits)
+        varied = np.flatnonzero(marks.min(0) != marks.max(0))
+        if areas := [roc_auc_score(marks[:, i], probabilities[:, i]) for i in varied]:
+            result["auc"] = float(np.mean(areas))
+    if any(keys.any() for keys in bags.keys or []):
+        result["key_instance_precision"] = key_precision(bags, scores)
+    return result

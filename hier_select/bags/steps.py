@@ -7,11 +7,10 @@ from itertools import zip_longest
 
 import numpy as np
 
-from ...data.folds import stratum
-from ...nn.ragged import ceil_div
-from ..data.bagset import BagSet, cut_by_size
-from ..data.feature_files import FeatureFiles
-from ..recipe import TrainingSettings
+from ..data.folds import stratum
+from ..nn.ragged import ceil_div
+from .bagset import BagSet, FeatureFiles, cut_by_size
+from .recipe import BagTrainingSettings
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +41,7 @@ class Steps:
     """Plans and reads the batches of a run on `ranks` processes."""
 
     bags: BagSet
-    settings: TrainingSettings
+    settings: BagTrainingSettings
     ranks: int
 
     @property

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from ...atomic import atomic_write, disk_errors
-from ...errors import InputError
-from ...storage.folders import refuse_overwrite
-from ..data.bagset import BagSet
-from ..recipe import Recipe
+from ..atomic import atomic_write, disk_errors
+from ..errors import InputError
+from ..storage.folders import refuse_overwrite
+from .bagset import BagSet
+from .recipe import BagRecipe
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def _read(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def claim_folder(recipe: Recipe) -> None:
+def claim_folder(recipe: BagRecipe) -> None:
     """Refuses a used output folder, unless the recipe asks to resume or to overwrite."""
     settings, folder = recipe.training, Path(recipe.training.output_dir)
     resumes = settings.resume_from_checkpoint and (folder / NAME).exists()
@@ -58,7 +58,7 @@ def claim_folder(recipe: Recipe) -> None:
 class Checkpoint:
     """The state of each training loop of a run, in order. Most runs have one loop."""
 
-    def __init__(self, recipe: Recipe, bags: BagSet, ranks: int) -> None:
+    def __init__(self, recipe: BagRecipe, bags: BagSet, ranks: int) -> None:
         self.path = Path(recipe.training.output_dir, NAME)
         self.settings = {"a process count of": ranks} | {
             f"{section}.{key}": value

@@ -8,20 +8,48 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from accelerate import PartialState
+from torch import Tensor, distributed
 from tqdm.auto import tqdm
 
-from ...errors import InputError
-from ...nn.selection import set_progress
-from ...processes import on_main_rank
-from ..data.bagset import as_batch
-from ..modeling import BagModel
+from ..errors import InputError
+from ..nn.selection import set_progress
+from ..processes import on_main_rank, world_size
+from .bagset import as_batch
 from .checkpoints import Checkpoint
-from .optimizers import MiNetSgd, TorchOptimizer
-from .ranks import Ranks
-from .stack import Stack
+from .modeling import BagModel
+from .stack import MiNetSgd, Stack, TorchOptimizer
 from .steps import Step, Steps
 from .validation import BestEpoch, validation_loss
+
+
+@dataclass
+class Ranks:
+    device: torch.device
+    number: int = 0
+    count: int = 1
+
+    @classmethod
+    def join(cls, use_cpu: bool) -> "Ranks":
+        cuda = torch.cuda.is_available() and not use_cpu
+        if world_size() == 1:
+            return cls(torch.device("cuda" if cuda else "cpu"))
+        state = PartialState(cpu=not cuda)
+        device = state.device if cuda else torch.device("cpu")
+        return cls(device, state.process_index, state.num_processes)
+
+    def sum_gradients(self, parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
+        """Gives every rank the sum of all ranks' gradients, and returns that of their losses."""
+        if self.count == 1:
+            return loss
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        flat = torch.cat([tensor.flatten() for tensor in (*gradients, loss.detach())])
+        distributed.all_reduce(flat)
+        summed = flat[:-1].split([parameter.numel() for parameter in parameters])
+        for parameter, gradient in zip(parameters, summed, strict=True):
+            parameter.grad = gradient.view_as(parameter)
+        return flat[-1]
+
 
 logger = logging.getLogger(__name__)
 

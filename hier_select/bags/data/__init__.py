@@ -1,1 +1,0 @@
-"""Reads bags from files and arrays."""
