@@ -1,0 +1,1 @@
+"""Has an LLM label documents. It only produces records, and no model depends on it."""
