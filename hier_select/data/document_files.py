@@ -20,6 +20,7 @@ _UNLABELLED_FOLDERS = {"unsup", "unsupervised", "unlabeled", "unlabelled"}
 _HIDDEN = (".", "~$", "__MACOSX")
 _CACHED_FILES = 16  # A file is usually named by several rows, one for each question.
 _FILES_AFTER_SCAN = 20  # Threads only slow down other files, so they end when the scans do.
+_MAX_WAITING_ROWS = 500
 
 _Result = tuple[str, DocumentFile]
 _Waiting = tuple[str, dict[str, Any], Future[_Result] | None]
@@ -107,6 +108,10 @@ def folder_rows(folder: Path) -> Iterator[Row]:
         )
 
 
+def _has_room(waiting: deque[_Waiting], files: int) -> bool:
+    return len(waiting) < _MAX_WAITING_ROWS and len({future for *_, future in waiting}) < files
+
+
 class FileReader:
     """Reads files for one pass over the rows. Unless `quiet`, it logs what it cannot read."""
 
@@ -137,7 +142,7 @@ class FileReader:
                     future = self._start(cell, pool if ahead else None)
                     ahead = max(ahead - is_new, 0)
                 waiting.append((where, row, future))
-                while waiting and not (ahead and future and len({w[2] for w in waiting}) < window):
+                while waiting and not (ahead and future and _has_room(waiting, window)):
                     where, row, file = self._finish(*waiting.popleft(), key)
                     if file and file.ocr_pages:
                         window = window or 2 * usable_cores()

@@ -71,6 +71,7 @@ def pdf_object(**entries):
         ("You |=must not, under any of these conditions, |may go.", "You may go."),
         ("It is $75|^3| a day.|^4, 5| Pay|^12|, then go.", "It is $75 a day. Pay, then go."),
         ("It has 20 m|^2| and 10|^-6| g on the 1|^st|.", "It has 20 m² and 10⁻⁶ g on the 1st."),
+        ("Pay $|^500| in |^30| days.", "Pay $500 in 30 days."),
         ("At 25|^1|/2 per cent.", "At 25 1/2 per cent."),
         ("^7|See the schedule.", "7 See the schedule."),
     ],

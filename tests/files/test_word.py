@@ -173,6 +173,7 @@ SQUARE = f"<sSup><e>{run('a+b')}</e><sup>{run(2)}</sup></sSup>"
         (styled("Kept", '<strike w:val="0"/>'), "Kept"),
         (run("$75") + styled(3, RAISED) + run(", 4 m") + styled(2, RAISED), "$75, 4 m²"),
         ('<r><sym w:font="Symbol" w:char="F0A3"/><t>5</t></r>', "≤5"),
+        ('<r><rPr><rFonts w:ascii="Symbol"/></rPr><sym w:font="Symbol" w:char="F06D"/></r>', "µ"),
         (run("5 ") + styled("m\uf057", '<rFonts w:ascii="Symbol"/>'), "5 µΩ"),
         ('<r><sym w:font="Wingdings" w:char="F0FE"/><t> Yes</t></r>', "☑ Yes"),
         (f"{run('Add 3')}<oMath>{HALF}</oMath>{run(' cups')}", "Add 3 1/2 cups"),

@@ -17,7 +17,7 @@ from .html import decoding_warnings, html_to_text
 _MAIL_HEADERS = ("from", "to", "subject", "date", "content-type", "message-id")
 _HEADER_CHARSET = re.compile(r"(?<==\?)[\w.:-]+(?=\?[bq]\?)", re.IGNORECASE)
 _LOCKED = "It is locked with PGP or S/MIME. Save a decrypted copy."
-_RTF_BODY = 0x1009  # The id of Outlook's PidTagRtfCompressed.
+_RTF_BODY, _HTML_BODY = 0x1009, 0x1013  # Outlook's PidTagRtfCompressed and PidTagHtml.
 
 
 def _codec(label: str) -> str:
@@ -115,7 +115,9 @@ def read_outlook(data: bytes) -> FileText:
         message = Message.load(data)
         if message.message_class.rstrip("\0").upper() == "IPM.NOTE.SMIME":
             raise UnreadableError(_LOCKED)
-        body = html_to_text(message.html_body or "") or (message.body or "").replace("\r\n", "\n")
+        html = message.properties.binary_prop_value(_HTML_BODY) or b""
+        page = html.decode(_codec(message.properties.body_encoding), "replace") or message.html_body
+        body = html_to_text(page or "") or (message.body or "").replace("\r\n", "\n")
         unread = [item.file_name or "an unnamed item" for item in message.attachments]
         if not body and message.properties.binary_prop_value(_RTF_BODY):
             raise UnreadableError("Its body is only in RTF. Save the mail as .eml or .html.")

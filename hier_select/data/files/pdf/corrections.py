@@ -32,6 +32,7 @@ _ACCENT = re.compile(f"[{re.escape(''.join(_ACCENTS))}]")
 _DOTTED = {"ı": "i", "ȷ": "j"}
 _LIGATURE_AND_SPACE = re.compile(r"(?:f[filtjbhk]|t[tif]|Th|[\ufb00-\ufb06]) (?=[^\W\d])")
 _MINUS_SIGNS = list(map(ord, "-−–"))
+_BEFORE_VALUE = "_$€£¥#(=…"
 _PRIVATE_CODE = re.compile("[\uf020-\uf0ff]")
 _MAX_RULE_THICKNESS = 2.5  # In points.
 _MIN_UNMAPPED_SHARE = 0.2  # With less, OCR would add more errors than it mends.
@@ -151,8 +152,9 @@ def _rewrite_superscripts(characters: Characters) -> list[Insertion]:
         if not (mark := RAISED_NUMBER.match(text, start, start + int(is_level.cumprod().sum()))):
             continue
         done.update(range(start, mark.end()))
-        following = _neighbour(text, mark.end() - 1, 1)
-        before = text[max(base - 20, 0) : base + 1] + _close_up(characters, base, start)
+        if text[base] in _BEFORE_VALUE or _close_up(characters, base, start):
+            continue  # It may be a value that was typed onto a form, above the line.
+        following, before = _neighbour(text, mark.end() - 1, 1), text[max(base - 20, 0) : base + 1]
         after = _close_up(characters, mark.end() - 1, following) + text[following]
         shown_as = raised_text(before, mark[0], after)
         if len(shown_as) > len(mark[0]):

@@ -152,7 +152,9 @@ def _tick_boxes(
     found = squares[:0]
     text, starts, ends = characters.text, characters.words.starts, characters.words.ends
     for box in squares[np.argsort(squares[:, 0] - squares[:, 2], kind="stable")]:
-        inside = np.flatnonzero(_are_inside(words, box))
+        margin = (box[2] - box[0]) / 4
+        overlaps = (words[:, :2] < box[2:] - margin) & (words[:, 2:] > box[:2] + margin)
+        inside = np.flatnonzero(overlaps.all(axis=1))
         share = _ink_share(pixels, (box - page_box[[0, 1, 0, 1]]) * scale)
         if share is None or _are_inside(found, box).any():
             continue  # A fill, an outline and a tick may each be a square.

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ..typography import LOWER, RAISE, symbol_table
+from ..typography import symbol_table
 from .numbering import MAX_STYLE_DEPTH
 from .package import Element, attribute, find, is_on, local_name, value
 
@@ -28,11 +28,6 @@ class RunFormat(NamedTuple):
     struck: bool
     raised: bool
     font: str | None
-
-    def apply(self, text: str) -> str:
-        """Return the run's text in its font, marked for `resolve_formatting` if it is raised."""
-        text = in_font(text, self.font)
-        return f"{RAISE}{text}{LOWER}" if self.raised and text else text
 
 
 def _own_properties(element: Element | None) -> Properties:

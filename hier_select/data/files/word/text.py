@@ -6,7 +6,7 @@ from io import BytesIO
 from pathlib import Path
 
 from ..document import PARAGRAPH_BREAK, FileText, check_characters
-from ..typography import REMOVED, TICKED, UNTICKED, resolve_formatting, symbol_table
+from ..typography import LOWER, RAISE, REMOVED, TICKED, UNTICKED, resolve_formatting, symbol_table
 from .formatting import Styles, equation_text, in_font
 from .numbering import Numbering
 from .package import Element, Package, attribute, find, is_on, local_name, value
@@ -111,15 +111,21 @@ class _Walker:
 
     def _finish(self, label: str, pieces: list[str], boxes: list[Element]) -> list[str]:
         """Return a paragraph, followed by the text boxes that are anchored in it."""
-        text = "".join(pieces).replace(f"({_NOTE_MARK})", "").replace(_NOTE_MARK, "")
-        text = f"{label} {resolve_formatting(text).strip()}".strip()
+        text = resolve_formatting("".join(pieces))
+        text = text.replace(f"({_NOTE_MARK})", "").replace(_NOTE_MARK, "")
+        text = f"{label} {text.strip()}".strip()
         self.characters += len(text)
         check_characters(self.characters)
         boxed = [paragraph for box in boxes for paragraph in self.paragraphs(box)]
         return [text, *boxed] if text else boxed
 
     def _collect(
-        self, element: Element, style: str | None, pieces: list[str], boxes: list[Element]
+        self,
+        element: Element,
+        style: str | None,
+        pieces: list[str],
+        boxes: list[Element],
+        font: str | None = None,
     ) -> None:
         """Add an element's text to `pieces`, and its text boxes to `boxes`."""
         for name, child in _children(element):
@@ -129,10 +135,11 @@ class _Walker:
                     pieces.append(REMOVED)
                 else:
                     run: list[str] = []
-                    self._collect(child, style, run, boxes)
-                    pieces.append(own.apply("".join(run)))
+                    self._collect(child, style, run, boxes, own.font)
+                    text = "".join(run)
+                    pieces.append(f"{RAISE}{text}{LOWER}" if own.raised and text else text)
             elif name == "t":
-                pieces.append(child.text or "")
+                pieces.append(in_font(child.text or "", font))
             elif name in ("sym", "symEx"):
                 pieces.append(_symbol_text(child))
             elif name == "ffData":
@@ -150,7 +157,7 @@ class _Walker:
                 pieces.append(_NOTE_MARK)
                 self.cited_notes += [] if note is None else [note]
             else:
-                self._collect(child, style, pieces, boxes)
+                self._collect(child, style, pieces, boxes, font)
 
     def _embedded(self, chunk: Element) -> list[str]:
         """Read a file that Word shows as part of the body, such as a web page."""
