@@ -5,11 +5,18 @@ from collections.abc import Collection, Set
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import (
+    Field,
+    PositiveInt,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 from ..errors import MAX_LABELS
-from ..options import Options
+from ..options import Options, RawFlag
 from ..runtime.fields.spec import parse_fields
+from ..runtime.text.ignore import check_pattern
 from ..runtime.text.normalise import TEXT_RULES
 from ..runtime.text.options import TextOptions
 from .tasks import TASKS
@@ -39,6 +46,7 @@ class DataSettings(Options):
     backslash_escapes: bool = False
     language: str = "en"
     unit: Literal["sentence", "line", "paragraph"] = "sentence"
+    ignore: list[str] = []  # noqa: RUF012  (pydantic copies it.)
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     max_train_samples: PositiveInt | None = None
     max_test_samples: PositiveInt | None = None
@@ -52,6 +60,8 @@ class DataSettings(Options):
         """A new model's options. With a `saved` model's, keys that the recipe omits are kept."""
         keys = {"language", "unit", "backslash_escapes"}
         given = {key: getattr(self, key) for key in keys & self.model_fields_set}
+        if "ignore" in self.model_fields_set:
+            given["ignore"] = tuple(self.ignore)
         if "language" in given:
             given["language"] = self.language_code
         options = replace(saved or TextOptions(), **given)
@@ -80,6 +90,17 @@ class DataSettings(Options):
                 f"give 1 to {MAX_LABELS:,} names, which differ in more than case or spaces"
             )
         return sorted(names, key=str) if isinstance(names, Set) else names
+
+    @field_validator("ignore", mode="wrap")
+    @classmethod
+    def _valid_patterns(cls, given: object, as_list: ValidatorFunctionWrapHandler) -> list[str]:
+        """Take one pattern or a list. A flag is a list only if it has quotes, unlike `[0-9]+`."""
+        is_list = isinstance(given, RawFlag) and re.match(r"""\[\s*(['"].*['"])?\s*\]$""", given)
+        is_one = isinstance(given, str) and not is_list
+        patterns: list[str] = as_list([str(given)] if is_one else given or [])
+        for pattern in patterns:
+            check_pattern(pattern)
+        return patterns
 
     @field_validator("fields")
     @classmethod

@@ -49,7 +49,7 @@ _SAME_AS_NGRAMS: dict[str, object] = {
 # These keys ask for a model that n-grams cannot be. The other neural keys only tune training.
 _CONFLICTING = {"vectors", "faithful", "head", "per_label", "sentence_pooling"}
 # Naming one of these changes what is trained, even at its default.
-_ONLY_IF_GIVEN = {"validation_share", "rationale_column"}
+_ONLY_IF_GIVEN = {"validation_share", "rationale_column", "ignore"}
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ _MAY_CHANGE_ON_RESUME = (
     *("folds", "repeats", "full_determinism", "early_stopping_patience", "metrics"),
 )
 _LENGTHS = ("num_train_epochs", "max_steps")
-_DATA_KEYS = ("language", "backslash_escapes", "unit", "task")  # The fingerprint checks the rest.
+# The fingerprint of the rows checks the other data keys.
+_DATA_KEYS = ("language", "backslash_escapes", "unit", "ignore", "task")
 _LOCATIONS = ("encoder", "vectors", "reader", "init_from")  # The checkpoint holds their weights.
 
 
@@ -104,7 +105,9 @@ def check_resumable(
     _refuse_change(checkpoint, "model.class_weights", saved.class_weights, wanted.class_weights)
     for key in _DATA_KEYS:
         before, after = recorded["data"].get(key), recipe["data"][key]
-        if key == "language":  # Its region changes nothing that is trained here.
+        if key == "ignore":  # An older recipe lacks the key.
+            before = before or []
+        elif key == "language":  # Its region changes nothing that is trained here.
             before, after = (str(tag).partition("-")[0] for tag in (before, after))
         _refuse_change(checkpoint, f"data.{key}", before, after)
     for key in recorded["model"].keys() & recipe["model"].keys() - {*CHANGEABLE, *FIXED}:

@@ -21,7 +21,6 @@ from ...data.token_rows import TokenRow, logits_and_precision, token_rows
 from ...errors import InputError
 from ...evaluation.report import Fitted, HeldOut
 from ...model import Model
-from ...neural.configuration import HierSelectConfig
 from ...neural.encoders.backbone import Backbone
 from ...neural.engine import TorchModel, engine_of
 from ...neural.loading import load
@@ -61,9 +60,10 @@ class Prepared:
     start: Path | None
 
 
-def _resolved(recipe: Recipe, config: HierSelectConfig, training: dict[str, Any]) -> dict[str, Any]:
-    """A recipe that trains the same model again. `config` is that model's."""
-    settings = recipe.model
+def _resolved(recipe: Recipe, built: Built, training: dict[str, Any]) -> dict[str, Any]:
+    """A recipe that trains the same model again."""
+    settings, config = recipe.model, built.model.config
+    ignored = built.tokenizer.text_encoder.options.ignore  # It may be `init_from`'s.
     only_given = settings.init_from or settings.encoder == "ngrams"
     model = settings.given() if only_given else settings.model_dump()
     if "per_label" in model:
@@ -75,7 +75,7 @@ def _resolved(recipe: Recipe, config: HierSelectConfig, training: dict[str, Any]
     if config.sentence_pooler and "word_pooling" not in settings.model_fields_set:
         model.pop("word_pooling", None)  # Naming one would replace the encoder's own.
     return {
-        "data": recipe.data.model_dump(),
+        "data": recipe.data.model_dump() | {"ignore": list(ignored)},
         "model": model,
         "training": {
             key: getattr(value, "value", value)  # An enum is saved as its text.
@@ -139,7 +139,7 @@ def _prepare(
         )
     metric = _checkpoint_metric(task, splits, start)
     values = training_values(recipe.training, pretrained, metric, len(splits.train))
-    resolved = _resolved(recipe, built.model.config, values)
+    resolved = _resolved(recipe, built, values)
     sets = {}
     if start:
         built = _resumed(start, built, resolved)
