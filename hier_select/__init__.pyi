@@ -5,6 +5,7 @@ from .api import predict as predict
 from .data.files import read_document as read_document
 from .errors import InputError as InputError
 from .estimator import DocumentClassifier as DocumentClassifier
+from .llm.command import label as label
 from .model import Model as Model
 from .model import load as load
 from .neural.encoders import WordEncoder as WordEncoder

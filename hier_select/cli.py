@@ -142,14 +142,17 @@ def _add_label(commands: _Commands) -> None:
     parser.add_argument(
         "--llm-url", required=True, metavar="URL", help="such as http://localhost:11434/v1"
     )
-    _add_output(parser, "jsonl, csv, xlsx, parquet, html or text")
+    parser.add_argument(
+        "--output", required=True, metavar="FILE", help="answers are kept beside it"
+    )
+    parser.add_argument("--format", help="jsonl, csv, xlsx, parquet, html or text")
     parser.add_argument("--html", metavar="FILE", help="also write a page for reviewing")
     parser.add_argument("--rows", type=int, metavar="N", help="label only the N that teach most")
     parser.add_argument(
         "--max-prompt-tokens", type=int, default=3000, help="a longer document is shortlisted"
     )
     parser.add_argument("--concurrency", type=int, default=4, help="requests at a time")
-    parser.add_argument("--model", help="a trained model, to choose the rows and the shortlists")
+    parser.add_argument("--model", help="a trained model, whose selector helps to shortlist")
     parser.add_argument("--dry-run", action="store_true", help="print the estimate; send nothing")
 
 

@@ -22,9 +22,10 @@ class RawFlag(str):
     """A value as typed on the command line. Its type depends on its key."""
 
 
-def _read_flag(value: Any, annotation: Any) -> Any:
+def read_flag(value: Any, annotation: Any) -> Any:
+    """Convert a `RawFlag` to the type that its key has. Any other value stays as it is."""
     if isinstance(value, dict):
-        return {key: _read_flag(item, Any) for key, item in value.items()}
+        return {key: read_flag(item, Any) for key, item in value.items()}
     if not isinstance(value, RawFlag):
         return value
     types = set(get_args(annotation)) - {type(None)} or {annotation}
@@ -48,7 +49,7 @@ class Options(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _flags_take_their_type(cls, value: Any, info: ValidationInfo) -> Any:
-        return _read_flag(value, cls.model_fields[str(info.field_name)].annotation)
+        return read_flag(value, cls.model_fields[str(info.field_name)].annotation)
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], section: str) -> Self:
@@ -61,6 +62,7 @@ class Options(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             key, reason = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
+            reason = reason.removesuffix(".")
             raise InputError(f"{section}.{key} cannot be {given[key]!r}: {reason}.") from None
 
     def given(self) -> dict[str, Any]:

@@ -45,6 +45,7 @@ class ModelSettings(Options):
     shortlist: PositiveInt = 8
     selector_training: dict[str, Any] | None = None
     init_from: str | None = None
+    field_teacher: str | None = "deepset/tinyroberta-squad2"
 
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]  # numpy and liblinear accept no others.

@@ -16,6 +16,7 @@ import transformers
 import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError, frozen_encoder
+from hier_select.options import RawFlag
 from hier_select.recipe import Recipe, read_sections
 from hier_select.training.specs import choose_spec
 
@@ -158,3 +159,10 @@ print(hier_select.load({str(folder)!r})({TEXTS[0]!r})["score"], "torch" in sys.m
     )
     assert numbers(hier_select.load(folder)(TEXTS[0])) == pytest.approx(wanted[0], abs=1e-5)
     assert graph.read_bytes() != b"damaged"
+
+
+@pytest.mark.parametrize(
+    ("flag", "patterns"), [("[0-9]+", ["[0-9]+"]), (r"['a\d', 'b']", [r"a\d", "b"]), ("[]", [])]
+)
+def test_ignore_takes_one_pattern_or_a_list(flag, patterns):
+    assert Recipe.parse(read_sections(None, {"data.ignore": RawFlag(flag)})).data.ignore == patterns

@@ -9,12 +9,11 @@ from pydantic import (
     Field,
     PositiveInt,
     ValidationInfo,
-    ValidatorFunctionWrapHandler,
     field_validator,
 )
 
 from ..errors import MAX_LABELS
-from ..options import Options, RawFlag
+from ..options import Options, RawFlag, read_flag
 from ..runtime.fields.spec import parse_fields
 from ..runtime.text.ignore import check_pattern
 from ..runtime.text.normalise import TEXT_RULES
@@ -91,13 +90,17 @@ class DataSettings(Options):
             )
         return sorted(names, key=str) if isinstance(names, Set) else names
 
-    @field_validator("ignore", mode="wrap")
+    @field_validator("ignore", mode="before")
     @classmethod
-    def _valid_patterns(cls, given: object, as_list: ValidatorFunctionWrapHandler) -> list[str]:
+    def _one_or_several(cls, given: object) -> object:
         """Take one pattern or a list. A flag is a list only if it has quotes, unlike `[0-9]+`."""
-        is_list = isinstance(given, RawFlag) and re.match(r"""\[\s*(['"].*['"])?\s*\]$""", given)
-        is_one = isinstance(given, str) and not is_list
-        patterns: list[str] = as_list([str(given)] if is_one else given or [])
+        if isinstance(given, RawFlag) and re.match(r"""\[\s*(['"].*['"])?\s*\]$""", given):
+            return read_flag(given, Any)
+        return [str(given)] if isinstance(given, str) else given or []
+
+    @field_validator("ignore")
+    @classmethod
+    def _valid_patterns(cls, patterns: list[str]) -> list[str]:
         for pattern in patterns:
             check_pattern(pattern)
         return patterns

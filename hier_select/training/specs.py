@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 _NGRAM_KEYS = {
     *("encoder", "strict", "class_weights", "init_from", "sentence_pooling"),
-    *("sentence_embeddings", "distill"),
+    *("sentence_embeddings", "distill", "field_teacher"),
 }
 # At these values a key asks for what an n-gram model does anyway.
 _SAME_AS_NGRAMS: dict[str, object] = {
@@ -413,7 +413,7 @@ def _only_fields(recipe: Recipe, splits: Splits, start: Model | None) -> Fitted:
     """The model that rows without labels add their fields to: `start`, or else an empty one."""
     from .fields import without_labels
 
-    if unused := sorted(recipe.model.given().keys() - {"encoder", "init_from"}):
+    if unused := sorted(recipe.model.given().keys() - {"encoder", "init_from", "field_teacher"}):
         logger.warning("Not used, since no row has a label: model.%s.", listing(unused))
     model = deepcopy(start) if start else without_labels(recipe, splits)
     return Fitted(model, Ngrams(recipe).recipe_to_save(), {})

@@ -19,6 +19,7 @@ from hier_select.neural.configuration import HierSelectConfig
 from hier_select.neural.encoders.backbone import Backbone
 from hier_select.nn import Pooled, Pooling
 from hier_select.recipe import Recipe, read_sections
+from hier_select.training.specs import choose_spec
 
 from ..models import ROOT, TEXTS, dataset_for, explainer, is_opinion, recipe_for, train_kind
 
@@ -302,7 +303,7 @@ def test_yamls_exponents_are_numbers():
     recipe = Recipe.parse(
         read_sections(yaml.safe_load("training: {learning_rate: 1e-3, eval_strategy: no}"))
     )
-    assert recipe.training == {"learning_rate": 0.001, "eval_strategy": "no"}
+    assert choose_spec(recipe).recipe.training == {"learning_rate": 0.001, "eval_strategy": "no"}
 
 
 def test_a_misspelt_config_key_is_refused():
