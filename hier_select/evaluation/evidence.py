@@ -59,7 +59,8 @@ class EvidenceRanking:
         example, task = result.example, self.task
         labels = as_list(task.read([example.label], [example.id])[0]) if task.has_classes else []
         known = [task.numbering[str(label)] for label in labels if str(label) in task.numbering]
-        k = min((int((w > 0).sum()) for w in result.by_label.values()), default=result.chosen.sum())
+        counts = {label: int((own > 0).sum()) for label, own in result.by_label.items()}
+        k = min(counts.values(), default=result.chosen.sum())
 
         def scores_for(numbers: list[int]) -> np.ndarray:
             by_label = result.label_scores
@@ -71,7 +72,8 @@ class EvidenceRanking:
         elif example.label_gold and task.several_labels:
             for label in labels:
                 own = [number for number in known if task.names[number] == str(label)]
-                yield Case(str(label), scores_for(own), spans_of(example.label_gold, label), k)
+                count = counts.get(own[0], k) if own else k
+                yield Case(str(label), scores_for(own), spans_of(example.label_gold, label), count)
         else:
             name = str(labels[0]) if len(labels) == 1 else None
             yield Case(name, scores_for(known), example.gold or [], k)

@@ -64,14 +64,16 @@ class RationaleScores:
 
     def _choice(self, method: str, result: Result) -> tuple[np.ndarray, np.ndarray]:
         """A mask and scores. A baseline takes as many sentences as the model did."""
-        count = len(result.chosen)
+        count, chosen = len(result.chosen), result.chosen
+        if result.near_misses:  # Their sentences are no evidence for the answer.
+            chosen = np.any(list(result.answer_weights.values()), axis=0)
         if method == "model":
-            return result.chosen, result.scores
+            return chosen, result.scores
         if method == "all":
             return np.ones(count, dtype=bool), np.zeros(count)
         order = self._random.permutation(count) if method == "random" else np.arange(count)
         order = order[::-1] if method == "last" else order
-        return order < result.chosen.sum(), -order.astype(float)
+        return order < chosen.sum(), -order.astype(float)
 
     def _true_name(self, result: Result) -> str:
         return str(self.task.read([result.example.label], [result.example.id])[0])
@@ -133,7 +135,9 @@ class RationaleScores:
                     for name, value in document_agreement(words, spans, mask, scores, gold).items():
                         seen[name].append(value)
                 if method == "model" and result.by_label:
-                    cases += [Case(result, w > 0, label) for label, w in result.by_label.items()]
+                    cases += [
+                        Case(result, w > 0, label) for label, w in result.answer_weights.items()
+                    ]
                 else:
                     cases.append(Case(result, mask))
             self._faithfulness(method, cases)

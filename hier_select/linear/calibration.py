@@ -8,6 +8,8 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax
 
 from ..data.tasks import Task
+from ..runtime.ragged import owners_of, shares
+from ..runtime.selection import counts_of, guided_top, lead, mean_vote, top
 from .matrices import FEW_ROWS
 
 # Gaussian priors, so that a handful of rows cannot undo or reverse what the solver learnt.
@@ -15,6 +17,8 @@ USUAL_GAIN = 3.0
 _LOG_GAIN_DEVIATION = 1.0
 _SHIFT_DEVIATION = 0.1
 _COMMON_SHIFT_DEVIATION = 0.3
+
+_GUIDE_SCALE_RANGE = (0.2, 3.0)
 
 _FEW_POSITIVES = 30  # With fewer held-out positives, the threshold stays at 0.5.
 _F1_TOLERANCE = 0.005
@@ -132,6 +136,26 @@ def calibrate(
     if task.has_classes:
         return calibrate_classes(margins, targets, class_weights)
     return calibrate_values(margins, targets)
+
+
+def guide_scale(votes: np.ndarray, guide: np.ndarray, lengths: np.ndarray, k: float) -> float:
+    """How sure a document's `k` best votes usually are, as a multiple of its margins `guide`.
+
+    It is a median, so the selection has room both to raise a score and to lower it.
+    """
+    answers = guide.argmax(axis=1)
+    best = top(votes[np.arange(len(votes)), answers[owners_of(lengths)]], lengths, k)
+    leads = lead(mean_vote(votes, shares(best, lengths), lengths), answers)
+    ratios = leads / lead(guide, answers).clip(min=1e-6)
+    return float(np.float32(np.clip(np.median(ratios), *_GUIDE_SCALE_RANGE)))
+
+
+def guided_logits(
+    votes: np.ndarray, guide: np.ndarray, lengths: np.ndarray, k: float
+) -> np.ndarray:
+    """The mean of the votes that `guided_top` selects. `guide` has been multiplied by its scale."""
+    selected = guided_top(votes, guide, lengths, counts_of(k, lengths))
+    return mean_vote(votes, shares(selected, lengths), lengths)
 
 
 def best_gain(

@@ -13,6 +13,7 @@ from ..data.tasks import Task
 from ..processes import forked_map, training_workers
 from ..runtime.ngram_engine import NgramWeights, document_embeddings
 from ..runtime.ngrams import is_word
+from ..runtime.selection import LabelRule
 from .evidence import fit_evidence
 from .features import damp_repeats, normalise, top_k_averager
 from .label_names import label_name_similarity, with_hint
@@ -45,6 +46,13 @@ class Problem:
     name_words: list[np.ndarray] | None = None  # The words that resemble each label's name.
     punctuation: np.ndarray | None = None  # A mask of the keys that are punctuation marks.
     is_quiet: bool | None = None  # Whether progress bars are hidden.
+    is_guided: bool = False  # Whether the model selects with `guided_top`.
+    label_rule: LabelRule | None = None  # As in the config.
+
+    @property
+    def deciding_k(self) -> float:
+        """How many of a label's best sentences decide whether it is predicted."""
+        return 1 if self.label_rule == "best" else self.k
 
     @property
     def has_one_class(self) -> bool:
@@ -101,6 +109,12 @@ def _solver(problem: Problem, targets: np.ndarray, label: int, C: float) -> Line
     return make_solver(C, problem.seed, (negative_weight, positive_weight))
 
 
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+    """`np.stack(columns, axis=1)`, in blocks that fit the cache, which is four times as fast."""
+    blocks = (slice(first, first + 4096) for first in range(0, len(columns[0]), 4096))
+    return np.concatenate([np.stack([own[rows] for own in columns], axis=1) for rows in blocks])
+
+
 class _Fit:
     """The features of one corpus under one weighting, and the SVMs that are fitted to them."""
 
@@ -155,11 +169,8 @@ class _Fit:
         if not problem.task.several_labels:
             return [fit(self.documents, target)]
         solver.set_params(tol=_SEVERAL_LABELS_TOLERANCE)
-        rows = np.flatnonzero(answered)
-        documents, target = (
-            self.documents.take(rows) if len(rows) < len(target) else self.documents,
-            target[rows],
-        )
+        rows, target = np.flatnonzero(answered), target[answered]
+        documents = self.documents if answered.all() else self.documents.take(rows)
         if is_rare(target):
             kept = hard_rows(target, centroid_scores(documents.ngrams, target, scales))
             on_documents = fit(documents.take(kept), target[kept])
@@ -180,31 +191,27 @@ class _Fit:
         has_hint = bool(problem.name_words and len(problem.name_words[label]))
         return [refit(wanted and has_hint) for wanted in hint_options]
 
-    def fit_evidence(self, from_labels: list[LinearWeights]) -> list[LinearWeights]:
+    def _fit_marks(self, column: int, guess: LinearWeights) -> LinearWeights:
+        corpus, sentences = self.corpus, self.sentences
+        assert corpus.marks is not None
+        answered = np.repeat(corpus.answered(column), corpus.lengths)
+        data = (corpus.lengths, corpus.marks[:, column], answered, guess.margins(sentences))
+        settings = (self.scales, _EVIDENCE_C, self.problem.seed, self.weighting.dense_scale)
+        return fit_evidence(sentences, *data, *settings) or guess
+
+    def fit_evidence(self, from_labels: list[LinearWeights], workers: int) -> list[LinearWeights]:
         """For each label, the weights that tell its marked sentences from the others."""
-        marks, lengths, dense_scale = (
-            self.corpus.marks,
-            self.corpus.lengths,
-            self.weighting.dense_scale,
-        )
-        assert marks is not None
-
-        def fit(column: int, guess: LinearWeights) -> LinearWeights:
-            answered = np.repeat(self.corpus.answered(column), lengths)
-            guesses = guess.margins(self.sentences)
-            data = (self.sentences, lengths, marks[:, column], answered, guesses)
-            return (
-                fit_evidence(*data, self.scales, _EVIDENCE_C, self.problem.seed, dense_scale)
-                or guess
-            )
-
         if not self.problem.task.has_classes:  # The two columns mark low values and high values.
-            low, high = fit(0, from_labels[0].negated()), fit(1, from_labels[0])
-            return [average([low.negated(), high])]
-        return [fit(label, guess) for label, guess in enumerate(from_labels)]
+            low = self._fit_marks(0, from_labels[0].negated())
+            return [average([low.negated(), self._fit_marks(1, from_labels[0])])]
+
+        def work(label: int) -> LinearWeights:
+            return self._fit_marks(label, from_labels[label])
+
+        return list(forked_map(work, range(len(from_labels)), workers, own_items=1))
 
     def model(self, labels: Sequence[LinearWeights]) -> NgramWeights:
-        weights = np.stack([label.weights for label in labels], axis=1)
+        weights = _side_by_side([label.weights for label in labels])
         dense_weights = np.stack([label.dense_weights for label in labels], axis=1)
         dense_weights, of_prior_votes = np.split(dense_weights, [len(self.centre)])
         if self.problem.prior:
@@ -239,15 +246,17 @@ def fit_weights(
     `targets` is [documents, labels]: booleans, or one column of standardised values.
     """
     fit = _Fit(problem, weighting, corpus, targets)
-    if problem.has_one_class and targets.shape[1] == 2:
+    labels = targets.shape[1]
+    workers = training_workers() if corpus.documents.nnz * labels > _WORK_FOR_WORKERS else 1
+    if problem.has_one_class and labels == 2:
         (second,) = fit.fit_label(1, hint_options)
         by_label = [[second.negated()], [second]]
     else:
-        labels = targets.shape[1]
-        workers = training_workers() if corpus.documents.nnz * labels > _WORK_FOR_WORKERS else 1
         work = partial(fit.fit_label, hint_options=hint_options)
         by_label = list(forked_map(work, range(labels), workers, own_items=1))
-    from_marks = None if corpus.marks is None else fit.fit_evidence([own[0] for own in by_label])
+    from_marks = None
+    if corpus.marks is not None:
+        from_marks = fit.fit_evidence([own[0] for own in by_label], workers)
     for uses_hints, from_labels in zip(hint_options, zip(*by_label, strict=True), strict=True):
         if from_marks is None:
             yield Variant(0, uses_hints), fit.model(from_labels)

@@ -8,11 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from ..data.folds import assign_folds, with_neighbours
+from ..data.tasks import Task
 from ..runtime.ngram_engine import Sentences
 from ..runtime.sparse import SparseRows
 from .features import document_matrix
 
 FOLDS = 5
+_MANY_POSITIVES = 1000
 FEW_ROWS = 50  # With fewer, what cross-validation chooses is mostly noise.
 ENOUGH_HELD_OUT_ROWS = 3000  # The standard error of an accuracy is then below 0.01.
 
@@ -62,10 +64,15 @@ def count_columns(matrix: sparse.csr_array) -> np.ndarray:
     return counts
 
 
-def inner_folds(strata: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+def inner_folds(strata: np.ndarray, groups: np.ndarray, seed: int, most: int = FOLDS) -> np.ndarray:
     """Each row's fold, for choosing settings. There must be two groups or more."""
     runs = with_neighbours(strata, groups)
-    return assign_folds(strata.tolist(), runs.tolist(), min(FOLDS, len(set(runs))), seed)
+    return assign_folds(strata.tolist(), runs.tolist(), min(most, len(set(runs))), seed)
+
+
+def fold_count(task: Task, targets: np.ndarray) -> int:
+    """With several labels the folds only calibrate, so three do where the positives are many."""
+    return 3 if task.several_labels and targets.sum() >= _MANY_POSITIVES else FOLDS
 
 
 def held_out_masks(folds: np.ndarray, enough: float = ENOUGH_HELD_OUT_ROWS) -> Iterator[np.ndarray]:

@@ -75,6 +75,8 @@ def ngram_engine(
         shortlist=config.shortlist,
         has_votes=not config.is_cascade,
         warning=None if config.calibrated else NOT_CALIBRATED,
+        guide_scale=config.guide_scale,
+        label_rule=config.label_rule,
     )
     return linear_engine(info, config.labels, weights, subwords_of(config), network, windows)
 

@@ -7,20 +7,23 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from ..data.marks import GOLD, top_hits
 from ..runtime.ngram_engine import NgramWeights, sentence_scores
 from ..runtime.ngrams import PADDING_KEY
 from ..runtime.ragged import places_of, shares, starts_of
-from ..runtime.selection import mean_vote, top
-from .calibration import Calibration, calibrate
+from ..runtime.selection import LabelRule, mean_vote, top
+from .calibration import Calibration, best_threshold, calibrate, guide_scale, guided_logits
 from .fit import Problem, Variant, fit_weights
 from .matrices import ENOUGH_HELD_OUT_ROWS, Matrices, held_out_masks
 from .progress import progress
 from .weightings import Weighting, candidates
 
 logger = logging.getLogger(__name__)
+
+_WORTHWHILE_F1 = 0.01  # What the rule "several" must gain, since it quotes some filler.
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class CrossValidation:
     # Those of the held-out rows' sentences, if a pretrained encoder is to learn from them.
     sentence_scores: np.ndarray | None = None
     votes: np.ndarray | None = None
+    guide_scale: float | None = None  # The values that were chosen for these two config keys.
+    label_rule: LabelRule | None = None
 
     def with_logits(self, is_scored: np.ndarray, logits: np.ndarray) -> "CrossValidation":
         """A later stage's results, for the held-out rows where `is_scored` is true."""
@@ -65,6 +70,7 @@ class _Trial(NamedTuple):
     evidence_share: float
     harmful_hints: np.ndarray  # [labels]
     document_shift: np.ndarray
+    guide_scale: float | None
     calibration: Calibration
     held_out: _HeldOut
     scores: np.ndarray
@@ -138,7 +144,7 @@ def _evaluate(
     targets, learnable = all_targets[held.rows], held.is_learnable
     harmful, shift = np.zeros(targets.shape[1], bool), np.zeros(targets.shape[1])
     if plain := results.get((weighting, Variant(evidence_share, uses_hints=False))):
-        harmful = _harmful_hints(held, plain, targets, problem.k)
+        harmful = _harmful_hints(held, plain, targets, problem.deciding_k)
         held = held._replace(
             margins=np.where(harmful, plain.margins, held.margins),
             biases=np.where(harmful, plain.biases, held.biases),
@@ -152,17 +158,34 @@ def _evaluate(
             whole = held.document_margins[learnable]
             shift = calibrate(task, whole, targets[learnable], problem.class_weights).shift
         scores = sentence_scores(task, held.margins, held.document_margins + shift, held.lengths)
-    votes = held.mean_votes(scores, problem.k)
-    # A row whose class its fold never saw is always wrong, and would only distort the calibration.
-    calibration = calibrate(
-        task, votes[learnable], targets[learnable], problem.class_weights, held.known[learnable]
-    )
+
+    def calibrated(votes: np.ndarray) -> Calibration:
+        # A row whose class its fold never saw is always wrong, and would only distort the result.
+        known = held.known[learnable]
+        return calibrate(task, votes[learnable], targets[learnable], problem.class_weights, known)
+
+    scale = None
+    if problem.is_guided and not problem.strict:
+        guide, lengths = held.document_margins + shift, held.lengths
+        biases = np.repeat(held.biases + shift, lengths, axis=0)
+        scale = guide_scale(held.margins + biases, guide, lengths, problem.k)
+        # The bias shrinks with the margins, or a rare class's sentences could not outweigh it.
+        held = held._replace(biases=scale * (held.biases + shift))
+        each, guide = held.margins + scale * biases, scale * guide
+        calibration = calibrated(guided_logits(each, guide, lengths, problem.k))
+        # Calibration changes a few selections.
+        logits = guided_logits(
+            calibration.apply(each), calibration.gain * guide, lengths, problem.k
+        )
+    else:
+        votes = held.mean_votes(scores, problem.deciding_k)
+        calibration = calibrated(votes)
+        logits = calibration.apply(votes)
     precision = None
     if GOLD in held.marks:
         marks = held.marks if task.several_labels else held.marks.max(axis=1)
         precision = float(top_hits(scores, marks, held.lengths).mean())
-    logits = calibration.apply(votes)
-    settings = (weighting, evidence_share, harmful, shift, calibration)
+    settings = (weighting, evidence_share, harmful, shift, scale, calibration)
     return _Trial(*settings, held, scores, logits, precision)
 
 
@@ -183,9 +206,23 @@ def _best(problem: Problem, trials: Sequence[_Trial], targets: np.ndarray) -> _T
     return min(trials, key=cost)
 
 
+def _is_clearly_better(trial: _Trial, other: _Trial, all_targets: np.ndarray) -> bool:
+    """Whether a trial's micro F1 is higher than the other's, by enough and not by chance."""
+    known = trial.held_out.known
+    targets, right, f1 = all_targets[trial.held_out.rows][known], [], []
+    for logits in (trial.logits[known], other.logits[known]):
+        found = expit(logits) >= best_threshold(logits, targets)
+        right.append(found == targets)
+        f1.append(2 * (found & targets).sum() / max(found.sum() + targets.sum(), 1))
+    gain, error = right[0].sum() - right[1].sum(), np.sqrt((right[0] != right[1]).sum())
+    return bool(f1[0] - f1[1] >= _WORTHWHILE_F1 and gain > 2 * error)  # McNemar's test
+
+
 def _in_row_order(trial: _Trial, folds: np.ndarray, with_sentences: bool) -> CrossValidation:
     held, order = trial.held_out, np.argsort(trial.held_out.rows)
-    results = CrossValidation(folds, trial.logits[order], trial.evidence_precision)
+    results = CrossValidation(
+        folds, trial.logits[order], trial.evidence_precision, guide_scale=trial.guide_scale
+    )
     if not with_sentences:
         return results
     sentences = places_of(starts_of(held.lengths)[order], held.lengths[order])
@@ -216,6 +253,12 @@ def search(
         if variant.uses_hints
     ]
     best = _best(problem, trials, targets)
+    if problem.label_rule == "best":
+        # One sentence makes a clause, but a topic may need several to agree.
+        several = replace(problem, label_rule="several")
+        trial = _evaluate(several, best.weighting, best.evidence_share, by_setting, targets)
+        if _is_clearly_better(trial, best, targets):
+            problem, best = several, trial
     logger.info("The n-grams' weighting is %r.", best.weighting.name)
     if problem.name_words:
         hints = zip(problem.name_words, best.harmful_hints, strict=True)
@@ -231,7 +274,9 @@ def search(
         weights=model.weights[used],
         document_bias=model.document_bias + best.document_shift,
     )
+    if best.guide_scale is not None:
+        model = replace(model, bias=best.guide_scale * model.document_bias)
     gain, shift, _ = best.calibration
     held_out_folds = np.where(np.any(masks, axis=0), folds, -1)
     results = _in_row_order(best, held_out_folds, with_sentences=second_stage_rows > 0)
-    return model.rescaled(gain, gain * shift), results
+    return model.rescaled(gain, gain * shift), replace(results, label_rule=problem.label_rule)

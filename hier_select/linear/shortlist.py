@@ -8,8 +8,8 @@ import numpy as np
 from ..runtime.ngram_engine import NgramWeights
 from ..runtime.ragged import shares, sums
 from ..runtime.selection import in_any, mean_vote, top
-from ..runtime.shortlist_engine import shortlist_scores
-from .calibration import USUAL_GAIN, calibrate
+from ..runtime.shortlist_engine import shortlist_ranking
+from .calibration import USUAL_GAIN, calibrate, guide_scale, guided_logits
 from .fit import Problem
 from .head import HeadRows, fit_head
 from .search import CrossValidation
@@ -36,23 +36,29 @@ def add_shortlist(
     votes, lengths = held_out.votes[listed], sums(listed.astype(int), all_lengths[is_held])
 
     # The head learns from what decides the answer: a label's own sentences, or the whole shortlist.
-    deciding = top(scores[listed], lengths, problem.k if task.several_labels else size)
+    deciding = top(scores[listed], lengths, problem.deciding_k if task.several_labels else size)
     weights = shares(deciding, lengths).reshape(len(votes), -1)
     rows = HeadRows(mean_vote(votes, weights, lengths), targets, vectors, weights, lengths, known)
     head, fold_heads = fit_head(task, rows, problem.class_weights, held_out.folds[is_held])
 
     # The embeddings change which sentences are selected, so the logits are calibrated again.
-    logits, is_scored = np.zeros(targets.shape), np.zeros(len(targets), bool)
+    mixed, is_scored = np.zeros_like(votes), np.zeros(len(targets), bool)
     for mask, own in fold_heads:
-        sentences, sizes = np.repeat(mask, lengths), lengths[mask]
-        mixed = own.gain * votes[sentences] + (vectors[sentences] - own.centre) @ own.weights
-        mixed += own.bias
-        everything = np.ones(len(mixed), bool)
-        ranking = shortlist_scores(task, mixed, np.zeros_like(own.bias), everything, sizes)
-        logits[mask] = mean_vote(mixed, shares(top(ranking, sizes, problem.k), sizes), sizes)
+        rows_of_fold = np.repeat(mask, lengths)
+        of_vectors = (vectors[rows_of_fold] - own.centre) @ own.weights + own.bias
+        mixed[rows_of_fold] = own.gain * votes[rows_of_fold] + of_vectors
         is_scored |= mask
+    mixed, sizes = mixed[np.repeat(is_scored, lengths)], lengths[is_scored]
+    no_bias, everything = np.zeros(mixed.shape[1]), np.ones(len(mixed), bool)
+    _, ranking, guide = shortlist_ranking(task, mixed, no_bias, no_bias, everything, sizes)
+    scale = None
+    if problem.is_guided and guide is not None:
+        scale = guide_scale(mixed, guide, sizes, problem.k)
+        logits = guided_logits(mixed, scale * guide, sizes, problem.k)
+    else:
+        logits = mean_vote(mixed, shares(top(ranking, sizes, problem.deciding_k), sizes), sizes)
     unit = USUAL_GAIN if task.has_classes else 1.0  # `calibrate` expects an SVM's margins.
-    margins = logits[is_scored] / unit
+    margins = logits / unit
     found = calibrate(task, margins, targets[is_scored], problem.class_weights, known[is_scored])
 
     model = ngrams.rescaled(head.gain, head.bias)
@@ -61,4 +67,7 @@ def add_shortlist(
         model, dense_centre=head.centre, dense_weights=head.weights, document_bias=guide_bias
     )
     model = model.rescaled(found.gain / unit, found.gain * found.shift)
-    return model, held_out.with_logits(is_scored, found.apply(margins))
+    if scale is not None:  # The guide is shifted with the votes, so that the selection stays.
+        shift = found.gain * found.shift / scale
+        model = replace(model, document_bias=(model.document_bias + shift).astype(np.float32))
+    return model, replace(held_out.with_logits(is_scored, found.apply(margins)), guide_scale=scale)

@@ -85,7 +85,8 @@ def _solve_at_once(
     # Rows of about unit norm give C the same meaning on every corpus.
     typical_norm = np.sqrt(np.square(values).sum() / len(target)) or 1.0
     values /= typical_norm
-    features = with_values(rows.ngrams, values)
+    # liblinear takes float64, and scipy's own conversion would also sort every row.
+    features = with_values(rows.ngrams, values.astype(np.float64))
     if np.count_nonzero(values) < len(values) / 2:
         features = features.copy()
         features.eliminate_zeros()

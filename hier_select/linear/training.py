@@ -16,14 +16,14 @@ from ..runtime.ngram_engine import NgramWeights
 from ..runtime.ngrams import word_ids
 from ..runtime.question_engine import QuestionWeights
 from ..runtime.ragged import split
-from ..runtime.selection import adaptive_threshold
+from ..runtime.selection import LabelRule, adaptive_threshold
 from ..storage.config import NgramConfig
 from .calibration import best_threshold
 from .features import build_vocabulary, punctuation_keys, sentence_matrix
 from .fit import Problem
 from .head import HEAD_ROWS
 from .label_names import words_like
-from .matrices import Matrices, inner_folds
+from .matrices import Matrices, fold_count, inner_folds
 from .model import NgramModel, subwords_of
 from .preparation import (
     Start,
@@ -88,6 +88,19 @@ def known_labels(task: Task, rows: Corpus) -> np.ndarray:
     return np.array([row.known(task.values) for row in rows], bool)
 
 
+def label_rule_of(config: NgramConfig) -> LabelRule | None:
+    """A new model's `label_rule`, unless the folds choose another. Adaptive K needs none."""
+    return "best" if config.per_label and "k" in config.sentence_pooling else None
+
+
+def is_guided(config: NgramConfig) -> bool:
+    """Whether a new model gets a `guide_scale`."""
+    task = config.labels
+    has_one_class = task.has_classes and not task.several_labels and len(task.values) > 1
+    is_plain = not (config.strict or config.is_cascade or config.query_column)
+    return has_one_class and is_plain and "k" in config.sentence_pooling
+
+
 def strata_of(task: Task, targets: np.ndarray) -> np.ndarray:
     """What the folds balance: the class, the rarest of several labels, or the value's quintile."""
     if not task.has_classes:
@@ -133,7 +146,9 @@ def train(
     if start.saved and start.saved.config.data_fingerprint == config.data_fingerprint:
         logger.warning("model.init_from has seen these rows, so the held-out figures flatter.")
     targets, subwords = solver_targets(config, rows), subwords_of(config)
-    folds = inner_folds(strata_of(task, targets), fold_groups(rows), seed)
+    folds = inner_folds(
+        strata_of(task, targets), fold_groups(rows), seed, fold_count(task, targets)
+    )
     tokens = _tokenise(recipe, task, rows, start, targets)
     words = word_ids(tokens.ids, tokens.sentence_lengths, subwords)
 
@@ -148,7 +163,12 @@ def train(
     punctuation = np.isin(keys, punctuation_keys(start.encoder.vocabulary, subwords))
     k, class_weights = usual_k(config), class_weights_of(config)
     problem = Problem(task, strict, k, keys, class_weights, seed, prior, name_words, punctuation)
-    problem = replace(problem, is_quiet=recipe.run.disable_tqdm)
+    problem = replace(
+        problem,
+        is_quiet=recipe.run.disable_tqdm,
+        is_guided=is_guided(config),
+        label_rule=label_rule_of(config),
+    )
 
     def embed(numbers: np.ndarray) -> np.ndarray:
         assert start.embedder is not None
@@ -168,10 +188,13 @@ def train(
     )
     wanted = _second_stage_rows(recipe, config, rows)
     weights, held_out = search(problem, corpus, targets, folds, wanted)
+    config.label_rule = held_out.label_rule
     if config.shortlist:
+        problem = replace(problem, label_rule=config.label_rule)
         fitted = (weights, held_out, lengths, targets, known)
         weights, held_out = add_shortlist(problem, config.shortlist, *fitted, embed)
 
+    config.guide_scale = held_out.guide_scale
     mean, scale = config.target_mean, config.target_scale  # They are 0 and 1 for classes.
     held_out = replace(held_out, logits=held_out.logits * scale + mean)
     return finish(config, start, weights.rescaled(scale, mean), rows, held_out), held_out
@@ -183,7 +206,7 @@ def untrained(recipe: Recipe, task: Task, rows: Corpus, start: Start) -> NgramMo
     tokens = _tokenise(recipe, task, rows, start, solver_targets(config, rows))
     words = word_ids(tokens.ids, tokens.sentence_lengths, subwords_of(config))
     keys = build_vocabulary(words, tokens.sentence_lengths, labels)
-    config.num_ngrams = len(keys)
+    config.num_ngrams, config.label_rule = len(keys), label_rule_of(config)
     width = start.embedder.width if start.embedder else 0
     weights = NgramWeights(
         keys=keys,

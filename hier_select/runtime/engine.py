@@ -8,7 +8,16 @@ import numpy as np
 
 from .decisions import Decision
 from .ragged import shares, softmax
-from .selection import TopK, adaptive_top, is_all, mean_vote, top, within_rationale
+from .selection import (
+    LabelRule,
+    TopK,
+    adaptive_top,
+    is_all,
+    mean_vote,
+    top,
+    within_rationale,
+    without_filler,
+)
 
 # A neural network that maps token sequences to its outputs, which have a row for each sequence.
 Network = Callable[[list[np.ndarray]], Sequence[np.ndarray]]
@@ -55,10 +64,12 @@ class ModelInfo:
     selects_sentences: bool = True
     selects_words: bool = False
     warning: str | None = None  # Every record of this model gets it.
+    guide_scale: float | None = None  # These two are as in the model's config.
+    label_rule: LabelRule | None = None
 
     @property
     def has_one_rationale(self) -> bool:
-        """Whether each label selects, and all logits come from the predicted labels' sentences."""
+        """Whether each label selects, and all logits come from the quoted labels' sentences."""
         return self.per_label and bool(self.strict or self.shortlist)
 
 
@@ -72,12 +83,14 @@ def flat(documents: Sequence[Tokens]) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
 
 class Engine:
+    """Base class of the objects that run a model. It has the rules that select sentences."""
+
     def __init__(self, info: ModelInfo, task: Decision) -> None:
         self.info = info
         self.task = task
 
     def run(self, documents: Sequence[Tokens], top_k: TopK = None) -> Outputs:
-        """A model that is not faithful ignores `top_k`."""
+        """Run the model on a batch. A model that is not faithful ignores `top_k`."""
         raise NotImplementedError
 
     def token_votes(
@@ -101,8 +114,10 @@ class Engine:
             selected = adaptive_top(votes, scores, lengths, *info.adaptive)
         else:
             selected = top(scores, lengths, info.k or 1)
+        if rule := info.label_rule:
+            selected = without_filler(votes, selected, lengths, self.task.logit_thresholds, rule)
         if info.has_one_rationale:
-            return within_rationale(votes, selected, lengths, self.task.thresholds)
+            return within_rationale(votes, selected, lengths, self.task.thresholds, bool(rule))
         return selected
 
     def pool(

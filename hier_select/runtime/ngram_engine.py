@@ -14,7 +14,7 @@ from .engine import Engine, ModelInfo, Network, Outputs, Tokens, flat
 from .key_index import KeyIndex
 from .ngrams import Subwords, document_features, sentence_features, token_contributions, word_ids
 from .ragged import split, sums
-from .selection import TopK
+from .selection import TopK, counts_of, guided_top
 from .sparse import SparseRows
 
 # The names that these arrays have in saved models.
@@ -55,6 +55,14 @@ class Sentences(NamedTuple):
     embeddings: np.ndarray  # [sentences, d]. Without sentence embeddings, d is 0.
     lengths: np.ndarray  # Each document's sentence count.
     listed: np.ndarray | None = None  # With a shortlist, a mask of the encoded sentences.
+
+
+class Ranking(NamedTuple):
+    """What the selection of sentences is made from."""
+
+    votes: np.ndarray  # [sentences, labels]
+    scores: np.ndarray  # [sentences], or [sentences, labels] with several labels
+    guide: np.ndarray | None  # [documents, labels]: the document margins, if they guide the choice
 
 
 def document_embeddings(centred: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -162,17 +170,27 @@ class NgramEngine(LinearEngine):
             (embeddings,) = self.network(split(ids, sentence_lengths))
         return Sentences(self.ngrams(ids, sentence_lengths), embeddings, lengths)
 
-    def votes_and_scores(self, sentences: Sentences) -> tuple[np.ndarray, np.ndarray]:
+    def rank(self, sentences: Sentences) -> Ranking:
         margins = self.model.sentence_margins(sentences)
         votes = margins + self.model.bias
         if self.task.several_labels:
-            return votes, votes
+            return Ranking(votes, votes, None)
         whole = None if self.info.strict else self.model.document_margins(sentences)
-        return votes, sentence_scores(self.task, margins, whole, sentences.lengths)
+        return Ranking(votes, sentence_scores(self.task, margins, whole, sentences.lengths), whole)
+
+    def votes_and_scores(self, sentences: Sentences) -> tuple[np.ndarray, np.ndarray]:
+        return self.rank(sentences)[:2]
 
     def run(self, documents: Sequence[Tokens], top_k: TopK = None) -> Outputs:
         return self.run_on_features(self.features(documents, top_k), top_k)
 
     def run_on_features(self, sentences: Sentences, top_k: TopK) -> Outputs:
-        (votes, scores), lengths = self.votes_and_scores(sentences), sentences.lengths
-        return self.pool(votes, scores, self.select(votes, scores, lengths, top_k), lengths)
+        (votes, scores, guide), lengths = self.rank(sentences), sentences.lengths
+        if guide is None or self.info.guide_scale is None:
+            return self.pool(votes, scores, self.select(votes, scores, lengths, top_k), lengths)
+        counts = counts_of(top_k or self.info.k or 1, lengths)
+        listed = np.ones(len(votes), bool) if sentences.listed is None else sentences.listed
+        selected, sizes = np.zeros_like(listed), sums(listed.astype(int), lengths)
+        guide, counts = self.info.guide_scale * guide, np.minimum(counts, sizes)
+        selected[listed] = guided_top(votes[listed], guide, sizes, counts)
+        return self.pool(votes, scores, selected, lengths)

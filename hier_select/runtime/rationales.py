@@ -162,7 +162,7 @@ class Rationales:
         return Lists(counts, self._sentences(places, self.weights[places], no_words))
 
     def by_label(self) -> Lists:
-        """With per-label selection, each predicted label's own sentences."""
+        """With per-label selection, the own sentences of each predicted label and near miss."""
         labels, places, weights = [], [], []
         for result, start in zip(self.results, self.starts, strict=False):
             for label, own in result.by_label.items():

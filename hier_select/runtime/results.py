@@ -7,7 +7,8 @@ import numpy as np
 
 from .engine import Engine
 from .examples import Example
-from .selection import TopK, count_of, count_or_share
+from .ragged import sigmoid
+from .selection import NEAR_MISS, TopK, count_of, count_or_share
 from .text.encoder import Encoded
 
 SOFT_LISTED = 3  # How many sentences, or words, are listed when the pooling selects none.
@@ -24,8 +25,14 @@ class Result(NamedTuple):
     scores: np.ndarray  # [S]
     votes: np.ndarray  # [S, labels]
     word_weights: np.ndarray | None  # [tokens]. An n-gram model has none.
-    by_label: dict[int, np.ndarray]  # With per-label selection, each predicted label's weights.
+    by_label: dict[int, np.ndarray]  # With per-label selection, each quoted label's weights.
     label_scores: np.ndarray | None  # [S, labels], with per-label selection
+    near_misses: tuple[int, ...] = ()  # The labels of `by_label` that are not part of the answer.
+
+    @property
+    def answer_weights(self) -> dict[int, np.ndarray]:
+        """`by_label` without the near misses."""
+        return {label: own for label, own in self.by_label.items() if label not in self.near_misses}
 
     def sentences(self, mask: np.ndarray) -> list[str]:
         """The texts of the masked sentences, as a user would give them back."""
@@ -36,6 +43,13 @@ def _highest_scored(scores: np.ndarray, top_k: TopK) -> np.ndarray:
     """A mask of the sentences to list, for a model that selects none."""
     count = count_of(count_or_share(top_k or SOFT_LISTED), len(scores))
     return np.argsort(np.argsort(-scores, kind="stable")) < count
+
+
+def _quoted_labels(logits: np.ndarray, votes: np.ndarray, weights: np.ndarray) -> list[int]:
+    """The labels that have a sentence worth showing, with the likeliest first."""
+    best = votes.max(axis=0, where=weights > 0, initial=-np.inf).astype(np.float64)
+    order = np.argsort(-logits, kind="stable")
+    return list(order[sigmoid(best[order]) >= NEAR_MISS].tolist())
 
 
 def run_batch(
@@ -50,12 +64,15 @@ def run_batch(
         rows = slice(sentence, sentence + len(document.spans))
         logits = output.logits[i]
         weights, scores = output.sentence_weights[rows], output.sentence_scores[rows]
-        by_label, label_scores = {}, None
+        by_label, label_scores, near_misses = {}, None, []
         if info.per_label:
             label_scores = scores
             predicted = np.flatnonzero(decisions[i]).tolist() or [int(logits.argmax())]
-            by_label = {label: weights[:, label] for label in predicted}
-            weights, scores = weights[:, predicted].mean(1), scores[:, predicted].max(1)
+            if info.label_rule:
+                quoted = _quoted_labels(logits, output.votes[rows], weights)
+                near_misses = [label for label in quoted if label not in predicted]
+            by_label = {label: weights[:, label] for label in predicted + near_misses}
+            weights, scores = weights[:, list(by_label)].mean(1), scores[:, predicted].max(1)
         words = output.word_weights
         yield Result(
             example,
@@ -68,6 +85,7 @@ def run_batch(
             word_weights=None if words is None else words[token : token + len(document.ids)],
             by_label=by_label,
             label_scores=label_scores,
+            near_misses=tuple(near_misses),
         )
         sentence += len(document.lengths)
         token += len(document.ids)

@@ -1,6 +1,7 @@
 """Selects sentences or instances by their scores. Of equal scores, the first wins."""
 
-from typing import Any, TypeVar
+from itertools import combinations
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -10,6 +11,24 @@ from .ragged import maxima, owners_of, shares, sigmoid, starts_of, sums
 TopK = float | str | None  # A count, a share, "all", or None for the model's own K.
 Count = TypeVar("Count", bound=Any)  # An int, an array or a tensor.
 _FEW_SENTENCES = 8
+
+LabelRule = Literal["best", "several"]  # How many of its sentences decide a label.
+NEAR_MISS = 0.01  # A label that is not predicted is quoted if its best vote gives this probability.
+_VOTE_GAP = 1.0  # In logits. Chosen on the folds of CUAD.
+_CLEAR_EXCESS = 6.0  # In logits, summed over a label's sentences. Chosen on the folds of Reuters.
+
+# `guided_top` fills its last two places from the next best sentences and the worst ones.
+_FREE_PLACES, _NEXT_BEST, _WORST = 2, 4, 2
+_STRENGTH_WEIGHT = 0.5  # It favours a sentence that takes a side over one that only dilutes.
+_CANDIDATES = np.arange(_NEXT_BEST + _WORST)
+# [choices, candidates]: every way to fill up to that many places, with the best candidates first.
+_CHOICES = np.array(
+    [
+        np.isin(_CANDIDATES, choice)
+        for size in range(_FREE_PLACES + 1)
+        for choice in combinations(_CANDIDATES, size)
+    ]
+)
 
 
 def ceil_div(dividend: Count, divisor: int) -> Count:
@@ -73,10 +92,79 @@ def top_counts(scores: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> n
     return mask.reshape(columns.shape).T.reshape(scores.shape)
 
 
+def counts_of(k: float | str, lengths: np.ndarray) -> np.ndarray:
+    """How many sentences each document selects, for a `k` that is a count, a share or "all"."""
+    return np.minimum(count_of(count_or_share(k), lengths), lengths)
+
+
 def top(scores: np.ndarray, lengths: np.ndarray, k: float | str) -> np.ndarray:
     """A mask of each document's best `k` sentences, for each column of scores."""
-    counts = np.broadcast_to(count_of(count_or_share(k), lengths), lengths.shape)
-    return top_counts(scores, lengths, counts)
+    return top_counts(scores, lengths, counts_of(k, lengths))
+
+
+def lead(logits: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """How far each answer's logit is above the best other one. Classes are on the last axis."""
+    is_answer = np.arange(logits.shape[-1]) == answers[..., None]
+    own = np.where(is_answer, logits, 0).sum(axis=-1)
+    return np.asarray(own - np.where(is_answer, -np.inf, logits).max(axis=-1))
+
+
+def guided_top(
+    votes: np.ndarray, guide: np.ndarray, lengths: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """A mask of `counts` sentences whose mean vote is about as sure as the logits `guide`.
+
+    The best sentences for the guide's answer are always taken. The last two places go to those
+    candidates that keep the answer, bring its lead near to the guide's, and have strong votes. A
+    mixed document therefore gets a low score, and often a sentence against its answer.
+    """
+    owners, starts = owners_of(lengths), starts_of(lengths)[:-1, None]
+    answers, sentences = guide.argmax(axis=1), np.arange(len(votes))
+    best_first = np.lexsort((-votes[sentences, answers[owners]], owners))
+    own_leads = lead(votes, answers[owners])
+    worst_first = np.lexsort((own_leads, owners))
+    ranks = np.empty_like(sentences)
+    ranks[best_first] = sentences - starts[owners, 0]
+    fixed = np.maximum(counts - _FREE_PLACES, 1)
+    selected = ranks < fixed[owners]
+
+    # A short document has too few candidates, so its last sentence stands in for those it lacks.
+    last, fixed = lengths[:, None] - 1, fixed[:, None]
+    next_ranks, worst_ranks = fixed + np.arange(_NEXT_BEST), np.arange(_WORST)
+    next_best = best_first[starts + np.minimum(next_ranks, last)]
+    worst = worst_first[starts + np.minimum(worst_ranks, last)]
+    is_new = (worst_ranks <= last) & (ranks[worst] >= fixed + _NEXT_BEST)
+    candidates, exists = np.hstack([next_best, worst]), np.hstack([next_ranks <= last, is_new])
+    is_possible = (fixed + _CHOICES.sum(axis=1) == counts[:, None]) & ~(~exists @ _CHOICES.T)
+
+    totals = sums(votes * selected[:, None], lengths)[:, None] + _CHOICES @ votes[candidates]
+    leads = lead(totals, answers[:, None]) / counts[:, None]
+    keeps_answer = is_possible & (leads > 0)
+    is_allowed = np.where(keeps_answer.any(axis=1, keepdims=True), keeps_answer, is_possible)
+    misses = np.abs(leads - lead(guide, answers)[:, None])
+    strengths = np.abs(own_leads[candidates]) @ _CHOICES.T / counts[:, None]
+    costs = np.where(is_allowed, misses - _STRENGTH_WEIGHT * strengths, np.inf)
+    selected[candidates[_CHOICES[costs.argmin(axis=1)]]] = True
+    return selected
+
+
+def without_filler(
+    votes: np.ndarray, chosen: np.ndarray, lengths: np.ndarray, cuts: np.ndarray, rule: LabelRule
+) -> np.ndarray:
+    """Narrows each label's `chosen` sentences, [S, labels], to those that carry the label.
+
+    A sentence carries a label if its vote reaches the label's logit threshold in `cuts`.
+
+    With "best", a label keeps its best sentence, and the others that carry it about as strongly.
+    With "several", it keeps those that carry it if they leave no doubt, and otherwise keeps all.
+    Neither rule depends on the sentences that it drops, so a strict model stays strict.
+    """
+    excess = np.where(chosen, votes - cuts, -np.inf)
+    if rule == "best":
+        floors = np.repeat(maxima(excess, lengths) - _VOTE_GAP, lengths, axis=0).clip(min=0)
+        return np.asarray(top(excess, lengths, 1) | (excess >= floors))
+    is_clear = np.repeat(sums(excess.clip(min=0), lengths) >= _CLEAR_EXCESS, lengths, axis=0)
+    return np.where(is_clear, excess >= 0, chosen)
 
 
 def _norms_reached(
@@ -138,16 +226,24 @@ def mean_vote(votes: np.ndarray, weights: np.ndarray, lengths: np.ndarray) -> np
 
 
 def within_rationale(
-    votes: np.ndarray, chosen: np.ndarray, lengths: np.ndarray, thresholds: list[float] | None
+    votes: np.ndarray,
+    chosen: np.ndarray,
+    lengths: np.ndarray,
+    thresholds: list[float] | None,
+    with_near_misses: bool = False,
 ) -> np.ndarray:
     """A strict multi-label model's mask [S, labels], from each label's own selection.
 
-    The rationale is the sentences of the labels that the model predicts. The other labels then
-    select only among those. That can only lower their logits, so no decision changes,
-    and every probability comes from the rationale.
+    The rationale is the sentences of the predicted labels, and perhaps of the near misses. The
+    other labels then select only among those. That can only lower their logits, so no decision
+    changes, and every probability comes from the rationale.
     """
-    logits = mean_vote(votes, shares(chosen, lengths), lengths)
-    given = sigmoid(logits.astype(np.float64)) >= np.asarray(thresholds or 0.5)
+    cuts = np.asarray(thresholds or 0.5)
+    if with_near_misses:
+        logits, cuts = maxima(np.where(chosen, votes, -np.inf), lengths), cuts.clip(max=NEAR_MISS)
+    else:
+        logits = mean_vote(votes, shares(chosen, lengths), lengths)
+    given = sigmoid(logits.astype(np.float64)) >= cuts
     without_any = np.flatnonzero(~given.any(axis=1))
     given[without_any, logits[without_any].argmax(axis=1)] = True
     rationale = (chosen & np.repeat(given, lengths, axis=0)).any(axis=1)

@@ -6,23 +6,29 @@ import numpy as np
 
 from .decisions import Decision
 from .engine import Tokens, flat
-from .ngram_engine import NgramEngine, Sentences, sentence_scores
+from .ngram_engine import NgramEngine, Ranking, Sentences, sentence_scores
 from .ragged import shares, split
 from .selection import TopK, in_any, mean_vote, others_below, top
 
 
-def shortlist_scores(
-    task: Decision, margins: np.ndarray, bias: np.ndarray, listed: np.ndarray, lengths: np.ndarray
-) -> np.ndarray:
-    """The scores that rank the sentences. Those that are not `listed` come last.
+def shortlist_ranking(
+    task: Decision,
+    margins: np.ndarray,
+    bias: np.ndarray,
+    guide_bias: np.ndarray,
+    listed: np.ndarray,
+    lengths: np.ndarray,
+) -> Ranking:
+    """Ranks the sentences, with those that are not `listed` last.
 
     With one answer for each document, the shortlist's mean vote stands in for the document margin.
     """
-    scores = margins + bias
+    votes = scores = margins + bias
+    guide = None
     if not task.several_labels:
-        guide = mean_vote(margins, shares(listed, lengths), lengths) + bias
+        guide = mean_vote(margins, shares(listed, lengths), lengths) + guide_bias
         scores = sentence_scores(task, margins, guide, lengths)
-    return others_below(scores, listed, lengths)
+    return Ranking(votes, others_below(scores, listed, lengths), guide)
 
 
 class ShortlistEngine(NgramEngine):
@@ -49,9 +55,10 @@ class ShortlistEngine(NgramEngine):
         (embeddings[listed],) = self.network([tokens[i] for i in np.flatnonzero(listed)])
         return sentences._replace(listed=listed)
 
-    def votes_and_scores(self, sentences: Sentences) -> tuple[np.ndarray, np.ndarray]:
+    def rank(self, sentences: Sentences) -> Ranking:
         assert sentences.listed is not None
-        model, margins = self.model, self.model.sentence_margins(sentences)
-        bias = model.bias if self.task.several_labels else model.document_bias
-        scores = shortlist_scores(self.task, margins, bias, sentences.listed, sentences.lengths)
-        return margins + model.bias, scores
+        margins, biases = (
+            self.model.sentence_margins(sentences),
+            (self.model.bias, self.model.document_bias),
+        )
+        return shortlist_ranking(self.task, margins, *biases, sentences.listed, sentences.lengths)

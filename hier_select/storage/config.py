@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from ..data.tasks import TASKS, Task
 from ..errors import InputError
 from ..runtime.decisions import Label
+from ..runtime.selection import LabelRule
 
 FORMAT_VERSION = 4
 
@@ -79,6 +80,11 @@ class DocumentConfig(TaskConfig):
     faithful: bool | None = None
     strict: bool = False
     per_label: bool = False
+    # Two rules of n-gram models, from format 4 on. With None, the best K sentences are selected.
+    # One class: the selection's mean vote aims at this multiple of the document margin.
+    guide_scale: float | None = None
+    # Several labels: K is an upper bound. See `without_filler` in runtime/selection.py.
+    label_rule: LabelRule | None = None
     rationale_loss: float = 0.0
     class_weights: list[float] | None = None
     target_mean: float = 0.0

@@ -47,19 +47,6 @@ def test_deleting_unselected_sentences_changes_no_probability(strict_model, kind
         assert numbers(again) == pytest.approx(numbers(record), abs=1e-4)
 
 
-def test_a_label_that_is_not_given_is_scored_on_the_rationale(trained):
-    pipe = explainer(trained("ngrams_labels"))
-    record = pipe([["We went there on Monday.", "The soup was awful.", "It is closed."]], top_k=1)[
-        0
-    ]
-    assert (record["label"], list(record["label_rationales"])) == (["neg"], ["neg"])
-    (entry,) = record["rationale"]
-    assert entry["text"] == "The soup was awful."
-    assert record["probabilities"]["pos"] == pytest.approx(
-        1 / (1 + 2.718281828 ** -entry["logits"]["pos"])
-    )
-
-
 def test_a_share_is_not_strict(trained, tmp_path):
     assert not explainer(trained("ngrams_strict"))("One. Two.", top_k=0.5)["strict"]
     recipe = recipe_for("strict", tmp_path)

@@ -88,9 +88,8 @@ def test_with_no_flags_it_learns_selects_opinions_and_can_be_trained_again(cli, 
     assert "Encoder: ngrams" in cli.stderr
     assert min(result["test_accuracy"], result["validation_accuracy"]) > 0.95
     records = cli("predict", tmp_path / "a", corpus)
-    assert (
-        np.mean([is_opinion(e["text"], r["label"]) for r in records for e in r["rationale"]]) > 0.75
-    )
+    sides = [(e, r["label"]) for r in records for e in r["rationale"] if not e["against"]]
+    assert np.mean([is_opinion(entry["text"], label) for entry, label in sides]) > 0.75
     assert yaml.safe_load((tmp_path / "a/recipe.yaml").read_text())["model"] == {
         "encoder": "ngrams"
     }
