@@ -18,7 +18,7 @@ from .accuracy import SEED, read
 
 DRAWS, TRAINING_ROWS = 500, 3000
 # Each corpus, its target, and the sizes of the samples.
-CASES = {"IMDB": (0.95, [300, 1500]), "AG-News": (0.95, [1500]), "Hallmarks": (0.85, [1500])}
+CASES = {"IMDB": (0.95, [300, 1500]), "AG-News": (0.95, [1500]), "Hallmarks": (0.8, [1500])}
 
 
 def outcomes_on_test(data: Path, corpus: str) -> Outcomes:
@@ -30,11 +30,17 @@ def outcomes_on_test(data: Path, corpus: str) -> Outcomes:
     given = [set(map(str, as_list(record["label"]))) for record in records]
     wrong = [own - set(as_list(true)) for own, true in zip(given, test["label"], strict=True)]
     columns = ([record["score"] for record in records], map(len, given), map(len, wrong))
-    return Outcomes(*(np.array(list(column)) for column in columns))
+    most_labels = len(records[0]["probabilities"]) if isinstance(records[0]["label"], list) else 1
+    scores, given, wrong = (np.array(list(column)) for column in columns)
+    return Outcomes(scores, given, wrong, most_labels)
 
 
 def certified(sample: Outcomes, target: float) -> float | None:
     return certify(sample, target).min_score
+
+
+def certified_at_every_look(sample: Outcomes, target: float) -> float | None:
+    return certify(sample, target, every_look=True).min_score
 
 
 def read_off_the_curve(sample: Outcomes, target: float) -> float | None:
@@ -56,15 +62,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     args, rng = parser.parse_args(), np.random.default_rng(SEED)
-    print("| Corpus | Target | Rows | Certified: answered | missed | Curve: answered | missed |")
+    print("| Corpus | Target | Rows | Answered, missed: certified | at every look | by the curve |")
     for corpus, (target, sizes) in CASES.items():
         outcomes = outcomes_on_test(args.data, corpus)
         for size in sizes:
             draws = rng.integers(len(outcomes.scores), size=(DRAWS, size))
-            samples = [Outcomes(*(column[rows] for column in outcomes)) for rows in draws]
+            samples = [outcomes.take(rows) for rows in draws]
             cells = [
                 summary(outcomes, [choose(sample, target) for sample in samples], target)
-                for choose in (certified, read_off_the_curve)
+                for choose in (certified, certified_at_every_look, read_off_the_curve)
             ]
             print(f"| {corpus} | {target:.0%} | {size:,} | {' | '.join(cells)} |", flush=True)
 

@@ -72,7 +72,7 @@ def _two_class_scores(
 def svm_scores(
     task: Task, train: sparse.csr_matrix, targets: np.ndarray, held_out: sparse.csr_matrix
 ) -> np.ndarray:
-    """Scores for `task.decide`, from word counts.
+    """A TF-IDF SVM's scores for `task.decide`, from word counts.
 
     It equals `TfidfVectorizer(sublinear_tf=True, min_df=2)` under a balanced `LinearSVC`.
     """

@@ -14,6 +14,7 @@ from ..data.source import Source
 from ..data.training_rows import Overlap
 from ..errors import InputError, listing
 from ..model import Model
+from ..output.held_out_pages import write_changes
 from ..output.writers import FilePath
 from ..runtime.examples import Example, batches
 from ..runtime.results import Result
@@ -325,8 +326,6 @@ def _write_page(
     warnings: list[str],
 ) -> None:
     """Write the rows that changed: first those that broke, and the largest changes first."""
-    from ..output.held_out_pages import write_changes
-
     if not own.labels:
         raise InputError("html shows the labels that changed, and no row has a label.")
     metric = own.task.main_metric

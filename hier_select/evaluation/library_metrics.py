@@ -31,7 +31,7 @@ def _module(name: str, config: str | None = None) -> Any:
 
 
 def _features(module: Any) -> Any:
-    """A module may list several input formats, which have the same names."""
+    """A module's inputs. It may list several formats of them, which have the same names."""
     return module.features[0] if isinstance(module.features, list) else module.features
 
 
@@ -46,7 +46,7 @@ def check_metrics(names: MetricNames) -> None:
 
 
 def _compute(name: str, task: Task, logits: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
-    """The configurations and the options follow the library's own modules, such as `roc_auc`."""
+    """Run one module, with the options that the library's own, such as `roc_auc`, expect."""
     module, scores, options = _module(name), task.probabilities(logits), {}
     if task.several_labels:
         module, options = _module(name, "multilabel"), {"average": "macro"}

@@ -86,7 +86,7 @@ class Baselines:
         return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in scored]
 
     def _svm_scores(self, train: np.ndarray, held: np.ndarray) -> np.ndarray:
-        """The validation and test splits share one fit, on all training rows."""
+        """The SVM's scores on the `held` rows. The validation and test splits share one fit."""
         assert self.counts is not None
         counts, first_other = self.counts, len(self.targets)
         fit = partial(svm_scores, self.task, counts[train], self.targets[train])
@@ -112,7 +112,7 @@ class Baselines:
     def _warn_if_behind(
         self, name: str, held_out: HeldOut, baselines: dict[str, np.ndarray]
     ) -> None:
-        """A model that was trained with class weights is compared under those weights."""
+        """Warn if a baseline does better. Any class weights of training count here too."""
         targets, weights, measure = held_out.targets, self.class_weights, ""
         if weights:
             measure = ", with the classes weighted as in training"
@@ -130,7 +130,7 @@ class Baselines:
     def _warn_of_missed_classes(
         self, name: str, held_out: HeldOut, cuts: list[tuple[np.ndarray, np.ndarray]]
     ) -> None:
-        """A high accuracy can hide a rare class that is never found."""
+        """Warn of classes that are never found, which a high accuracy can hide."""
         task = self.task
         if not task.has_classes:
             return
@@ -208,8 +208,8 @@ def _against_parent(
     is_new = ~answers.overlap.mask()
     if not is_new.all():
         logger.warning(
-            "The model in model.init_from was trained on %s of the %s %s rows, so the %s figures "
-            "are too high. %s",
+            "The model in model.init_from was trained on about %s of the %s %s rows, so the %s "
+            "figures are too high. %s",
             *(f"{answers.overlap.count():,}", f"{len(rows):,}", name, name),
             "The two models are compared on the others."
             if is_new.any()

@@ -92,7 +92,7 @@ class Text(Writer):
 
 @register_format("eraser")
 class Eraser(Writer):
-    """The results file that ERASER's `metrics.py` scores."""
+    """Writes the results file that ERASER's `metrics.py` scores."""
 
     takes_bags = False
     needs_unselected = True

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Row(dict[str, Any]):
-    """A record. If its input was a pandas object, it remembers its row's index."""
+    """One record: a dict that also remembers its row's index, if the input came from pandas."""
 
     # The input's index, and this row's position in it.
     source_index: tuple[Any, int] | None = None

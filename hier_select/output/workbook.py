@@ -84,7 +84,9 @@ class Cell(NamedTuple):
 
 def cell_text(value: object) -> str:
     """The value as a text that a cell can hold."""
-    text = _NOT_XML.sub("\ufffd", printable(value))
+    text = str(value)
+    if not text.replace("\n", "").isprintable():  # This test is much faster than the escaping.
+        text = _NOT_XML.sub("\ufffd", printable(text))
     if 2 * len(text) <= MAX_CELL_LENGTH:
         return text
     units = text.encode("utf-16-le")
@@ -129,36 +131,39 @@ class _Sheet:
             self.worksheet.set_column(number, number, column.width, plain)
         self.append([Cell(column.title, _HEADER_FILL) for column in columns])
 
-    def _write(self, number: int, column: Column, cell: object) -> int:
-        """Writes one cell, and returns an estimate of the lines that it needs."""
-        value, fill, number_format = cell if isinstance(cell, Cell) else (cell, None, None)
-        sheet, place = self.worksheet, (self._rows, number)
-        style = self._format(fill, number_format or column.number_format, False)
-        if value is None:
-            if fill:
-                sheet.write_blank(*place, None, style)
-        elif isinstance(value, date):
-            sheet.write_datetime(*place, value, style)
-        elif isinstance(value, bool):
-            sheet.write_boolean(*place, value, style)
-        elif (isinstance(value, float) and isfinite(value)) or (
-            isinstance(value, int) and abs(value) < _MAX_EXACT_INTEGER
-        ):
-            sheet.write_number(*place, value, style)
-        else:
-            text = cell_text(value)
-            is_quoted = text.startswith(("=", "+", "-", "@"))  # It stays text when it is edited.
-            sheet.write_string(*place, text, self._format(fill, None, is_quoted))
-            room = _LINE_FILL * column.width
+    def _write_text(self, number: int, value: object, fill: str | None) -> int:
+        """Writes a text cell, and returns an estimate of the lines that it needs."""
+        text, column = cell_text(value), self._columns[number]
+        is_quoted = text.startswith(("=", "+", "-", "@"))  # It stays text when it is edited.
+        self.worksheet.write_string(self._rows, number, text, self._format(fill, None, is_quoted))
+        room = _LINE_FILL * column.width
+        lines = ceil(len(text) / room)
+        if "\n" in text and lines < column.max_lines:
             lines = sum(ceil((len(line) or 1) / room) for line in text.split("\n"))
-            return min(lines, column.max_lines)
+        return min(lines, column.max_lines)
+
+    def _write(self, number: int, cell: object) -> int:
+        """Writes a cell of any type, and returns an estimate of the lines that it needs."""
+        value, fill, number_format = cell if isinstance(cell, Cell) else (cell, None, None)
+        sheet = self.worksheet
+        if isinstance(value, str):
+            return self._write_text(number, value, fill)
+        if isinstance(value, float) and isfinite(value):
+            write = sheet.write_number
+        elif isinstance(value, int) and abs(value) < _MAX_EXACT_INTEGER:
+            write = sheet.write_boolean if isinstance(value, bool) else sheet.write_number
+        elif isinstance(value, date | None):
+            write = sheet.write_datetime if value else sheet.write_blank
+        else:
+            return self._write_text(number, value, fill)
+        number_format = number_format or self._columns[number].number_format
+        write(self._rows, number, value, self._format(fill, number_format, False))
         return 1
 
     def append(self, cells: Sequence[object]) -> None:
         """Adds a row. It sets the height too, since not every viewer fits rows to their text."""
         self._check_limit(self._rows + 1, MAX_ROWS, "rows")
-        pairs = enumerate(zip(self._columns, cells, strict=True))
-        lines = max(self._write(number, column, cell) for number, (column, cell) in pairs)
+        lines = max([self._write(n, cell) for n, cell in enumerate(cells) if cell is not None])
         # XlsxWriter would keep the height of every row that it has already written.
         self.worksheet.row_info.pop(self._rows - 1, None)
         self.worksheet.row_sizes.clear()
@@ -207,11 +212,11 @@ def _quote_author(record: DocumentRow, entry: Entry) -> str | None:
     return _named(entry.get("by", MODEL)) if "by" in record else _author(record)
 
 
-def _filled(value: object, author: str | None) -> Cell:
+def _filled(value: object, author: str | None) -> object:
     """The value in the colour of its author. The model's cells have none."""
-    cell = value if isinstance(value, Cell) else Cell(value)
     if author is None or author == MODEL:
-        return cell
+        return value
+    cell = value if isinstance(value, Cell) else Cell(value)
     return cell._replace(fill=_LLM_FILL if author.startswith(MODEL_LABELLED) else _PERSON_FILL)
 
 
@@ -296,7 +301,7 @@ def _field_finding(record: DocumentRow, spec: FieldSpec) -> _Finding:
     )
 
 
-def _authors(findings: Mapping[str, _Finding]) -> Cell:
+def _authors(findings: Mapping[str, _Finding]) -> object:
     """Says in words what a row's colours say: "reviewer: Audit, Law; model: the rest"."""
     titles: dict[str, list[str]] = {}
     for title, finding in findings.items():
@@ -306,7 +311,7 @@ def _authors(findings: Mapping[str, _Finding]) -> Cell:
         (author,) = titles
         return _filled(author, author)
     parts = [f"{author}: {', '.join(own)}" for author, own in titles.items() if author != MODEL]
-    return Cell("; ".join(parts + [f"{MODEL}: the rest"] * (MODEL in titles)) or None)
+    return "; ".join(parts + [f"{MODEL}: the rest"] * (MODEL in titles)) or None
 
 
 @dataclass

@@ -78,10 +78,14 @@ def contents(config: TaskConfig) -> list[str]:
             items.append("The features of the training bags themselves, which it compares bags to.")
         return items
     if not config.has_pretrained_layers:
-        items.append("A vocabulary of words from the training documents. It can include names.")
+        items.append(
+            "A vocabulary of words from the training documents. A number, an address or a name "
+            "that two rows have can be among them."
+        )
     if config.num_ngrams:
         items.append(
-            "Short runs of neighbouring words from those documents, each with its weights."
+            "Phrases of two or three words from those documents, and weights from which a reader "
+            "can tell which rare words occurred together."
         )
     if config.questions:
         items.append("The training questions, in full.")

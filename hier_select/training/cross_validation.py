@@ -25,6 +25,7 @@ from ..evaluation.library_metrics import check_metrics, with_library_metrics
 from ..evaluation.model_labels import agreement_name, as_agreement
 from ..evaluation.report import Baselines, HeldOut, known_cells
 from ..model import Model
+from ..output.held_out_pages import write_doubts
 from ..output.page.page import MAX_DOCUMENTS
 from ..output.records import Record
 from ..output.writers import FilePath, choose_format, open_writer
@@ -221,8 +222,6 @@ def _field_figures(
 def _write_page(
     path: FilePath, records: _HeldOutRecords, figures: dict[str, Any], rows: Corpus
 ) -> None:
-    from ..output.held_out_pages import write_doubts
-
     metric = records.config.labels.main_metric
     notice = (
         "Each row was answered by a model that never saw it. The rows whose label is likeliest to "
