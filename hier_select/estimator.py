@@ -88,7 +88,7 @@ def _is_label_sets(cells: list[Any]) -> bool:
 
 
 def _read_targets(y: Any) -> tuple[np.ndarray, list[Any], str]:
-    """As `numbered_labels`, but a row may be a set of labels, or have None for no label."""
+    """Number the labels of `y`, whose rows may be sets of labels, or have no label."""
     if getattr(y, "ndim", 1) != 1:
         return numbered_labels(y)
     cells = list(y)

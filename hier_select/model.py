@@ -55,7 +55,7 @@ Batch = Table | list[Record]
 BatchMap = Callable[[Callable[[list[Example]], Batch], Iterable[list[Example]]], Iterator[Batch]]
 
 
-class Parts(Protocol):
+class ModelParts(Protocol):
     """What a kind of model provides: an `NgramModel` in numpy, or a `TorchModel`."""
 
     @property
@@ -121,7 +121,7 @@ class Model(Predictor):
 
     __module__ = "hier_select"  # A pickle then holds only a public name.
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: ModelParts) -> None:
         self.parts = parts
         self.config, self.encoder = parts.config, parts.encoder
 
@@ -291,7 +291,7 @@ class Model(Predictor):
         map_batches: BatchMap | None = None,
         **options: Unpack[PredictOptions],
     ) -> Iterator[Batch]:
-        """`predict`, a batch at a time. The files are complete once the last batch is taken.
+        """Predict a batch at a time. The files are complete once the last batch is taken.
 
         Args:
             data, split, options: As for `predict`.

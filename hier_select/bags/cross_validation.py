@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 def fold_masks(
     bags: BagSet, settings: BagTrainingSettings, has_classes: bool = True
 ) -> Iterator[np.ndarray]:
-    """For each repeat, [folds, bags]: true where a bag is in that fold's training part."""
+    """Yield each repeat's masks [folds, bags] of the bags that a fold trains on."""
     strata, groups = strata_of(bags, has_classes), bags.groups or [None] * len(bags)
     counts = Counter(strata)
     if has_classes and max(counts.values()) < settings.folds:

@@ -43,7 +43,9 @@ def combine_members(
 
 
 class SideBySide(Pooling):
-    """vectors = W [pool_1(values), ..., pool_n(values)]
+    """A pooling that concatenates the results of several poolings.
+
+    vectors = W [pool_1(values), ..., pool_n(values)]
 
     W projects back to the input width, so this can replace a single pooling. An instance's weight
     and its score are both the mean of its weights in the parts.

@@ -133,7 +133,10 @@ def _finish_model(run: Run, model: BagModel, mask: np.ndarray, validation: np.nd
 def _fit_folds(
     run: Run, config: HierSelectBagsConfig, masks: np.ndarray, validation: np.ndarray
 ) -> list[BagModel]:
-    """All folds share their initial weights. The members of an ensemble have different ones."""
+    """Train a model for each fold.
+
+    All folds share their initial weights. The members of an ensemble have different ones.
+    """
     bags, settings, size = run.steps.bags, run.steps.settings, config.ensemble
     torch.manual_seed(settings.seed)
     initial = [

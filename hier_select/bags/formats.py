@@ -307,7 +307,7 @@ def _dense(matrix: Any) -> np.ndarray:
 
 
 def _from_instance_rows(path: Path, features: Any, names: Any, positive: np.ndarray) -> BagSet:
-    """These layouts label instances, and a bag is positive if any of its instances is."""
+    """Make bags from labelled instances. A bag is positive if any of its instances is."""
     collector = Collector()
     columns = (_dense(features), _dense(names).ravel().tolist(), positive.ravel())
     for row, name, flag in zip(*columns, strict=True):

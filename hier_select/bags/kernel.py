@@ -20,13 +20,15 @@ CHUNK_PAIRS = 1 << 20  # Instance pairs per chunk, few enough to stay in the CPU
 
 
 def summarise(rows: Tensor, bags: Ragged) -> Tensor:
-    """[N, features] -> [B, 3 × features]: each feature's mean, maximum and minimum."""
+    """Each feature's mean, maximum and minimum: [N, features] -> [B, 3 × features]."""
     by_bag = rows.split(bags.lengths.tolist())
     return torch.stack([torch.cat([bag.mean(0), bag.amax(0), bag.amin(0)]) for bag in by_bag])
 
 
 class SummaryKernel(nn.Module):
-    """k(A, B) = exp(-sum over j of w_j |summary_j(A) - summary_j(B)|)
+    """A Laplace kernel between the summaries of two bags.
+
+    k(A, B) = exp(-sum over j of w_j |summary_j(A) - summary_j(B)|)
 
     This is a Laplacian kernel in which w_j is proportional to the correlation of summary j with
     the labels, so uninformative summaries hardly add to the distance.
@@ -59,12 +61,15 @@ class SummaryKernel(nn.Module):
         return torch.cdist(summaries * weights, self.summaries * weights, p=1)
 
     def forward(self, summaries: Tensor) -> Tensor:
-        """[B, 3 × features] -> [B, references]"""
+        """Compare summaries [B, 3 × features] with the training bags', giving [B, references]."""
         return (-self._distances(summaries)).exp()
 
 
 class InstanceKernel(nn.Module):
-    """k(a, B) = mean over b in B of exp(-gamma |a - b|²). k(A, B) is its mean over a in A."""
+    """A Gaussian kernel between instances, averaged over a bag.
+
+    k(a, B) = mean over b in B of exp(-gamma |a - b|²). k(A, B) is its mean over a in A.
+    """
 
     instances: Tensor
     gamma: Tensor
@@ -86,7 +91,7 @@ class InstanceKernel(nn.Module):
         return self._references().mean(self.forward(instances))
 
     def forward(self, rows: Tensor) -> Tensor:
-        """[N, features] -> [N, references]"""
+        """Compare instances [N, features] with the training bags, giving [N, references]."""
         stored, references, parts = self.instances.double(), self._references(), []
         stored_norms = stored.square().sum(1, keepdim=True)
         for chunk in rows.split(max(64, CHUNK_PAIRS // len(stored))):
@@ -114,7 +119,9 @@ def _solve(kernel: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
 
 @register_architecture("kernel")
 class KernelRidge(BagModel):
-    """bag output = sum over the training bags B of a_B (summary kernel + instance kernel)(bag, B)
+    """Kernel ridge regression on bags.
+
+    bag output = sum over the training bags B of a_B (summary kernel + instance kernel)(bag, B)
 
     An instance's vote comes from a second regression, on the instance kernel alone. With the
     pooling `mean` the prediction is the bag output. With `dmis` it is the mean of the k votes that
@@ -170,7 +177,7 @@ class KernelRidge(BagModel):
         return Verdict(bags.weighted_sum(votes, weights), weights, scores)
 
     def _ridge_targets(self, targets: np.ndarray) -> Tensor:
-        """[bags, outputs]: 1 or -1 for each label, or the standardised regression target."""
+        """The targets [bags, outputs]: 1 or -1 for each label, or the standardised value."""
         task = self.config.labels
         if not task.has_classes:
             mean, deviation = self.target_scaling.tolist()

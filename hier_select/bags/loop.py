@@ -25,6 +25,8 @@ from .validation import BestEpoch, validation_loss
 
 @dataclass
 class Ranks:
+    """The processes of a launcher such as torchrun. Without one, there is a single rank."""
+
     device: torch.device
     number: int = 0
     count: int = 1

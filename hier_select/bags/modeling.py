@@ -23,6 +23,8 @@ from .scaling import centre_and_spread
 
 @dataclass
 class BagOutput(ModelOutput):
+    """What a bag model's `forward` returns."""
+
     loss: Tensor | None = None
     logits: Tensor | None = None  # [B, labels]
     weights: Tensor | None = None  # [N], 0 where an instance is not selected
@@ -204,7 +206,7 @@ class HierSelectForBagClassification(PretrainedBase):
         labels: Tensor | None = None,
         top_k: float | str | None = None,
     ) -> BagOutput:
-        """`instances` [N, features] are the concatenated bags; without `lengths`, a single bag."""
+        """Classify concatenated bags [N, features]. Without `lengths`, they are a single bag."""
         if top_k is not None and not self.faithful:
             raise InputError("Only a faithful model takes top_k.")
         if lengths is None:

@@ -17,7 +17,9 @@ from .modeling import BagModel, Verdict
 
 @register_architecture("mi_net")
 class MiNet(BagModel):
-    """outputs = head(pool(features))
+    """MI-Net (Wang et al. 2018).
+
+    outputs = head(pool(features))
 
     The head is linear, so with a selecting pooling this equals the mean of the selected
     instances' own outputs, which are called votes.
@@ -51,7 +53,9 @@ class MiNet(BagModel):
 
 @register_architecture("instance")
 class InstanceNet(MiNet):
-    """probabilities = pool(sigmoid(head(features)))
+    """The instance-space model, which Wang et al. (2018) call mi-Net.
+
+    probabilities = pool(sigmoid(head(features)))
 
     With three or more classes it pools the logits instead, because every bag has an instance
     whose probability of the background class is near 1.
@@ -73,7 +77,9 @@ class InstanceNet(MiNet):
 
 @register_architecture("ds")
 class DeeplySupervised(BagModel):
-    """probabilities = mean over the layers l of sigmoid(head_l(pool_l(features_l)))
+    """MI-Net with deep supervision (Wang et al. 2018).
+
+    probabilities = mean over the layers l of sigmoid(head_l(pool_l(features_l)))
 
     Each layer's head has a loss of its own.
     """
@@ -95,7 +101,10 @@ class DeeplySupervised(BagModel):
 
 @register_architecture("rc")
 class Residual(BagModel):
-    """outputs = head(sum over the layers l of pool_l(features_l))"""
+    """MI-Net with residual connections (Wang et al. 2018).
+
+    outputs = head(sum over the layers l of pool_l(features_l))
+    """
 
     @classmethod
     def check(cls, config: HierSelectBagsConfig) -> None:
@@ -121,7 +130,10 @@ MAX_HEADS = 4
 
 
 class Context(nn.Module):
-    """x + attention(norm(x)), then x + MLP(norm(x)). Bags are unordered: no positions."""
+    """One transformer layer over a bag's instances.
+
+    x + attention(norm(x)), then x + MLP(norm(x)). Bags are unordered: no positions.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -144,7 +156,9 @@ class Context(nn.Module):
 
 @register_architecture("transformer")
 class TransformerNet(MiNet):
-    """outputs = head(pool(context(features)))
+    """MI-Net with a transformer layer before its pooling.
+
+    outputs = head(pool(context(features)))
 
     With a selecting pooling, the context is used only to score instances. Each vote comes from
     the instance's own features, so the model is faithful.
@@ -167,7 +181,10 @@ CHUNK_ROWS = 1024
 
 
 class Similarity(nn.Module):
-    """sim(A, B) = pool over a in A of max over b in B of a · b, with each B frozen."""
+    """The similarity of a bag to each reference bag.
+
+    sim(A, B) = pool over a in A of max over b in B of a · b, with each B frozen.
+    """
 
     features: Tensor
     centre: Tensor
@@ -189,7 +206,7 @@ class Similarity(nn.Module):
         self.spread.copy_((similarities - self.centre).norm(dim=1).mean().clamp(min=1e-6))
 
     def _nearest(self, rows: Tensor) -> Tensor:
-        """[n, width] -> [n, references]. Only the maxima are recomputed with gradients."""
+        """Each instance's best match [n, references]. Only the maxima get gradients."""
         with torch.no_grad():
             best = [ref[(ref @ rows.T).max(0).indices] for ref in self.features.split(self.lengths)]
         return torch.einsum("nw,rnw->nr", rows, torch.stack(best))
@@ -204,7 +221,9 @@ class Similarity(nn.Module):
 
 @register_architecture("bsn")
 class BagSimilarityNet(MiNet):
-    """outputs = head(the bag's similarities to the training bags)
+    """The bag similarity network (Wang et al. 2019). docs/bags.md says which parts are our reading.
+
+    outputs = head(the bag's similarities to the training bags)
 
     Its first stage, which has no reference bags yet, is a plain MI-Net.
     """

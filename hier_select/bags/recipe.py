@@ -24,6 +24,8 @@ def resolve_bag_pooling(spec: PoolingSpec | list[PoolingSpec]) -> Any:
 
 
 class BagDataSettings(Options):
+    """The `data` keys of a bag recipe."""
+
     path: str | None = None
     features_dir: str | None = None
     bag_column: str = "bag"
@@ -38,6 +40,8 @@ class BagDataSettings(Options):
 
 
 class BagModelSettings(Options):
+    """The `model` keys of a bag recipe."""
+
     architecture: str = "mi_net"
     pooling: PoolingSpec | Annotated[list[PoolingSpec], Field(min_length=1)] = "dmis"
     ensemble: PositiveInt = 1
@@ -77,6 +81,8 @@ class BagTrainingSettings(Options):
 
 @dataclass
 class BagRecipe:
+    """A bag recipe's three sections."""
+
     data: BagDataSettings
     model: BagModelSettings
     training: BagTrainingSettings

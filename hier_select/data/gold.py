@@ -48,7 +48,7 @@ def _is_by_label(item: object) -> bool:
 
 
 def _label_name(label: object) -> str:
-    """`1`, `1.0` and `"1"` name one label."""
+    """Spell a label in one way, so that `1`, `1.0` and `"1"` are the same."""
     number = as_number(label)
     return str(label if number is None else number)
 

@@ -9,7 +9,9 @@ Row = TypeVar("Row")
 
 
 class RowFile(Generic[Row]):
-    """The file is open only during a read. Other processes can share it, and Windows can delete it.
+    """A read-only list whose rows are in a file.
+
+    The file is open only during a read. Other processes can share it, and Windows can delete it.
 
     It contains pickles, so it must be a scratch file that this run wrote.
     """

@@ -18,6 +18,8 @@ _CHARACTERS_PER_TOKEN = 4  # A typical figure, which converts the limit on a bat
 
 
 class TokenRow(NamedTuple):
+    """One tokenised row, with its target and its sentences' gold marks."""
+
     ids: np.ndarray
     lengths: list[int]  # Each sentence's token count.
     query: np.ndarray | None

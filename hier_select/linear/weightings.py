@@ -8,7 +8,7 @@ from .matrices import FEW_ROWS
 
 @dataclass(frozen=True)
 class Weighting:
-    """An n-gram's feature is multiplied by its IDF and by its naive Bayes log-count ratio.
+    """A way to scale n-gram features, by their IDF and their naive Bayes log-count ratio.
 
     The second factor is that of NB-SVM (Wang and Manning, 2012). A power of 0 turns one off.
     """

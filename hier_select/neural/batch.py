@@ -38,6 +38,8 @@ class _Row(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """Concatenated tokens, and the sentences and documents that they belong to."""
+
     ids: Tensor  # [N]: every document's tokens, end to end
     sentences: Ragged  # Groups the tokens into sentences.
     documents: Ragged  # Groups the sentences into documents.

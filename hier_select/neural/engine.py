@@ -25,6 +25,8 @@ def adaptive_of(pooling: nn.Module) -> tuple[float, int] | None:
 
 
 class TorchEngine(Engine):
+    """The engine of a neural model, which calls its `forward`."""
+
     def __init__(self, model: Classifier) -> None:
         config, pooling = model.config, model.pooling
         info = ModelInfo(

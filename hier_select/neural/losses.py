@@ -32,7 +32,7 @@ def ranking_loss(scores: Tensor, marked: Tensor, documents: Ragged) -> Tensor:
 
 
 def evidence_loss(scores: Tensor, marked: Tensor, documents: Ragged) -> Tensor:
-    """`marked` is [S], or [S, labels] flattened."""
+    """The loss of the scores against gold `marked`, which is [S], or [S, labels] flattened."""
     if marked.numel() == len(scores):
         return marking_loss(scores, marked)
     return ranking_loss(scores, marked.view(len(scores), -1), documents)

@@ -13,7 +13,9 @@ from .encoders.backbone import Backbone
 
 
 class QuestionFusion(nn.Module):
-    """vector = sentence + tanh(W [sentence, question, sentence * question, matches])
+    """A layer that mixes the question into each sentence's vector.
+
+    vector = sentence + tanh(W [sentence, question, sentence * question, matches])
 
     The encoder reads the question as it reads a sentence, and each distinct sentence once.
     `matches` says how many of the sentence's tokens the question has, and how much they weigh.

@@ -7,7 +7,7 @@ from .ragged import Ragged
 
 
 class RaggedCNN(nn.Module):
-    """[N, inputs] -> [N, 3 * maps]: widths 3, 4 and 5, each window centred on its token.
+    """Convolutions of widths 3, 4 and 5, centred on each token: [N, inputs] -> [N, 3 * maps].
 
     A window sees zeros beyond its own sequence, never a neighbour's tokens.
     """

@@ -7,7 +7,7 @@ from .ragged import ceil_div
 
 
 class Dropout(nn.Dropout):
-    """On a CPU, drawing the mask is most of dropout's cost; one 64-bit draw decides four units."""
+    """Dropout that is faster on a CPU, since one 64-bit draw decides four units."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not self.training or self.p == 0 or input.device.type != "cpu":

@@ -50,12 +50,14 @@ def _layout(sequences: Ragged) -> tuple[list[int], Tensor, Tensor]:
 
 
 def _by_step(rows: Tensor, sizes: list[int]) -> list[Tensor]:
-    """[2N, width] -> each step's [2, size, width]"""
+    """Split rows [2N, width] into each step's [2, size, width]."""
     return [part.view(2, -1, rows.shape[1]) for part in rows.split([2 * size for size in sizes])]
 
 
 class _Steps(torch.autograd.Function):
-    """r, z = σ(W x + U h + b);  n = tanh(W x + b + r ⊙ (U h + c));  h' = n + z ⊙ (h - n)
+    """The GRU's recurrence in both directions, with its own backward pass.
+
+    r, z = σ(W x + U h + b);  n = tanh(W x + b + r ⊙ (U h + c));  h' = n + z ⊙ (h - n)
 
     `projected` [V, 2, 3H] holds W x + b for each distinct input, and `index` [N] each row's input.
     """
@@ -131,7 +133,7 @@ class _Steps(torch.autograd.Function):
 
 
 class BiGRU(nn.Module):
-    """[N, inputs] -> [N, 2 * hidden]. Weights are `nn.GRU`'s, stacked over the two directions."""
+    """A bidirectional GRU on ragged sequences. Its weights are `nn.GRU`'s, stacked by direction."""
 
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
@@ -157,7 +159,10 @@ class BiGRU(nn.Module):
         return _Steps.apply
 
     def forward(self, x: Tensor, sequences: Ragged, index: Tensor | None = None) -> Tensor:
-        """With `index` the input is `x[index]`, and each row of `x` is projected only once."""
+        """Map inputs [N, inputs] to states [N, 2 * hidden].
+
+        With `index` the input is `x[index]`, and each row of `x` is projected only once.
+        """
         # Rounding compounds along a recurrence, so it stays in float32 under mixed precision.
         wide = torch.promote_types(self.w_ih.dtype, torch.float32)
         weights = [w.to(wide) for w in (self.w_ih, self.w_hh, self.bias_ih, self.bias_hh)]

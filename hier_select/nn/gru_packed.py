@@ -13,7 +13,7 @@ warnings.filterwarnings("ignore", "RNN module weights are not part of single", m
 
 
 def packed_states(x: Tensor, sequences: Ragged, weights: list[Tensor]) -> Tensor:
-    """[N, inputs] -> [N, 2 * hidden]. `weights` are `BiGRU`'s four parameters."""
+    """Run cuDNN's GRU on `BiGRU`'s four `weights`: [N, inputs] -> [N, 2 * hidden]."""
     # A packed batch holds every sequence's first row, longest sequence first, then every second.
     rows_per_step = torch.bincount(sequences.position)
     step_starts = rows_per_step.cumsum(0) - rows_per_step

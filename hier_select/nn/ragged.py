@@ -40,11 +40,11 @@ class Ragged:
         return rows - self.spread(self.starts)
 
     def spread(self, per_bag: Tensor) -> Tensor:
-        """[B, ...] -> [N, ...]: repeats each bag's value for its rows."""
+        """Repeat each bag's value for its rows: [B, ...] -> [N, ...]."""
         return per_bag.index_select(0, self.index)
 
     def sum(self, rows: Tensor) -> Tensor:
-        """[N, ...] -> [B, ...], accumulated in at least float32."""
+        """Sum each bag's rows in at least float32: [N, ...] -> [B, ...]."""
         wide = rows.to(torch.promote_types(rows.dtype, torch.float32))
         total = wide.new_zeros(len(self), *rows.shape[1:]).index_add(0, self.index, wide)
         return total.to(rows.dtype) if rows.is_floating_point() else total
@@ -60,7 +60,7 @@ class Ragged:
         return lowest.scatter_reduce(0, index, rows, "amax")
 
     def weighted_sum(self, rows: Tensor, weights: Tensor) -> Tensor:
-        """[N, D] and [N] -> [B, D]"""
+        """Sum each bag's rows [N, D] with weights [N], giving [B, D]."""
         if rows.is_cpu and rows.dtype == torch.float32 and not torch.is_grad_enabled():
             # One pass with no [N, D] temporary. Its backward pass is slow, so only here.
             indices = torch.arange(len(rows))

@@ -170,7 +170,7 @@ class Adaptive(Dmis):
             self._seen = None
 
     def evidence(self, values: Tensor, bags: Ragged, scores: Tensor) -> Tensor:
-        """[B, max_k - 1]: the largest norm reached by the best 1, 2, ... instances.
+        """The largest norm that the best 1, 2, ... instances reach, as [B, max_k - 1].
 
         It is infinite where no instance is left to add.
         """

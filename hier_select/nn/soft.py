@@ -55,7 +55,7 @@ class Max(Pooling):
 
 @register_pooling("lse")
 class LogSumExp(Pooling):
-    """log(mean(exp(r x))) / r"""
+    """A smooth maximum: log(mean(exp(r x))) / r."""
 
     stackable = True
 

@@ -14,6 +14,8 @@ class Record(DocumentRow):
 
 
 class Records(Predictions):
+    """A list of documents' records."""
+
     _are_documents = True
 
     def _repr_html_(self) -> str:

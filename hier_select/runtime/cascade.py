@@ -54,5 +54,5 @@ def read_together(
 
 
 def cascade_logits(selector: Logits, reader: Logits) -> Logits:
-    """Both stages see only the selection, and they make different errors, so their mean is used."""
+    """Average the selector's logits and the reader's, since they make different errors."""
     return (selector + reader) / 2  # type: ignore[operator]

@@ -38,7 +38,10 @@ def selector_outputs(
 
 
 class CascadeEngine(NgramEngine):
-    """Here `network` is the reader, and `windows` are the last arguments of `reader_windows`."""
+    """The engine in which n-grams select and a reader reads.
+
+    Here `network` is the reader, and `windows` are the last arguments of `reader_windows`.
+    """
 
     def __init__(self, *arguments: Any, windows: Sequence[int]) -> None:
         super().__init__(*arguments)

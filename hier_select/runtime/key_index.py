@@ -18,7 +18,7 @@ def _empty_table(key_count: int) -> np.ndarray:
 
 
 def last_places(keys: np.ndarray) -> np.ndarray:
-    """For each key, the index of its last occurrence. This is faster than sorting."""
+    """Return the index of each key's last occurrence, which is faster than sorting."""
     table = _empty_table(len(keys) // 2)
     slots = _slots(keys, table)
     table[slots] = np.arange(len(keys), dtype=np.int32)

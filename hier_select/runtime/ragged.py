@@ -16,7 +16,7 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def owners_of(lengths: np.ndarray) -> np.ndarray:
-    """For each row, the number of its sequence."""
+    """Return the number of each row's sequence."""
     return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
 
 
@@ -25,7 +25,7 @@ def split(rows: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
 
 
 def sums(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """[N, ...] -> [sequences, ...]. An empty sequence sums to 0."""
+    """Sum each sequence's rows: [N, ...] -> [sequences, ...]. An empty one sums to 0."""
     filled = lengths > 0
     totals = np.zeros((len(lengths), *rows.shape[1:]), rows.dtype)
     totals[filled] = np.add.reduceat(rows, starts_of(lengths)[:-1][filled])
@@ -33,7 +33,7 @@ def sums(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def maxima(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """[N, ...] -> [sequences, ...]. No sequence may be empty."""
+    """Take each sequence's maximum: [N, ...] -> [sequences, ...]. None may be empty."""
     return np.maximum.reduceat(rows, starts_of(lengths)[:-1])
 
 

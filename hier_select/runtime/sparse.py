@@ -11,12 +11,17 @@ _BLOCK_NUMBERS = 1 << 20  # A product is computed in blocks of about this size, 
 
 
 class SparseRows(NamedTuple):
+    """A sparse matrix, stored by rows, that needs no scipy."""
+
     lengths: np.ndarray  # The number of values in each row.
     columns: np.ndarray
     values: np.ndarray
 
     def take(self, rows: np.ndarray, starts: np.ndarray) -> "SparseRows":
-        """`starts` is `starts_of(self.lengths)`, which a caller in a loop computes once."""
+        """Return some of the rows.
+
+        `starts` is `starts_of(self.lengths)`, which a caller in a loop computes once.
+        """
         lengths = self.lengths[rows]
         places = places_of(starts[rows], lengths)
         return SparseRows(lengths, self.columns[places], self.values[places])

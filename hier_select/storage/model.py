@@ -94,7 +94,7 @@ class PretrainedBase(PreTrainedModel):
 
     @classmethod
     def load(cls, name: str | Path) -> Self:
-        """`from_pretrained`, but any problem with the folder raises an `InputError`."""
+        """Load a model as `from_pretrained` does, but raise `InputError` for a bad folder."""
         kind = saved_config(name).get("model_type")
         if kind != cls.config_class.model_type:
             raise InputError(

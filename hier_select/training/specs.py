@@ -24,7 +24,7 @@ from ..linear.preparation import POOLING_OPTIONS, pooling_of
 from ..linear.progress import progress
 from ..linear.questions import training as from_questions
 from ..linear.search import CrossValidation
-from ..model import Model, Parts
+from ..model import Model, ModelParts
 from ..processes import on_main_rank
 from ..recipe import ModelSettings, Recipe, RunSettings
 from ..runtime.fields.storage import to_config
@@ -127,7 +127,7 @@ class Ngrams(Spec):
 
     def solve(
         self, splits: Splits, start: Model | None, options: FitOptions
-    ) -> tuple[Parts, CrossValidation | None]:
+    ) -> tuple[ModelParts, CrossValidation | None]:
         """Return the model, and its results on the folds of the training rows."""
         task = _task(splits, options)
         point = starting_point(self.recipe, splits.train, start, options.sentence_encoder)
@@ -247,7 +247,7 @@ class Reader(Ngrams):
 
     def solve(
         self, splits: Splits, start: Model | None, options: FitOptions
-    ) -> tuple[Parts, CrossValidation]:
+    ) -> tuple[ModelParts, CrossValidation]:
         from .neural.readers import fit_frozen_reader
 
         return fit_frozen_reader(self.recipe, _task(splits, options), splits.train, start)[:2]

@@ -36,7 +36,7 @@ class _Rewriter:
         return output
 
     def rounded_input(self, name: str) -> tuple[str, str]:
-        """Its rows as bytes, and their scales. Attention's three products share them."""
+        """Round a tensor's rows to bytes with scales, once for attention's three products."""
         if name not in self.rounded_inputs:
             largest = self.add("ReduceMax", self.add("Abs", name), self.constant(np.array([-1])))
             scales = self.add("Max", largest, self.constant(np.float32(1e-12)))

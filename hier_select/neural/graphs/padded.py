@@ -29,7 +29,7 @@ class Padded:
         self.position = self.places.repeat(lengths.shape[0])
 
     def grid(self, rows: Tensor) -> Tensor:
-        """[B * T, ...] -> [B, T, ...]"""
+        """Reshape flat rows [B * T, ...] to [B, T, ...]."""
         return rows.unflatten(0, self.mask.shape)
 
     def _masked(self, rows: Tensor, padding: float) -> Tensor:

@@ -19,7 +19,10 @@ from .padded import padded_copy
 
 @dataclass
 class Stage:
-    """`run(model, rows, bags)` takes flat padded rows, and gives the outputs by name."""
+    """A part of a model that becomes one graph.
+
+    `run(model, rows, bags)` takes flat padded rows, and gives the outputs by name.
+    """
 
     model: Any
     run: Callable[[Any, Tensor, Any], dict[str, Tensor]]

@@ -13,7 +13,10 @@ _GROUPS = (256, 16)  # a group's most rows, and a call's cost in rows
 
 
 class Graph:
-    """Its inputs are padded `rows` [B, T, ...] and their `lengths` [B]. Threads may share one."""
+    """An ONNX graph that is called with ragged sequences.
+
+    Its inputs are padded `rows` [B, T, ...] and their `lengths` [B]. Threads may share one.
+    """
 
     def __init__(self, file: Path, threads: int | None) -> None:
         options = onnxruntime.SessionOptions()

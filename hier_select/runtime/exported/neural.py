@@ -12,7 +12,10 @@ from ..selection import TopK
 
 
 class NeuralEngine(Engine):
-    """`windows` is for a cascade: the last three arguments of `reader_windows`."""
+    """The engine of an exported neural model.
+
+    `windows` is for a cascade: the last three arguments of `reader_windows`.
+    """
 
     def __init__(
         self,

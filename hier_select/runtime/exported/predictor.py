@@ -52,7 +52,7 @@ class Exported:
         return _load_package, (self._package, self._threads)
 
     def __copy__(self) -> Self:
-        """Without this, `copy` would follow `__reduce__` and return the one loaded model."""
+        """Copy the attributes. `copy` would otherwise follow `__reduce__` to the same model."""
         copied = object.__new__(type(self))
         vars(copied).update(vars(self))
         return copied
@@ -63,6 +63,8 @@ class Exported:
 
 
 class ExportedModel(Exported, Predictor):
+    """An exported document model."""
+
     def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
         super().__init__(folder, settings, threads)
         info = ModelInfo(**settings["info"])
@@ -123,6 +125,8 @@ class ExportedModel(Exported, Predictor):
 
 
 class BagInfo(NamedTuple):
+    """The settings of a bag model that prediction needs."""
+
     features: int
     faithful: bool
     k: float | None
@@ -130,6 +134,8 @@ class BagInfo(NamedTuple):
 
 
 class ExportedBagModel(Exported):
+    """An exported bag model."""
+
     def __init__(self, folder: Path, settings: dict[str, Any], threads: int | None) -> None:
         super().__init__(folder, settings, threads)
         self._bags = BagInfo(**settings["bags"])

@@ -18,7 +18,7 @@ _RUN = RunSettings()
 
 @dataclass
 class Arguments(TrainingArguments):
-    """`TrainingArguments`, and a few keys of our own."""
+    """The arguments of `Trainer`, with a few keys of our own."""
 
     head_learning_rate: float = 2e-3
     early_stopping_patience: int | None = 3

@@ -102,7 +102,10 @@ class Progress(TrainerCallback):
 
 
 class DocumentTrainer(Trainer):
-    """`recipe` is saved in each checkpoint, so that resuming can refuse a changed one."""
+    """The `Trainer` of document models, with ragged batches and atomic checkpoints.
+
+    `recipe` is saved in each checkpoint, so that resuming can refuse a changed one.
+    """
 
     args: Arguments
     optimizer: Any
