@@ -71,17 +71,6 @@ def score(predicted: list, truth: list) -> float:
     return f1_score(binarizer.transform(truth), binarizer.transform(predicted), average="micro")
 
 
-def top_sentence_overlap(model, test: pd.DataFrame) -> float:
-    """Over the (row, label) pairs that people marked, how often the label's top vote overlaps."""
-    hits = []
-    for record, marked in zip(model(test, unselected=True), test["label_rationales"], strict=True):
-        sentences = record["rationale"] + record["unselected"]
-        for gold in marked:
-            best = max(sentences, key=lambda entry, name=gold["label"]: entry["logits"][name])
-            hits.append(any(a < best["end"] and b > best["start"] for a, b in gold["spans"]))
-    return float(np.mean(hits))
-
-
 def run_ours(system: str, train: pd.DataFrame, test: pd.DataFrame, folder: Path) -> dict:
     import hier_select
 
@@ -97,8 +86,6 @@ def run_ours(system: str, train: pd.DataFrame, test: pd.DataFrame, folder: Path)
     result = {"score": found.get("micro_f1", found["accuracy"]), "seconds": seconds, "rate": rate}
     if "calibration_error" in found:
         result["calibration_error"] = found["calibration_error"]
-    if "label_rationales" in test and system == "Default":
-        result["top_sentence_overlap"] = top_sentence_overlap(model, test)
     return result
 
 

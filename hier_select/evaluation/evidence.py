@@ -25,6 +25,7 @@ class Case(NamedTuple):
     scores: np.ndarray
     gold: Sequence[Span]
     k: int  # The number of sentences that the model selects for it.
+    quoted: np.ndarray | None = None  # A mask of them, if it is a label that the model predicted.
 
 
 def ranking_figures(order: np.ndarray, found: np.ndarray, k: int) -> list[float]:
@@ -50,6 +51,7 @@ class EvidenceRanking:
         self.task = task
         self._random = np.random.default_rng(0)
         self._table = "evidence_by_label"
+        self._quotes: list[np.ndarray] = []  # For each label found, whether each quote is gold.
         # For each method of ranking, and each label or question, the figures of each case.
         self._seen: dict[str, dict[str | None, list[list[float]]]] = defaultdict(
             lambda: defaultdict(list)
@@ -70,21 +72,29 @@ class EvidenceRanking:
             self._table = "evidence_by_question"
             yield Case(example.document.query, scores_for(known), example.gold or [], k)
         elif example.label_gold and task.several_labels:
+            is_found = task.decide(result.logits[None])[0]
             for label in labels:
                 own = [number for number in known if task.names[number] == str(label)]
                 count = counts.get(own[0], k) if own else k
-                yield Case(str(label), scores_for(own), spans_of(example.label_gold, label), count)
+                quoted = (
+                    result.by_label[own[0]] > 0 if own and is_found[own[0]] and counts else None
+                )
+                yield Case(
+                    str(label), scores_for(own), spans_of(example.label_gold, label), count, quoted
+                )
         else:
             name = str(labels[0]) if len(labels) == 1 else None
             yield Case(name, scores_for(known), example.gold or [], k)
 
     def add(self, results: Sequence[Result]) -> None:
         for result in filter(lambda result: result.example.gold, results):
-            for name, scores, gold, k in self._cases(result):
+            for name, scores, gold, k, quoted in self._cases(result):
                 found = overlaps(result.encoded.spans, gold)
                 found = found[found.any(axis=1)]  # A span of white space is in no sentence.
                 if not found.size:
                     continue
+                if quoted is not None:
+                    self._quotes.append(found.any(axis=0)[quoted])
                 orders = {
                     "model": [np.argsort(-scores, kind="stable")],
                     "first": [np.arange(len(scores))],
@@ -104,6 +114,9 @@ class EvidenceRanking:
             result[method] = _means(cases)
             if method == "model":
                 result[method]["evidence_cases"] = len(cases)
+            if method == "model" and self._quotes:
+                result[method]["quoted_precision"] = float(np.concatenate(self._quotes).mean())
+                result[method]["quoted_sentences"] = float(np.mean(list(map(len, self._quotes))))
             # If nearly every question is new, a table by question would be useless.
             is_list = len(by_name) <= min(MOST_LISTED_QUESTIONS, max(len(cases) / 2, 20))
             if is_list or self._table == "evidence_by_label":
