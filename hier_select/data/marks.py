@@ -16,14 +16,17 @@ GOLD, NOT_GOLD, UNKNOWN = 1, 0, -1
 
 
 def overlaps(sentences: Sequence[Span], gold: Sequence[Span]) -> np.ndarray:
-    """[gold spans that are not empty, sentences]: whether they share a character."""
+    """Whether each gold span shares a character with each sentence, as [spans, sentences].
+
+    Empty spans are left out.
+    """
     starts, ends = np.array(sentences, dtype=np.int64).reshape(-1, 2).T
     found = [(starts < end) & (ends > start) for start, end in gold if start < end]
     return np.array(found, dtype=bool).reshape(len(found), len(starts))
 
 
 def sentence_marks(document: Encoded, gold: Sequence[Span] | None) -> np.ndarray:
-    """[sentences]. All are unknown if nothing was marked."""
+    """Each sentence's mark. All are unknown if nothing was marked."""
     found = overlaps(document.spans, gold or [])
     if not found.size:
         return np.full(len(document.lengths), UNKNOWN, np.int8)

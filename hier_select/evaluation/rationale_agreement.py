@@ -26,6 +26,8 @@ Returns:
 
 
 class RationaleAgreement(evaluate.Metric):
+    """ERASER's measures of agreement between selected spans and gold ones."""
+
     def _info(self) -> Any:
         spans = datasets.List(datasets.List(datasets.Value("int64")))
         features = {"texts": datasets.Value("string"), "predictions": spans, "references": spans}

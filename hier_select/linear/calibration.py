@@ -29,6 +29,8 @@ _Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 class Calibration(NamedTuple):
+    """A fitted gain and shifts, which turn margins into logits."""
+
     gain: float
     shift: np.ndarray  # [labels]
     loss: float  # on the rows that it was fitted to
@@ -38,7 +40,9 @@ class Calibration(NamedTuple):
 
 
 def _calibrate(margins: np.ndarray, loss_of: _Loss, freedom: float = 1) -> Calibration:
-    """The parameters are the gain's logarithm, a shift common to all labels, and one for each.
+    """Fits a calibration by L-BFGS, with Gaussian priors.
+
+    The parameters are the gain's logarithm, a shift common to all labels, and one for each.
 
     `freedom` multiplies the prior deviation of each label's own shift.
     """
@@ -64,7 +68,7 @@ def _calibrate(margins: np.ndarray, loss_of: _Loss, freedom: float = 1) -> Calib
 
 
 def _class_loss(targets: np.ndarray, class_weights: np.ndarray) -> _Loss:
-    """`targets` is one-hot."""
+    """The weighted cross-entropy of a softmax. `targets` is one-hot."""
     row_weights = (targets @ class_weights)[:, None]
 
     def cross_entropy(logits: np.ndarray) -> tuple[float, np.ndarray]:
@@ -88,7 +92,10 @@ def _label_loss(targets: np.ndarray, class_weights: np.ndarray, known: np.ndarra
 def loss_function(
     task: Task, targets: np.ndarray, class_weights: np.ndarray, known: np.ndarray | None = None
 ) -> _Loss:
-    """`targets` is [rows, labels]: marks, or one column of standardised values."""
+    """The task's loss, as a function from logits to its value and gradient.
+
+    `targets` is [rows, labels]: marks, or one column of standardised values.
+    """
     if task.several_labels:
         return _label_loss(targets, class_weights, known)
     if task.has_classes:
@@ -99,6 +106,7 @@ def loss_function(
 def calibrate_classes(
     margins: np.ndarray, targets: np.ndarray, class_weights: np.ndarray
 ) -> Calibration:
+    """Calibrates margins for one class a document."""
     # With few rows, the shifts of classes of equal size and weight would only be noise.
     is_even = len(targets) < FEW_ROWS and np.ptp(targets.sum(axis=0) * class_weights) == 0
     return _calibrate(margins, _class_loss(targets, class_weights), 0.01 if is_even else 1)
@@ -110,11 +118,15 @@ def calibrate_labels(
     class_weights: np.ndarray,
     known: np.ndarray | None = None,
 ) -> Calibration:
+    """Calibrates margins for several labels a document."""
     return _calibrate(margins, _label_loss(targets, class_weights, known))
 
 
 def calibrate_values(margins: np.ndarray, targets: np.ndarray) -> Calibration:
-    """Least squares, regularised towards a gain of 1 and no shift. `targets` are standardised."""
+    """Calibrates predicted values by least squares, with a prior of no change.
+
+    `targets` are standardised.
+    """
     spread = margins - margins.mean()
     gain = float(((spread * targets).sum() + 1) / ((spread**2).sum() + 1))
     gain = max(gain, 0.1)

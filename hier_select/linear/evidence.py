@@ -28,7 +28,7 @@ def fit_marked(
 
 
 def with_guesses(marks: np.ndarray, guesses: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Pseudo-evidence: where a document's evidence is unmarked, its best guess counts as gold."""
+    """Marks with pseudo-evidence: where none is marked, a document's best guess counts as gold."""
     unknown = marks == UNKNOWN
     best = best_of_each(np.where(unknown, guesses, guesses.min() - 1), lengths)
     best = best[unknown[best] & ~has_gold(marks, lengths)[owners_of(lengths)[best]]]

@@ -18,11 +18,19 @@ from .evidence import fit_evidence
 from .features import damp_repeats, normalise, top_k_averager
 from .label_names import label_name_similarity, with_hint
 from .matrices import Matrices, count_columns
-from .prior import Prior
-from .screening import centroid_scores, hard_rows, is_rare
-from .solver import Features, LinearWeights, average, make_solver, solve
+from .solver import (
+    Features,
+    LinearWeights,
+    average,
+    centroid_scores,
+    hard_rows,
+    is_rare,
+    make_solver,
+    solve,
+)
 from .weightings import Weighting
 
+_SMALLEST_SCALE = 1e-3
 COUNT_SMOOTHING = 4.0  # It is added to both counts of a log-count ratio, to damp rare n-grams.
 EPSILON_QUANTILE = 0.5  # `norm_epsilon` is this quantile of the sentences' squared norms.
 _SEVERAL_LABELS_TOLERANCE = 0.1  # Each label averages two fits, so each can stop earlier.
@@ -33,7 +41,37 @@ _EVIDENCE_SHARES = (0.3, 0.7, 1.0)
 
 
 @dataclass(frozen=True)
-class Problem:
+class Prior:
+    """The weights of `model.init_from`, whose votes become features of a new fit.
+
+    They are linear in the same n-grams, so they can be added to the new weights afterwards. The
+    solver decides how much they count, and the labels do not have to be the same.
+    """
+
+    keys: np.ndarray  # [n-grams], sorted
+    weights: np.ndarray  # [n-grams, the saved model's labels]
+
+    def with_keys(self, new_keys: np.ndarray) -> "Prior":
+        """The same model over its own n-grams and these."""
+        keys = np.union1d(self.keys, new_keys)
+        weights = np.zeros((len(keys), self.weights.shape[1]), np.float32)
+        weights[np.searchsorted(keys, self.keys)] = self.weights
+        return Prior(keys, weights)
+
+    def nonzero_scales(self, scales: np.ndarray) -> np.ndarray:
+        """Raises the scale of each saved n-gram above 0, so that the new model keeps it."""
+        return np.where(
+            (scales == 0) & self.weights.any(axis=1), np.float32(_SMALLEST_SCALE), scales
+        )
+
+    def standardised(self, documents: sparse.csr_array) -> np.ndarray:
+        """The weights, scaled so that these documents' votes have a norm of about 1."""
+        size = np.linalg.norm(documents @ self.weights) / np.sqrt(documents.shape[0])
+        return np.asarray(self.weights / (size or 1.0), np.float32)
+
+
+@dataclass(frozen=True)
+class LinearProblem:
     """The settings that are the same in every fold."""
 
     task: Task
@@ -60,14 +98,14 @@ class Problem:
 
 
 class Variant(NamedTuple):
-    """Which of the models that one call of `fit_weights` gives."""
+    """Names one of the models that a call of `fit_weights` gives."""
 
     evidence_share: float
     uses_hints: bool
 
 
 def ngram_scales(corpus: Matrices, keys: np.ndarray, weighting: Weighting) -> np.ndarray:
-    """A word must occur in one document, and a phrase in two. Other n-grams get the scale 0."""
+    """Each n-gram's scale, from its IDF. It is 0 for a phrase that is in under two documents."""
     rows, counts, words = len(corpus.lengths), corpus.document_counts, is_word(keys)
     idf = 1 + np.log((1 + rows) / (1 + counts))
     scales = idf**weighting.idf_power * np.where(words, 1, weighting.phrase_scale)
@@ -75,6 +113,7 @@ def ngram_scales(corpus: Matrices, keys: np.ndarray, weighting: Weighting) -> np
 
 
 def norm_epsilon_of(corpus: Matrices, scales: np.ndarray) -> float:
+    """The constant that is added to each squared norm: a typical sentence's own."""
     return max(float(np.quantile(corpus.sentences @ scales**2, EPSILON_QUANTILE)), 1.0)
 
 
@@ -90,8 +129,10 @@ def _log_count_ratios(corpus: Matrices, positive: np.ndarray, answered: np.ndarr
     )
 
 
-def _solver(problem: Problem, targets: np.ndarray, label: int, C: float) -> LinearSVC | LinearSVR:
-    """The classes are balanced as by scikit-learn, and then weighted by `model.class_weights`."""
+def _solver(
+    problem: LinearProblem, targets: np.ndarray, label: int, C: float
+) -> LinearSVC | LinearSVR:
+    """The SVM for one label, with classes that are balanced and then weighted as asked."""
     if not problem.task.has_classes:
         return make_solver(C, problem.seed, None)
     rows, positives = len(targets), targets[:, label].sum()
@@ -110,7 +151,7 @@ def _solver(problem: Problem, targets: np.ndarray, label: int, C: float) -> Line
 
 
 def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
-    """`np.stack(columns, axis=1)`, in blocks that fit the cache, which is four times as fast."""
+    """The columns as one matrix. Copying in blocks is four times as fast as `np.stack`."""
     blocks = (slice(first, first + 4096) for first in range(0, len(columns[0]), 4096))
     return np.concatenate([np.stack([own[rows] for own in columns], axis=1) for rows in blocks])
 
@@ -119,7 +160,7 @@ class _Fit:
     """The features of one corpus under one weighting, and the SVMs that are fitted to them."""
 
     def __init__(
-        self, problem: Problem, weighting: Weighting, corpus: Matrices, targets: np.ndarray
+        self, problem: LinearProblem, weighting: Weighting, corpus: Matrices, targets: np.ndarray
     ) -> None:
         self.problem, self.weighting = problem, weighting
         self.corpus, self.targets = corpus, targets
@@ -211,6 +252,7 @@ class _Fit:
         return list(forked_map(work, range(len(from_labels)), workers, own_items=1))
 
     def model(self, labels: Sequence[LinearWeights]) -> NgramWeights:
+        """Joins the labels' linear functions into one model."""
         weights = _side_by_side([label.weights for label in labels])
         dense_weights = np.stack([label.dense_weights for label in labels], axis=1)
         dense_weights, of_prior_votes = np.split(dense_weights, [len(self.centre)])
@@ -235,13 +277,13 @@ class _Fit:
 
 
 def fit_weights(
-    problem: Problem,
+    problem: LinearProblem,
     weighting: Weighting,
     corpus: Matrices,
     targets: np.ndarray,
     hint_options: Sequence[bool] = (True,),
 ) -> Iterator[tuple[Variant, NgramWeights]]:
-    """A model for each of `hint_options` and, with marked evidence, for each share of that.
+    """Fits a model for each of `hint_options` and, with marked evidence, for each share of that.
 
     `targets` is [documents, labels]: booleans, or one column of standardised values.
     """

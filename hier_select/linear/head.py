@@ -4,15 +4,22 @@ The n-grams' selections and logits must be out of fold. On its own training rows
 nearly always right, so a head that was fitted there would learn to add nothing.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
 from ..data.tasks import Task
-from ..runtime.ragged import sums
-from .calibration import loss_function
+from ..runtime.ngram_engine import NgramWeights
+from ..runtime.ragged import shares, sums
+from ..runtime.selection import in_any, mean_vote, top
+from ..runtime.shortlist_engine import shortlist_ranking
+from .calibration import USUAL_GAIN, calibrate, guide_scale, guided_logits, loss_function
+from .fit import LinearProblem
 from .matrices import FEW_ROWS, held_out_masks
+from .search import CrossValidation
 
 HEAD_ROWS = 10_000  # More rows would cost the encoder's time, and barely improve the head.
 # The prior variances of a weight that are tried, for vectors whose mean squared norm is 1.
@@ -22,7 +29,7 @@ _MAX_ITERATIONS = 60
 
 
 class HeadRows(NamedTuple):
-    """Each row has one vector or several, whose outputs are averaged by `shares`."""
+    """A head's training rows. Each has one vector or several, which are averaged by `shares`."""
 
     ngram_logits: np.ndarray  # [rows, labels]
     targets: np.ndarray  # [rows, labels]: booleans, or one column of standardised values
@@ -39,7 +46,10 @@ class HeadRows(NamedTuple):
 
 
 class Head(NamedTuple):
-    """logits = gain * the n-grams' logits + the mean of (vectors - centre) @ weights + bias"""
+    """A linear layer whose output is added to the n-grams' scaled logits.
+
+    logits = gain * the n-grams' logits + the mean of (vectors - centre) @ weights + bias
+    """
 
     gain: float
     centre: np.ndarray  # [d]
@@ -52,7 +62,7 @@ class Head(NamedTuple):
 
 
 def _fit(task: Task, rows: HeadRows, class_weights: np.ndarray, variance: float) -> Head:
-    """L-BFGS, with Gaussian priors on the gain's logarithm, the bias and the weights."""
+    """Fits a head by L-BFGS, with Gaussian priors on the gain's logarithm, bias and weights."""
     loss_of, labels = (
         loss_function(task, rows.targets, class_weights, rows.known),
         rows.targets.shape[1],
@@ -83,7 +93,10 @@ def _fit(task: Task, rows: HeadRows, class_weights: np.ndarray, variance: float)
 def fit_head(
     task: Task, rows: HeadRows, class_weights: np.ndarray, folds: np.ndarray
 ) -> tuple[Head, list[tuple[np.ndarray, Head]]]:
-    """The head of all rows. It also returns some folds' rows, each with the head of the others."""
+    """Fits a head to all rows, with the penalty that cross-validation chooses.
+
+    It also returns some folds' rows, each with the head that was fitted to the others.
+    """
     masks, best_loss, best = list(held_out_masks(folds)), np.inf, None
     for variance in _VARIANCES if len(folds) >= FEW_ROWS else [_FEW_ROWS_VARIANCE]:
         heads, loss = [], 0.0
@@ -98,3 +111,64 @@ def fit_head(
         best_loss, best = loss, (variance, heads)
     assert best is not None
     return _fit(task, rows, class_weights, best[0]), list(zip(masks, best[1], strict=True))
+
+
+def add_shortlist(
+    problem: LinearProblem,
+    size: int,
+    ngrams: NgramWeights,
+    held_out: CrossValidation,
+    all_lengths: np.ndarray,
+    all_targets: np.ndarray,
+    all_known: np.ndarray,
+    embed: Callable[[np.ndarray], np.ndarray],
+) -> tuple[NgramWeights, CrossValidation]:
+    """Adds the embeddings of shortlisted sentences to a fitted n-gram model, and calibrates it.
+
+    `embed` gives the vectors of the training sentences that have these numbers.
+    """
+    assert held_out.votes is not None
+    assert held_out.sentence_scores is not None
+    task, is_held = problem.task, held_out.folds >= 0
+    targets, scores = all_targets[is_held], held_out.sentence_scores
+    known = all_known[is_held]
+    listed = in_any(top(scores, all_lengths[is_held], size))
+    vectors = embed(np.flatnonzero(np.repeat(is_held, all_lengths))[listed])
+    votes, lengths = held_out.votes[listed], sums(listed.astype(int), all_lengths[is_held])
+
+    # The head learns from what decides the answer: a label's own sentences, or the whole shortlist.
+    deciding = top(scores[listed], lengths, problem.deciding_k if task.several_labels else size)
+    weights = shares(deciding, lengths).reshape(len(votes), -1)
+    rows = HeadRows(mean_vote(votes, weights, lengths), targets, vectors, weights, lengths, known)
+    head, fold_heads = fit_head(task, rows, problem.class_weights, held_out.folds[is_held])
+
+    # The embeddings change which sentences are selected, so the logits are calibrated again.
+    mixed, is_scored = np.zeros_like(votes), np.zeros(len(targets), bool)
+    for mask, own in fold_heads:
+        rows_of_fold = np.repeat(mask, lengths)
+        of_vectors = (vectors[rows_of_fold] - own.centre) @ own.weights + own.bias
+        mixed[rows_of_fold] = own.gain * votes[rows_of_fold] + of_vectors
+        is_scored |= mask
+    mixed, sizes = mixed[np.repeat(is_scored, lengths)], lengths[is_scored]
+    no_bias, everything = np.zeros(mixed.shape[1]), np.ones(len(mixed), bool)
+    _, ranking, guide = shortlist_ranking(task, mixed, no_bias, no_bias, everything, sizes)
+    scale = None
+    if problem.is_guided and guide is not None:
+        scale = guide_scale(mixed, guide, sizes, problem.k)
+        logits = guided_logits(mixed, scale * guide, sizes, problem.k)
+    else:
+        logits = mean_vote(mixed, shares(top(ranking, sizes, problem.deciding_k), sizes), sizes)
+    unit = USUAL_GAIN if task.has_classes else 1.0  # `calibrate` expects an SVM's margins.
+    margins = logits / unit
+    found = calibrate(task, margins, targets[is_scored], problem.class_weights, known[is_scored])
+
+    model = ngrams.rescaled(head.gain, head.bias)
+    guide_bias = model.bias if task.has_classes else np.zeros_like(model.bias)
+    model = replace(
+        model, dense_centre=head.centre, dense_weights=head.weights, document_bias=guide_bias
+    )
+    model = model.rescaled(found.gain / unit, found.gain * found.shift)
+    if scale is not None:  # The guide is shifted with the votes, so that the selection stays.
+        shift = found.gain * found.shift / scale
+        model = replace(model, document_bias=(model.document_bias + shift).astype(np.float32))
+    return model, replace(held_out.with_logits(is_scored, found.apply(margins)), guide_scale=scale)

@@ -21,6 +21,8 @@ ENOUGH_HELD_OUT_ROWS = 3000  # The standard error of an accuracy is then below 0
 
 @dataclass(frozen=True)
 class Matrices:
+    """Training documents, as their sentences' features and marks."""
+
     sentences: sparse.csr_array  # [sentences, n-grams]: whether the sentence contains the n-gram
     embeddings: np.ndarray  # [sentences, d]. Without sentence embeddings, d is 0.
     lengths: np.ndarray  # Each document's sentence count, which is at least 1.
@@ -40,12 +42,14 @@ class Matrices:
         return np.ones(len(self.lengths), bool) if self.known is None else self.known[:, label]
 
     def for_runtime(self) -> Sentences:
+        """The same features, in the form that an engine takes."""
         matrix = self.sentences
         ngrams = SparseRows(np.diff(matrix.indptr), matrix.indices, matrix.data.astype(np.float32))
         return Sentences(ngrams, self.embeddings, self.lengths)
 
     @cached_property
     def documents(self) -> sparse.csr_array:
+        """[documents, n-grams]: how many of a document's sentences contain each n-gram."""
         if self.taken_from:
             whole, wanted = self.taken_from
             return whole.documents[wanted]
@@ -71,7 +75,10 @@ def inner_folds(strata: np.ndarray, groups: np.ndarray, seed: int, most: int = F
 
 
 def fold_count(task: Task, targets: np.ndarray) -> int:
-    """With several labels the folds only calibrate, so three do where the positives are many."""
+    """How many folds to make.
+
+    With several labels they do little but calibrate, so three do where the positives are many.
+    """
     return 3 if task.several_labels and targets.sum() >= _MANY_POSITIVES else FOLDS
 
 

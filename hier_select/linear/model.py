@@ -36,22 +36,24 @@ class Embedder(Protocol):
     width: int
 
     def embed(self, sentences: list[np.ndarray]) -> Sequence[np.ndarray]:
-        """One array, which has a row for each sentence."""
+        """Encodes token sequences into one array, which has a row for each."""
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Its weights by name."""
+        """The encoder's weights by name."""
 
     def to(self, device: Any, /) -> object:
         """Moves it to a torch device."""
 
 
 def subwords_of(config: DocumentConfig) -> Subwords | None:
+    """The layout of a pretrained tokenizer's special tokens, or None for a word tokenizer."""
     if not config.has_pretrained_layers:
         return None
     return Subwords(config.wrapping[0], config.wrapping[1], config.unknown_id)
 
 
 def weights_class(config: DocumentConfig) -> type[NgramWeights | QuestionWeights]:
+    """The class that holds this model's arrays."""
     return QuestionWeights if config.query_column else NgramWeights
 
 
@@ -62,6 +64,7 @@ def ngram_engine(
     network: Network | None,
     windows: Sequence[int] | None = None,
 ) -> NgramEngine | QuestionEngine:
+    """Builds the engine of an n-gram model. `threshold` is that of adaptive K."""
     pooling = config.sentence_pooling
     info = ModelInfo(
         text_column=config.text_column,
@@ -83,6 +86,8 @@ def ngram_engine(
 
 @dataclass
 class NgramModel:
+    """A trained n-gram model: its config, tokenizer and weights, and any sentence encoder."""
+
     config: NgramConfig
     encoder: TextEncoder
     weights: NgramWeights | QuestionWeights
@@ -95,7 +100,7 @@ class NgramModel:
         return ngram_engine(self.config, self.weights, self.adaptive_threshold, network)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle leaves out the engine, whose hash table is large and is easily built again."""
+        """The state to pickle, without the engine, whose large hash table is easily built again."""
         return {name: value for name, value in vars(self).items() if name != "engine"}
 
     def tensors(self) -> dict[str, np.ndarray]:

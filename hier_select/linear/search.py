@@ -16,7 +16,7 @@ from ..runtime.ngrams import PADDING_KEY
 from ..runtime.ragged import places_of, shares, starts_of
 from ..runtime.selection import LabelRule, mean_vote, top
 from .calibration import Calibration, best_threshold, calibrate, guide_scale, guided_logits
-from .fit import Problem, Variant, fit_weights
+from .fit import LinearProblem, Variant, fit_weights
 from .matrices import ENOUGH_HELD_OUT_ROWS, Matrices, held_out_masks
 from .progress import progress
 from .weightings import Weighting, candidates
@@ -59,6 +59,7 @@ class _HeldOut(NamedTuple):
     known: np.ndarray  # [documents, labels]: whether the label was answered
 
     def mean_votes(self, scores: np.ndarray, k: float) -> np.ndarray:
+        """The mean vote of each document's `k` best sentences."""
         weights = shares(top(scores, self.lengths, k), self.lengths)
         return mean_vote(self.margins, weights, self.lengths) + self.biases
 
@@ -78,7 +79,7 @@ class _Trial(NamedTuple):
     evidence_precision: float | None
 
 
-def _learnable_rows(problem: Problem, targets: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def _learnable_rows(problem: LinearProblem, targets: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """For each row that `mask` holds out, whether the other rows include its class."""
     if not problem.has_one_class:
         return np.ones(mask.sum(), bool)
@@ -86,7 +87,7 @@ def _learnable_rows(problem: Problem, targets: np.ndarray, mask: np.ndarray) -> 
 
 
 def _cross_validate(
-    problem: Problem,
+    problem: LinearProblem,
     weightings: Sequence[Weighting],
     corpus: Matrices,
     targets: np.ndarray,
@@ -133,7 +134,7 @@ def _harmful_hints(hinted: _HeldOut, plain: _HeldOut, targets: np.ndarray, k: fl
 
 
 def _evaluate(
-    problem: Problem,
+    problem: LinearProblem,
     weighting: Weighting,
     evidence_share: float,
     results: dict[tuple[Weighting, Variant], _HeldOut],
@@ -189,7 +190,7 @@ def _evaluate(
     return _Trial(*settings, held, scores, logits, precision)
 
 
-def _best(problem: Problem, trials: Sequence[_Trial], targets: np.ndarray) -> _Trial:
+def _best(problem: LinearProblem, trials: Sequence[_Trial], targets: np.ndarray) -> _Trial:
     """The trial with the lowest loss, which needs far fewer rows to compare than accuracy does.
 
     With gold, the loss as a share of a constant model's and the top sentences count equally.
@@ -232,13 +233,15 @@ def _in_row_order(trial: _Trial, folds: np.ndarray, with_sentences: bool) -> Cro
 
 
 def search(
-    problem: Problem,
+    problem: LinearProblem,
     corpus: Matrices,
     targets: np.ndarray,
     folds: np.ndarray,
     second_stage_rows: int = 0,
 ) -> tuple[NgramWeights, CrossValidation]:
-    """`targets` is [documents, labels]: booleans, or one column of standardised values.
+    """Chooses settings by cross-validation, fits on every row, and calibrates the result.
+
+    `targets` is [documents, labels]: booleans, or one column of standardised values.
 
     If a second stage needs `second_stage_rows` rows, the result has their sentences' votes too.
     """

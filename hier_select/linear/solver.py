@@ -1,4 +1,4 @@
-"""Fits one linear function with liblinear."""
+"""Fits one linear function with liblinear, and picks the rows that a rare label's fit needs."""
 
 import threading
 import warnings
@@ -17,11 +17,15 @@ from .features import with_values
 
 _MAX_SOLVER_VALUES = 35_000_000  # The solver and its copies take about 32 bytes for each.
 _LIBLINEAR_LOCK = threading.Lock()
+# A fit gets the positive rows, the highest-scored rows, and an even sample of the others.
+HARD_ROWS = 500
+_HARD_ROWS_A_POSITIVE = 4
+_SAMPLED_ROWS = 200
 
 
 @contextmanager
 def using_liblinear() -> Iterator[None]:
-    """Every fit needs this, since liblinear has one random generator for the whole process."""
+    """Holds the lock that every fit needs, since liblinear has one random generator a process."""
     with _LIBLINEAR_LOCK, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         yield
 
@@ -56,7 +60,10 @@ class LinearWeights(NamedTuple):
 def make_solver(
     C: float, seed: int, class_weights: tuple[float, float] | None
 ) -> LinearSVC | LinearSVR:
-    """`class_weights` are the negative and the positive rows'. Without them, it fits values."""
+    """A linear SVM, or without `class_weights` a regressor.
+
+    `class_weights` are those of the negative and of the positive rows.
+    """
     # Held-out accuracy settles long before the solver's own default tolerance is met.
     shared = {"C": C, "dual": True, "tol": 0.03, "max_iter": 100, "random_state": seed}
     if class_weights is None:
@@ -65,6 +72,7 @@ def make_solver(
 
 
 def average(parts: list[LinearWeights], shares: list[float] | None = None) -> LinearWeights:
+    """The weighted mean of linear functions."""
     factors = np.array(shares or [1 / len(parts)] * len(parts), np.float32)
     weights, dense_weights, bias = (
         np.einsum("i,i...", factors, field) for field in zip(*parts, strict=True)
@@ -111,7 +119,10 @@ def solve(
     feature_scales: np.ndarray,
     dense_scale: float,
 ) -> LinearWeights:
-    """A very large corpus is fitted in parts, whose weights are averaged, to bound the memory."""
+    """Fits one linear function.
+
+    A very large corpus is fitted in parts, whose weights are averaged, to bound the memory.
+    """
     if (target == target[:1]).all():
         constant = 2.0 * target.any() - 1 if target.dtype == bool else target[0]
         zeros = np.zeros(len(feature_scales), np.float32), np.zeros(rows.dense.shape[1], np.float32)
@@ -130,3 +141,32 @@ def solve(
             _solve_at_once(solver, rows.take(own), target[own], feature_scales, dense_scale)
         )
     return average(fitted)
+
+
+def _hard_count(target: np.ndarray) -> int:
+    return HARD_ROWS + _HARD_ROWS_A_POSITIVE * int(target.sum())
+
+
+def is_rare(target: np.ndarray) -> bool:
+    """Whether a fit of this label can leave out any rows."""
+    return _hard_count(target) < len(target)
+
+
+def centroid_scores(rows: sparse.csr_array, target: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """A first guess: each row's similarity to the positive rows' mean, less the mean of all."""
+    contrast = (target / max(target.sum(), 1) - 1 / len(target)).astype(np.float32)
+    return np.asarray(rows @ ((contrast @ rows) * scales**2))
+
+
+def hard_rows(target: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The numbers of the rows that are worth fitting, given a first guess of their `scores`.
+
+    This is hard negative mining. Most rows are far on the right side of a rare label's margin,
+    where they do not affect an SVM.
+    """
+    if not is_rare(target):
+        return np.arange(len(target))
+    kept, count = target.copy(), _hard_count(target)
+    kept[np.argpartition(-scores, count)[:count]] = True
+    kept[:: len(target) // _SAMPLED_ROWS] = True
+    return np.flatnonzero(kept)

@@ -20,8 +20,8 @@ from ..runtime.selection import LabelRule, adaptive_threshold
 from ..storage.config import NgramConfig
 from .calibration import best_threshold
 from .features import build_vocabulary, punctuation_keys, sentence_matrix
-from .fit import Problem
-from .head import HEAD_ROWS
+from .fit import LinearProblem, Prior
+from .head import HEAD_ROWS, add_shortlist
 from .label_names import words_like
 from .matrices import Matrices, fold_count, inner_folds
 from .model import NgramModel, subwords_of
@@ -33,10 +33,8 @@ from .preparation import (
     solver_targets,
     usual_k,
 )
-from .prior import Prior
 from .progress import embed_with_progress, encode_with_progress
 from .search import CrossValidation, search
-from .shortlist import add_shortlist
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +80,7 @@ def _second_stage_rows(recipe: Recipe, config: NgramConfig, rows: Corpus) -> int
 
 
 def known_labels(task: Task, rows: Corpus) -> np.ndarray:
-    """[rows, labels]: whether the label was answered for the row. If not, it trains nothing."""
+    """Whether each label was answered for each row. One that was not trains nothing."""
     if not task.several_labels:
         return np.ones((len(rows), max(len(task.values), 1)), bool)
     return np.array([row.known(task.values) for row in rows], bool)
@@ -142,6 +140,7 @@ def finish(
 def train(
     recipe: Recipe, task: Task, rows: Corpus, start: Start
 ) -> tuple[NgramModel, CrossValidation]:
+    """Trains an n-gram model, and returns it with its results on the held-out folds."""
     config, seed = new_config(recipe, task, rows, start), recipe.run.seed
     if start.saved and start.saved.config.data_fingerprint == config.data_fingerprint:
         logger.warning("model.init_from has seen these rows, so the held-out figures flatter.")
@@ -162,7 +161,9 @@ def train(
     strict = config.strict or task.several_labels or bool(config.shortlist)
     punctuation = np.isin(keys, punctuation_keys(start.encoder.vocabulary, subwords))
     k, class_weights = usual_k(config), class_weights_of(config)
-    problem = Problem(task, strict, k, keys, class_weights, seed, prior, name_words, punctuation)
+    problem = LinearProblem(
+        task, strict, k, keys, class_weights, seed, prior, name_words, punctuation
+    )
     problem = replace(
         problem,
         is_quiet=recipe.run.disable_tqdm,

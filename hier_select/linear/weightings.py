@@ -8,9 +8,10 @@ from .matrices import FEW_ROWS
 
 @dataclass(frozen=True)
 class Weighting:
-    """A way to scale n-gram features, by their IDF and their naive Bayes log-count ratio.
+    """The settings that scale each n-gram's feature, and the SVM's penalty.
 
-    The second factor is that of NB-SVM (Wang and Manning, 2012). A power of 0 turns one off.
+    A feature is multiplied by powers of its IDF and of its naive Bayes log-count ratio, as in NB-
+    SVM (Wang and Manning, 2012). A power of 0 turns one off.
     """
 
     name: str
@@ -44,7 +45,7 @@ DENSE_SCALES = (0.4, 1.0)
 
 
 def candidates(task: Task, has_embeddings: bool, rows: int, can_validate: bool) -> list[Weighting]:
-    """Of equally good weightings, the first is chosen."""
+    """The weightings to try. Of equally good ones, the first is chosen."""
     weightings = [MULTI_LABEL] if task.several_labels else list(ONE_ANSWER)
     if not has_embeddings:
         return [FEW_WORDS] if rows < FEW_ROWS and not task.several_labels else weightings

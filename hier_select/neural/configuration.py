@@ -13,7 +13,7 @@ _MODEL = ModelSettings()
 
 
 class HierSelectConfig(DocumentConfig, Config):
-    """Adds the keys that only a neural encoder uses. They have a recipe's defaults."""
+    """The torch model's config, which adds the keys that only a neural encoder uses."""
 
     model_type = DocumentConfig.model_type
     keys_to_ignore_at_inference = ["sentence_weights", "sentence_scores", "votes", "word_weights"]  # noqa: RUF012

@@ -74,13 +74,14 @@ class HierSelectForSequenceClassification(PretrainedBase):
             self.label_scorer = nn.Linear(keys, config.num_labels)
 
     def get_input_embeddings(self) -> nn.Module:
-        """With its setter, this lets `resize_token_embeddings` follow `add_tokens`."""
+        """The token table, which `resize_token_embeddings` needs after `add_tokens`."""
         return self.encoder.token_table()
 
     def set_input_embeddings(self, table: nn.Module) -> None:
         self.encoder.set_token_table(table, self.config)
 
     def apply_freezing(self) -> None:
+        """Turns off the gradients of the parts that the config freezes."""
         self.encoder.apply_freezing(self.config)
         if self.reader:
             self.requires_grad_(False)
@@ -103,7 +104,7 @@ class HierSelectForSequenceClassification(PretrainedBase):
         return self
 
     def autocast(self) -> AbstractContextManager[object]:
-        """In half precision, this casts our float32 sums for the layers that read them."""
+        """A context that, in half precision, casts our float32 sums for the layers reading them."""
         if self.dtype not in (torch.float16, torch.bfloat16):
             return nullcontext()
         return torch.autocast(self.device.type, self.dtype)
@@ -130,7 +131,7 @@ class HierSelectForSequenceClassification(PretrainedBase):
         return documents.sum(votes * weights)
 
     def label_scores(self, keys: Tensor, votes: Tensor) -> Tensor:
-        """[S, labels], for per-label selection."""
+        """Each sentence's score for each label, for per-label selection."""
         if self.config.strict:
             return votes
         scores = self.pooling.scorer(keys).unsqueeze(1) + self.label_scorer(keys)
@@ -149,7 +150,7 @@ class HierSelectForSequenceClassification(PretrainedBase):
     def _pool_votes(
         self, vectors: Tensor, documents: Ragged, top_k: TopK, selection: Tensor | None
     ) -> HierSelectOutput:
-        """The rules that need no gradient are the runtime's, as in `Engine.select`."""
+        """Selects sentences and averages their votes, by the same rules as `Engine.select`."""
         votes, scores, weights = self._votes(vectors, documents)
         strict_by_label = self.config.strict and self.config.per_label
         if top_k is not None and not (strict_by_label and is_all(top_k)):
@@ -164,7 +165,7 @@ class HierSelectForSequenceClassification(PretrainedBase):
         return HierSelectOutput(None, self._mix(votes, weights, documents), weights, scores, votes)
 
     def _pool_states(self, vectors: Tensor, documents: Ragged) -> HierSelectOutput:
-        """As in HAN, this pools the BiGRU's states, which depend on the whole document."""
+        """Pools the BiGRU's states, as HAN does. They depend on the whole document."""
         assert self.context is not None
         states = self.context(vectors, documents)
         votes = self.to_logits(self.head(states))
@@ -190,7 +191,7 @@ class HierSelectForSequenceClassification(PretrainedBase):
         query_ids: Tensor | None = None,
         query_lengths: Tensor | None = None,
     ) -> HierSelectOutput:
-        """Takes the tokenizer's padded rows, or flat `input_ids` with both kinds of lengths.
+        """Classifies the tokenizer's padded rows, or flat `input_ids` with both kinds of lengths.
 
         In a faithful model `top_k` (a count, a share or "all") or `selection` (a mask over the
         batch's sentences) replaces the pooling's choice. `marked` supervises the scorer, as
@@ -261,6 +262,7 @@ class HierSelectForSequenceClassification(PretrainedBase):
         return self._pool_votes(vectors, documents, top_k, selection)
 
     def task_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """The mean loss of the logits, with any class weights."""
         weights = None
         if self.config.class_weights:
             weights = torch.tensor(self.config.class_weights).to(logits.device, non_blocking=True)
@@ -268,7 +270,7 @@ class HierSelectForSequenceClassification(PretrainedBase):
         return loss / self.config.target_scale**2
 
     def _cross_encoder_loss(self, batch: Batch, labels: Tensor, marked: Tensor | None) -> Tensor:
-        """The reader trains without the n-grams, which fit their training rows too closely.
+        """The loss of the reader alone, since the n-grams fit their training rows too closely.
 
         It reads every sentence, since a training row has only its shortlist.
         """

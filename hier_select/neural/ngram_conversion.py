@@ -31,14 +31,14 @@ def to_torch(model: NgramModel, **keys: Any) -> tuple[Classifier, HierSelectToke
 
 
 def from_torch(model: Classifier, tokenizer: HierSelectTokenizer) -> NgramModel:
-    """The reverse of `to_torch`, for a model without questions."""
+    """The `NgramModel` of a torch model that takes no questions."""
     engine, config = runtime_engine(model), NgramConfig.from_dict(model.config.to_dict())
     threshold = engine.info.adaptive[0] if engine.info.adaptive else 0.0
     return NgramModel(config, tokenizer.text_encoder, engine.model, threshold, model.encoder.words)
 
 
 def start_with_embeddings(recipe: Recipe, name: str) -> Start:
-    """The n-grams are made of the encoder's tokens, since a model has only one tokenizer."""
+    """Loads a sentence encoder and its tokenizer, whose tokens the n-grams are then made of."""
     backbone, weights = load_backbone(name)
     own_pooler, prefix = read_sentence_pooler(name)
     pooler = {"mode": (own_pooler or {}).get("mode", "mean"), "normalize": True}

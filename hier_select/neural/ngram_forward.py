@@ -20,7 +20,7 @@ _THRESHOLD_MOMENTUM = 0.1
 
 
 class AdaptiveThreshold(nn.Module):
-    """The only pooling state that an n-gram model has, and only with adaptive K."""
+    """The threshold of adaptive K, which is the only pooling state of an n-gram model."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -28,6 +28,7 @@ class AdaptiveThreshold(nn.Module):
 
 
 def runtime_engine(model: "HierSelectForSequenceClassification") -> NgramEngine | QuestionEngine:
+    """The numpy engine over a torch n-gram model's weights."""
     config = model.config
 
     @torch.no_grad()
@@ -55,6 +56,7 @@ def ngram_forward(
     top_k: TopK,
     selection: Tensor | None,
 ) -> HierSelectOutput:
+    """Runs the numpy engine, and computes the votes again in torch if they need gradients."""
     engine, encoder, rows = runtime_engine(model), model.encoder, batch.rows()
     mask = None if selection is None else selection.bool().numpy(force=True)
     if isinstance(engine, CascadeEngine):  # Its selector is frozen, and needs no gradients.

@@ -20,6 +20,8 @@ def as_list(cell: object) -> list[Any]:
 
 @dataclass
 class Decision:
+    """Base class of the rules that turn a task's logits into answers."""
+
     has_classes: ClassVar[bool] = True
     several_labels: ClassVar[bool] = False
 
@@ -38,7 +40,7 @@ class Decision:
         return np.log(thresholds / (1 - thresholds))
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """[rows, labels]. For regression, the values themselves."""
+        """Each label's probability, as [rows, labels]. For regression, the values themselves."""
         raise NotImplementedError
 
     def decide(self, logits: np.ndarray) -> np.ndarray:
@@ -50,6 +52,7 @@ class Decision:
         raise NotImplementedError
 
     def answer_columns(self, logits: np.ndarray) -> Table:
+        """The columns `label`, `score` and `probabilities` of a batch of records."""
         return {
             "label": self.labels_of(logits),
             "score": self.scores(logits),
@@ -71,6 +74,8 @@ class Decision:
 
 
 class OneClass(Decision):
+    """One class a document, by a softmax."""
+
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return softmax(logits.astype(np.float64))
 
@@ -86,12 +91,16 @@ class OneClass(Decision):
 
 
 class OrderedClass(OneClass):
+    """One class of an ordered scale, such as a rating."""
+
     @property
     def polarity_scale(self) -> np.ndarray:
         return np.linspace(-1, 1, len(self.values))
 
 
 class AnyLabels(Decision):
+    """Any number of labels a document, each by its own sigmoid and threshold."""
+
     several_labels = True
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
@@ -115,6 +124,8 @@ class AnyLabels(Decision):
 
 
 class OneValue(Decision):
+    """Regression, in which the one logit is the answer."""
+
     has_classes = False
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:

@@ -66,14 +66,17 @@ class Ranking(NamedTuple):
 
 
 def document_embeddings(centred: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """[documents, d]: the sum of each document's centred sentence embeddings, at unit norm."""
+    """Each document's embedding: the sum of its centred sentence embeddings, at unit norm."""
     totals = sums(centred, lengths)
     return totals / np.linalg.norm(totals, axis=1, keepdims=True).clip(min=1e-6)
 
 
 @dataclass(frozen=True)
 class NgramWeights(LinearArrays):
-    """`weights` is [n-grams, labels], and `bias` is [labels]."""
+    """The arrays of an n-gram model that takes no questions.
+
+    `weights` is [n-grams, labels], and `bias` is [labels].
+    """
 
     dense_centre: np.ndarray  # [d]. The mean of the training sentences' embeddings.
     dense_weights: np.ndarray  # [d, labels]
@@ -91,13 +94,13 @@ class NgramWeights(LinearArrays):
         )
 
     def sentence_margins(self, sentences: Sentences) -> np.ndarray:
-        """[sentences, labels]: each sentence's vote without the bias."""
+        """Each sentence's vote without the bias, as [sentences, labels]."""
         ngrams = sentences.ngrams.normalised(self.scales, self.norm_epsilon)
         centred = sentences.embeddings - self.dense_centre
         return ngrams.times(self.weights) + centred @ self.dense_weights
 
     def document_margins(self, sentences: Sentences) -> np.ndarray:
-        """[documents, labels]: the same weights, applied to each document as a whole."""
+        """Each document's logits if the same weights read it as a whole."""
         counts = document_features(sentences.ngrams, sentences.lengths, self.repeat_weight)
         ngrams = counts.normalised(self.scales, self.norm_epsilon)
         dense = document_embeddings(sentences.embeddings - self.dense_centre, sentences.lengths)
@@ -152,7 +155,7 @@ class LinearEngine(Engine):
 
 
 class NgramEngine(LinearEngine):
-    """Here `network` computes sentence embeddings."""
+    """Runs an n-gram model. Its `network`, if it has one, computes sentence embeddings."""
 
     model: NgramWeights
 
@@ -163,7 +166,10 @@ class NgramEngine(LinearEngine):
     def features(
         self, documents: Sequence[Tokens], top_k: TopK = None, selection: np.ndarray | None = None
     ) -> Sentences:
-        """Only a shortlist depends on `top_k`, and on a mask of sentences that must be selected."""
+        """Computes the sentences' features.
+
+        Only a shortlist depends on `top_k`, and on a mask of sentences that must be selected.
+        """
         ids, sentence_lengths, lengths = flat(documents)
         embeddings = np.zeros((len(sentence_lengths), 0), np.float32)
         if self.network:
@@ -171,6 +177,7 @@ class NgramEngine(LinearEngine):
         return Sentences(self.ngrams(ids, sentence_lengths), embeddings, lengths)
 
     def rank(self, sentences: Sentences) -> Ranking:
+        """Computes the sentences' votes, and the scores that rank them."""
         margins = self.model.sentence_margins(sentences)
         votes = margins + self.model.bias
         if self.task.several_labels:
@@ -185,6 +192,7 @@ class NgramEngine(LinearEngine):
         return self.run_on_features(self.features(documents, top_k), top_k)
 
     def run_on_features(self, sentences: Sentences, top_k: TopK) -> Outputs:
+        """Selects sentences and averages their votes."""
         (votes, scores, guide), lengths = self.rank(sentences), sentences.lengths
         if guide is None or self.info.guide_scale is None:
             return self.pool(votes, scores, self.select(votes, scores, lengths, top_k), lengths)

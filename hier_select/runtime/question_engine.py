@@ -35,7 +35,9 @@ def score_features(scores: np.ndarray) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class QuestionWeights(LinearArrays):
-    """Each question of a fixed list has its own slot of weights, and all others share one.
+    """The arrays of an n-gram model for questions.
+
+    Each question of a fixed list has its own slot of weights, and all others share one.
 
     `weights` is [n-grams * slots, 1 + labels], and `bias` is [slots, 1 + labels]. Output 0 is the
     sentence's score, and the other outputs are its vote.
@@ -61,7 +63,7 @@ class QuestionWeights(LinearArrays):
     def votes_and_scores(
         self, of_ngrams: np.ndarray, overlap: np.ndarray, slots: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """[pairs, labels] and [pairs]. The torch model calls this with tensors, for gradients."""
+        """Each pair's votes and score. The torch model calls this with tensors, for gradients."""
         outputs = of_ngrams + (overlap[:, :, None] * self.overlap_weights[slots]).sum(1)
         outputs = outputs + self.bias[slots]
         scores, votes = outputs[:, 0], outputs[:, 1:]
@@ -71,6 +73,7 @@ class QuestionWeights(LinearArrays):
 
 
 def slots_of(questions: list[np.ndarray], question_keys: np.ndarray) -> np.ndarray:
+    """The slot of weights that each question uses."""
     keys = np.array([question_key(question) for question in questions])
     places = np.searchsorted(question_keys, keys).clip(max=len(question_keys) - 1)
     return np.where(question_keys[places] == keys, places, SHARED)
@@ -92,7 +95,7 @@ def reader_inputs(documents: Sequence[Tokens], wanted: np.ndarray, before: int) 
 
 
 class QuestionEngine(LinearEngine):
-    """Here `network` is a cross-encoder, which returns votes and scores."""
+    """Runs an n-gram model for questions. Its `network`, if it has one, is a cross-encoder."""
 
     model: QuestionWeights
 
@@ -135,7 +138,7 @@ class QuestionEngine(LinearEngine):
     def run(
         self, documents: Sequence[Tokens], top_k: TopK = None, selection: np.ndarray | None = None
     ) -> Outputs:
-        """`selection` is a mask of sentences that replaces the model's choice."""
+        """Runs the model on a batch. The mask `selection` replaces its choice of sentences."""
         ngrams, overlap, slots, lengths = self.features(documents)
         votes, scores = self.model.votes_and_scores(
             ngrams.times(self.model.weights), overlap, slots

@@ -25,7 +25,7 @@ def question_key(ids: np.ndarray) -> int:
 
 @dataclass(frozen=True)
 class Pairs:
-    """A pair is one row's question with one of its sentences. Shared documents are stored once."""
+    """Each row's question paired with each of its sentences. Shared documents are stored once."""
 
     ids: np.ndarray  # The distinct documents' tokens, concatenated.
     sentence_lengths: np.ndarray  # The token count of each of their sentences.
@@ -66,7 +66,7 @@ class Pairs:
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """[pairs]: each one's row."""
+        """The row of each pair."""
         return owners_of(self.lengths)
 
     def word_weights(self, vocabulary_size: int) -> np.ndarray:
@@ -86,7 +86,7 @@ class Pairs:
         return (idf * (1 - in_questions / (len(self.questions) + 1)) ** 2).astype(np.float32)
 
     def overlap(self, word_weights: np.ndarray) -> np.ndarray:
-        """[pairs, OVERLAP_FEATURES]: the share of the question's terms in the sentence."""
+        """The shares of its question's terms that each pair's sentence has."""
         terms = [_terms(question, word_weights) for question in self.questions]
         keys = np.unique(np.concatenate([[PADDING_KEY], *(keys for keys, _ in terms)]))
         index = KeyIndex(keys)

@@ -14,7 +14,10 @@ from .top_words import heaviest, shares_of_votes, whole_words
 
 
 class Rationales:
-    """The sentences of a batch. A `place` is a sentence's number in the whole batch."""
+    """Builds the lists of sentences in a batch's records.
+
+    A `place` is a sentence's number in the whole batch.
+    """
 
     def __init__(self, engine: Engine, encoder: TextEncoder, results: Sequence[Result]) -> None:
         self.engine, self.encoder, self.results = engine, encoder, results
@@ -150,19 +153,21 @@ class Rationales:
         return np.array(labels, int)
 
     def selected(self) -> Lists:
+        """The column `rationale`."""
         places = np.flatnonzero(self.chosen)
         words = self._words(places, self._explained_labels(places))
         counts = sums(self.chosen.astype(int), self.lengths)
         return Lists(counts, self._sentences(places, self.weights[places], words))
 
     def unselected(self) -> Lists:
+        """The column `unselected`."""
         places = np.flatnonzero(~self.chosen)
         no_words = Lists(np.zeros(len(places), int), [])
         counts = self.lengths - sums(self.chosen.astype(int), self.lengths)
         return Lists(counts, self._sentences(places, self.weights[places], no_words))
 
     def by_label(self) -> Lists:
-        """With per-label selection, the own sentences of each predicted label and near miss."""
+        """The column `label_rationales`: the sentences of predicted labels and near misses."""
         labels, places, weights = [], [], []
         for result, start in zip(self.results, self.starts, strict=False):
             for label, own in result.by_label.items():

@@ -10,14 +10,17 @@ from .ragged import starts_of
 
 
 class ByName(NamedTuple):
-    """Each row is a dict from the same names to numbers."""
+    """A column in which each row is a dict from the same names to numbers."""
 
     names: Sequence[str]
     numbers: np.ndarray  # [rows, names]
 
 
 class Lists(NamedTuple):
-    """Each row is a list of the next `lengths[row]` items. With `keys`, it is a dict of them."""
+    """A column in which each row is a list of the next `lengths[row]` items.
+
+    With `keys`, each row is a dict of them.
+    """
 
     lengths: np.ndarray
     items: "Column"

@@ -55,6 +55,7 @@ def _quoted_labels(logits: np.ndarray, votes: np.ndarray, weights: np.ndarray) -
 def run_batch(
     engine: Engine, examples: Sequence[Example], encoded: Sequence[Encoded], top_k: TopK
 ) -> Iterator[Result]:
+    """Runs the model on a batch, and yields each document's result."""
     info, output = engine.info, engine.run(encoded, top_k)
     selects = info.faithful or (top_k is None and info.selects_sentences)
     decisions = engine.task.decide(output.logits)

@@ -43,7 +43,7 @@ def count_of(k: float, size: Count) -> Count | int:
 
 
 def count_or_share(k: object) -> float:
-    """An int is a count; a float up to 1.0 is a share; `all` is the share 1.0."""
+    """Checks a K, which is a count (an int), a share (a float up to 1.0), or "all" (1.0)."""
     if k == "all":
         return 1.0
     if (type(k) is int and k >= 1) or (type(k) is float and 0 < k <= 1):
@@ -83,7 +83,10 @@ def best_rows(scores: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> np
 
 
 def top_counts(scores: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """A mask of each document's best. With [S, labels] of scores, `counts` may be [B, labels]."""
+    """A mask of each document's `counts` best sentences, for each column of scores.
+
+    `counts` may have a column for each label too.
+    """
     columns = scores.reshape(len(scores), -1).T
     wanted = np.broadcast_to(counts.T, (len(columns), len(lengths))).ravel()
     bags = np.tile(lengths, len(columns))
@@ -170,7 +173,7 @@ def without_filler(
 def _norms_reached(
     votes: np.ndarray, scores: np.ndarray, lengths: np.ndarray, most: int
 ) -> np.ndarray:
-    """[documents, most - 1]: the largest norm of the sum of the best 1, 2, ... votes."""
+    """The largest norm of the sum of the best 1, 2, ... votes, as [documents, most - 1]."""
     owners = owners_of(lengths)
     order = np.lexsort((-scores, owners))
     ranks = np.arange(len(order)) - starts_of(lengths)[owners]
@@ -182,7 +185,7 @@ def _norms_reached(
 
 
 def _each_ranking(votes: np.ndarray, scores: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """With a column of scores for each label, each label ranks its own votes."""
+    """The votes and scores of each ranking. With a column of scores a label, each has its own."""
     if scores.ndim == 1:
         return [(votes, scores)]
     return list(zip(votes.T[:, :, None], scores.T, strict=True))
@@ -208,7 +211,7 @@ def adaptive_threshold(
 
 
 def in_any(mask: np.ndarray) -> np.ndarray:
-    """[sentences], from a mask that may have a column for each label."""
+    """Whether any label selects each sentence, from a mask that may have a column for each."""
     return np.asarray(mask.reshape(len(mask), -1).any(axis=1))
 
 
@@ -221,7 +224,7 @@ def others_below(scores: np.ndarray, listed: np.ndarray, lengths: np.ndarray) ->
 
 
 def mean_vote(votes: np.ndarray, weights: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """[documents, labels]. `weights` is [sentences], or [sentences, labels]."""
+    """Each document's logits. `weights` is [sentences], or [sentences, labels]."""
     return sums(votes * weights.reshape(len(votes), -1), lengths)
 
 

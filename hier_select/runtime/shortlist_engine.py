@@ -32,7 +32,10 @@ def shortlist_ranking(
 
 
 class ShortlistEngine(NgramEngine):
-    """The n-grams alone make the shortlist. With several labels, each has its own."""
+    """Runs an n-gram model that encodes only the sentences with the largest n-gram votes.
+
+    With several labels, each has its own shortlist.
+    """
 
     def features(
         self, documents: Sequence[Tokens], top_k: TopK = None, selection: np.ndarray | None = None

@@ -8,7 +8,7 @@ from .selection import best_rows
 from .text.encoder import TextEncoder
 
 
-class Words(NamedTuple):
+class WordValues(NamedTuple):
     """The words of several sentences, in text order. Offsets are into each word's sentence."""
 
     sentences: np.ndarray
@@ -17,14 +17,14 @@ class Words(NamedTuple):
     values: np.ndarray  # The sum over the word's tokens.
 
 
-def whole_words(encoder: TextEncoder, sentences: list[str], values: np.ndarray) -> Words:
-    """`values` has a number for each token of the sentences, without the special tokens."""
+def whole_words(encoder: TextEncoder, sentences: list[str], values: np.ndarray) -> WordValues:
+    """Sums the `values` of the sentences' tokens by word. Special tokens have no value."""
     numbers, *words = encoder.token_words(sentences)
     totals = np.bincount(numbers + 1, values, len(words[0]) + 1)[1:]
-    return Words(words[0], words[1], words[2], totals)
+    return WordValues(words[0], words[1], words[2], totals)
 
 
-def shares_of_votes(words: Words, either_sign: bool) -> np.ndarray:
+def shares_of_votes(words: WordValues, either_sign: bool) -> np.ndarray:
     """Each word's share of its sentence's positive votes or, with `either_sign`, of all votes."""
     sizes = np.abs(words.values) if either_sign else words.values.clip(min=0)
     return np.asarray(sizes / np.bincount(words.sentences, sizes)[words.sentences].clip(min=1e-12))

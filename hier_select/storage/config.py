@@ -34,6 +34,7 @@ class TaskConfig:
         pipeline_tag: ClassVar[str]
 
     def check_format(self) -> None:
+        """Refuses a folder of a newer format than this release reads."""
         if not isinstance(self.format_version, int) or self.format_version > FORMAT_VERSION:
             raise InputError(
                 f"This model has format {self.format_version}, and this hier_select reads up to "
@@ -165,10 +166,11 @@ class NgramConfig(DocumentConfig):
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """It leaves out the keys that only a neural encoder uses."""
+        """Reads a saved config, without the keys that only a neural encoder uses."""
         return cls(**{key.name: saved[key.name] for key in fields(cls) if key.name in saved})
 
     def to_dict(self) -> dict[str, Any]:
+        """The contents of config.json."""
         keys = {key: value for key, value in asdict(self).items() if key != "name_or_path"}
         return keys | {
             "model_type": self.model_type,

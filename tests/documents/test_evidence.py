@@ -12,7 +12,7 @@ import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError
 from hier_select.data.marks import label_marks, overlaps
-from hier_select.evaluation.evidence import ranking_figures
+from hier_select.evaluation.rationales import ranking_figures
 from hier_select.runtime.examples import Example
 from hier_select.runtime.text.encoder import Encoded
 from hier_select.runtime.text.options import TextOptions

@@ -3,8 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from hier_select.linear.screening import centroid_scores, hard_rows
-from hier_select.linear.solver import Features, make_solver, solve
+from hier_select.linear.solver import Features, centroid_scores, hard_rows, make_solver, solve
 
 
 def test_a_common_label_keeps_every_row():

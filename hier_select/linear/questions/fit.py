@@ -61,7 +61,7 @@ def _held_out_scores(
 
 
 def _averaged(weights: sparse.csr_array, features: PairMatrices) -> sparse.csr_array:
-    """[rows, n-grams], from the rows' weights over their pairs."""
+    """The weighted mean of each row's sentences, as [rows, n-grams]."""
     places = (weights.data, features.pairs.sentences[weights.indices], weights.indptr)
     by_sentence = sparse.csr_array(places, (weights.shape[0], features.ngrams.shape[0]))
     return by_sentence @ features.ngrams
@@ -144,7 +144,9 @@ def fit_questions(
     class_weights: np.ndarray,
     seed: int,
 ) -> tuple[QuestionWeights, CrossValidation]:
-    """`marks` has one for each pair. `targets` is [rows, labels]: booleans or standardised values.
+    """Fits the scorer and the classifier, and chooses their penalties by cross-validation.
+
+    `marks` has one for each pair. `targets` is [rows, labels]: booleans or standardised values.
 
     Ids from `vocabulary_size` on are unknown words, which can only match the question.
     """

@@ -48,7 +48,7 @@ class PairMatrices:
 def with_absent_evidence(
     marks: np.ndarray, lengths: np.ndarray, answers: np.ndarray, groups: np.ndarray
 ) -> np.ndarray:
-    """An answer such as "not mentioned" has no evidence, so none of its sentences is gold.
+    """Marks as not gold the sentences of rows whose answer, such as "not mentioned", has none.
 
     Such an answer is recognised by having no marks even in documents where other answers do.
     """

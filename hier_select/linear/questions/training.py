@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 def train(
     recipe: Recipe, task: Task, rows: Corpus, start: Start
 ) -> tuple[NgramModel, CrossValidation]:
-    """If the recipe has a reader, this model is only the n-gram part."""
+    """Trains an n-gram model for questions. A reader, if the recipe has one, is added later."""
     config, marks = new_config(recipe, task, rows, start), []
 
     def documents() -> Iterator[Encoded]:
