@@ -18,11 +18,11 @@ from ..data.token_rows import logits_and_precision, token_rows
 from ..data.training_rows import Summary, summarise
 from ..errors import InputError, listing
 from ..evaluation.report import Fitted, HeldOut
+from ..linear import questions as from_questions
 from ..linear import training as from_rows
 from ..linear.model import NgramModel
 from ..linear.preparation import POOLING_OPTIONS, pooling_of
 from ..linear.progress import progress
-from ..linear.questions import training as from_questions
 from ..linear.search import CrossValidation
 from ..model import Model, ModelParts
 from ..processes import on_main_rank

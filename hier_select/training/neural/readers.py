@@ -9,12 +9,11 @@ from ...data.corpus import Corpus
 from ...data.tasks import Task
 from ...data.token_rows import TokenRow, token_rows
 from ...devices import choose_device
-from ...linear import training
+from ...linear import questions, training
 from ...linear.calibration import best_threshold
 from ...linear.head import Head, HeadRows, fit_head
 from ...linear.preparation import Start, class_weights_of, solver_targets
 from ...linear.progress import embed_with_progress
-from ...linear.questions import training as questions
 from ...linear.search import CrossValidation
 from ...model import Model
 from ...neural.encoders.loading import load_backbone, load_tokenizer, special_token_config
