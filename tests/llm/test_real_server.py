@@ -32,7 +32,7 @@ def test_each_row_gets_true_quotes_or_a_reason(kind, tmp_path):
     assert list(map(json.loads, output.read_text().splitlines())) == records
     for text, record in zip(TEXTS, records, strict=True):
         print(record["label"], record.get("fields"), record["warning"])
-        for quote in record["rationale"] + record.get("fields", {}).get("Date", []):
+        for quote in record["rationale"] + (record.get("fields") or {}).get("Date", []):
             assert text[quote["start"] : quote["end"]] == quote["text"]
         if not record["model_labelled"]:
             assert record["label"] is None
