@@ -107,12 +107,12 @@ class LabellingJob:
         whole = sum(self.max_prompt_tokens - self._room(row) + sum(row.tokens) for row in rows)
         tokens = round(share * (whole - sum(excess)))
         if self.reused:
-            logger.info("Rows that %s already answers: %d.", self.store.path, len(self.reused))
+            logger.info("Answers reused from %s: %d.", self.store.path, len(self.reused))
         # These are warnings so that Python shows them too, since they concern money and privacy.
         logger.warning(
-            "%s %s rows, about %s tokens, to %s at %s (%s).",
-            *("Would send" if is_dry_run else "Sending", f"{count:,}", f"{tokens:,}"),
-            *(self.client.model, self.client.host),
+            "%s %s %s, about %s tokens, to %s at %s (%s).",
+            *("Would send" if is_dry_run else "Sending", f"{count:,}"),
+            *("row" if count == 1 else "rows", f"{tokens:,}", self.client.model, self.client.host),
             "this machine" if self.client.is_local else "another machine",
         )
         if count and any(excess):

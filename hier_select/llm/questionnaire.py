@@ -133,7 +133,8 @@ class Questionnaire:
     # The request
 
     def _label_instructions(self) -> list[str]:
-        subject = "answers the question after the document" if self.has_questions else "fits"
+        subject = "answers the question that follows the document"
+        subject = subject if self.has_questions else "fits the document"
         if self.several:
             lines = [
                 f"List every label that {subject}, each with the numbers of 1 to {MAX_CITED} "
@@ -141,7 +142,7 @@ class Questionnaire:
             ]
         else:
             lines = [
-                f"Choose the one label that {subject} best, and give the numbers of up to "
+                f"Choose the one label that best {subject}, and give the numbers of up to "
                 f"{MAX_CITED} sentences that show it. The labels are:"
             ]
         for name in self.names:

@@ -12,6 +12,7 @@ import hier_select
 from hier_select import InputError
 
 from ..files.pdfs import lines, write_pdf
+from ..live_review.projects import WORDS_ONLY, reviewing
 from .server import KEYWORDS, by_keyword
 
 FILLER = ["Good morning.", "I live by the sea.", "The weather is fine.", "Thank you for reading."]
@@ -71,7 +72,7 @@ def test_the_command_writes_marked_records_with_verbatim_quotes(command, server,
     assert quotes(record["rationale"]) == ["My ﬁrst parcel\nis\tLATE &amp; wet."]
     assert [text[a:b] for a, b in record["rationales"]] == quotes(record["rationale"])
     assert summary["prompt_tokens"] == server.requests[0].tokens
-    sent = f"Sending 1 rows, about {summary['estimated_tokens']} tokens, to tiny at 127.0.0.1:"
+    sent = f"Sending 1 row, about {summary['estimated_tokens']} tokens, to tiny at 127.0.0.1:"
     assert sent in cli.stderr
 
 
@@ -109,6 +110,7 @@ def test_each_of_several_labels_has_its_quote_and_its_page(label, tmp_path):
     assert "c.pdf" in broken["warning"]
 
 
+@pytest.mark.slow
 def test_questions_are_asked_of_every_document(label, server, tmp_path):
     def answer(asked):
         cited = asked.numbers_with(asked.prompt.rpartition("the ")[2].removesuffix(" bad?"))
@@ -126,6 +128,7 @@ def test_questions_are_asked_of_every_document(label, server, tmp_path):
     assert metrics["validation_agreement"] > 0.9
 
 
+@pytest.mark.slow
 def test_values_are_read_from_their_sentences(label, server, tmp_path):
     server.answer = lambda asked: {"fields": FOUND}
     (record,) = label([CONTRACT], labels=None, fields=FIELDS, output=tmp_path / "a.jsonl")
@@ -211,6 +214,7 @@ def test_a_trained_model_finds_sentences_that_lack_the_labels_words(label, tmp_p
     assert label([text], **options, model=tmp_path)[0]["label"] == ["Login"]
 
 
+@pytest.mark.slow
 def test_rows_are_chosen_for_what_they_teach(label, server, tmp_path):
     texts = messages(270, words=["invoice"]) + messages(30, words=["parcel", "password"])
     frame = pd.DataFrame({"text": [texts[0]] * 200 + texts}, index=range(1000, 1500))
@@ -250,6 +254,7 @@ def test_every_format_says_model_labelled(label, server, tmp_path, task):
     assert "model-labelled" in records._repr_html_().lower()
 
 
+@pytest.mark.slow
 def test_figures_against_its_labels_are_agreement_and_certify_nothing(label, tmp_path):
     labels, model = tmp_path / "labels.jsonl", tmp_path / "model"
     label(messages(45), output=labels)
@@ -267,6 +272,7 @@ def test_figures_against_its_labels_are_agreement_and_certify_nothing(label, tmp
         hier_select.evaluate(model, labels, target_accuracy=0.8)
 
 
+@pytest.mark.slow
 def test_peoples_labels_overrule_in_any_order(label, tmp_path):
     texts, names = messages(30), ["Paid", "Sent", "Locked"]
     label(texts, output=tmp_path / "llm.jsonl")
@@ -283,6 +289,36 @@ def test_peoples_labels_overrule_in_any_order(label, tmp_path):
         assert hier_select.load(tmp_path / "model").task.names == ["Billing", "Locked", "Sent"]
         assert metrics["train_model_labelled_rows"] == 10
         assert "validation_evidence_precision_at_1" in metrics
+
+
+@pytest.mark.slow
+def test_a_persons_value_overrules_and_the_other_cells_are_filled(label, server, tmp_path):
+    server.answer = lambda asked: {"fields": {"Days": [{"sentence": 1, "value": "5 days"}]}}
+    texts = [f"Order {n} ships in 5 days. Pay within 30 days." for n in range(8)]
+    fields, model = {"Days": "duration"}, tmp_path / "model"
+    label(texts, labels=None, fields=fields, output=tmp_path / "llm.jsonl")
+    for typed, learnt in (("?", "5 days"), ("30 days", "30 days")):
+        table = write_rows(tmp_path / "a.jsonl", [{"text": text, "Days": typed} for text in texts])
+        metrics = train(model, path=table, corrections=tmp_path / "llm.jsonl", fields=fields)
+        assert hier_select.predict(model, texts[:1])[0]["fields"]["Days"][0]["value"] == learnt
+        assert ("validation_field_f1_agreement" in metrics) == (typed == "?")
+
+
+@pytest.mark.slow
+def test_review_starts_from_the_labels_and_their_evidence(label, tmp_path):
+    data = write_rows(tmp_path / "texts.jsonl", [{"text": text} for text in messages(30)])
+    labels = tmp_path / "labels.jsonl"
+    records = label(data, task="multi_label", rows=20, output=labels)
+    corrected = WORDS_ONLY | {"data.corrections": str(labels), "data.task": "multi_label"}
+    for name, (path, flags) in {"own": (labels, WORDS_ONLY), "all": (data, corrected)}.items():
+        with reviewing(tmp_path / name, path, flags) as page:
+            model = page.learn()["model"]
+            assert (model["trained_on"], model["model_labelled"]) == (0, 20)
+            book = page.workbook()
+        cited = [row for row in book["Evidence"] if "model-labelled" in row["evidence by"]]
+        assert [row["evidence"] for row in cited] == [
+            own["rationale"][0]["text"] for own in records
+        ]
 
 
 @pytest.mark.parametrize(
