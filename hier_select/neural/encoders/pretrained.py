@@ -15,7 +15,7 @@ from ...recipe import DataSettings, ModelSettings
 from .backbone import Backbone
 from .base import Encoder, EncoderSetup, register_encoder
 from .loading import load_backbone, load_tokenizer
-from .sentence_pooler import pool_sentences, read_sentence_pooler
+from .sentence_pooler import pool_sentences, read_prefix, read_sentence_pooler
 
 if TYPE_CHECKING:
     from ..configuration import HierSelectConfig
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 @register_encoder("pretrained")
 class PretrainedEncoder(Encoder):
-    """Each sentence goes through the transformer alone, and its token states are pooled.
+    """Encodes each sentence alone with a transformer, and pools its token states.
 
     A frozen sentence-transformers model keeps the pooling that it was trained with.
     """
@@ -73,10 +73,11 @@ class PretrainedEncoder(Encoder):
             logger.warning("model.freeze_embeddings does nothing to a pretrained encoder.")
         backbone, weights = load_backbone(model.encoder)
         pooler, prefix = None, ""
-        if model.freeze_encoder or model.selector_training:
-            pooler, prefix = read_sentence_pooler(model.encoder)
-        if "word_pooling" in model.model_fields_set:
-            pooler = None
+        if model.freeze_encoder or model.names_first_stage:
+            if "word_pooling" in model.model_fields_set:
+                prefix = read_prefix(model.encoder)
+            else:
+                pooler, prefix = read_sentence_pooler(model.encoder)
         return EncoderSetup(
             load_tokenizer(model.encoder, backbone, replace(data.text_options(), prefix=prefix)),
             {"backbone": backbone, "sentence_pooler": pooler},
