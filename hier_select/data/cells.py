@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..runtime.tables.rows import MISSING, plain
+from .tasks.base import label_name
 from .tasks.numbers import as_number
 
 _MARKS = {"true": True, "yes": True, "false": False, "no": False}
@@ -25,7 +26,7 @@ def _literal(text: str) -> Any:
 
 
 def _items(inside: str) -> list[Any] | None:
-    """numpy separates an array's items by spaces, and Python would concatenate such strings."""
+    """Parses items that commas separate or, as in a numpy array, only spaces."""
     items, at = [], 0
     inside = inside.rstrip()
     while at < len(inside):
@@ -80,7 +81,8 @@ def _one_label(cell: object, where: str) -> object:
             "Python lists, or as JSON Lines or Parquet."
         )
     if isinstance(cell, str):
-        return cell if cell.strip() and cell.strip() not in MISSING else None
+        name = label_name(cell)
+        return name if name and name not in MISSING else None
     return cell if isinstance(cell, int | float | None) else str(cell)
 
 
@@ -96,9 +98,15 @@ def read_label(cell: object, where: str, separator: str | None = None) -> object
         elif separator and cell.strip() not in MISSING:
             bracketed = cell.startswith("[") and cell.endswith("]")
             cell = (cell[1:-1] if bracketed else cell).split(separator)
+    if (
+        isinstance(cell, Mapping)
+        and list(cell) == ["choices"]
+        and isinstance(cell["choices"], list)
+    ):
+        cell = cell["choices"]  # Label Studio writes several choices so.
     if isinstance(cell, Mapping):  # {"spam": true, "rude": false}
-        return [str(name) for name, mark in cell.items() if read_mark(mark, where)]
+        return [label_name(str(name)) for name, mark in cell.items() if read_mark(mark, where)]
     if isinstance(cell, list):
         labels = (_one_label(item, where) for item in cell)
-        return [x.strip() if isinstance(x, str) else x for x in labels if x is not None]
+        return [label for label in labels if label is not None]
     return _one_label(cell, where)

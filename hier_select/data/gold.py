@@ -10,6 +10,7 @@ from ..runtime.tables.rows import MISSING, is_blank, plain
 from ..runtime.text.normalise import Span
 from .cells import parse_collection
 from .quotations import find_copied_quotation, find_quotation
+from .tasks.base import label_name
 from .tasks.numbers import as_number
 
 
@@ -50,7 +51,7 @@ def _is_by_label(item: object) -> bool:
 def _label_name(label: object) -> str:
     """Spell a label in one way, so that `1`, `1.0` and `"1"` are the same."""
     number = as_number(label)
-    return str(label if number is None else number)
+    return label_name(str(label)) if number is None else str(number)
 
 
 def read_gold(

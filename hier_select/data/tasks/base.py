@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,15 +24,24 @@ logger = logging.getLogger(__name__)
 
 TASKS: Registry[Task] = Registry("task")
 CALIBRATION_BINS = 10
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))  # They come with pasted text.
+
+
+def label_name(text: str) -> str:
+    """A label's usual spelling: with composed accents, single spaces, and none at the ends."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    return " ".join(text.split())
 
 
 def refuse_near_duplicates(values: Iterable[object]) -> None:
+    """Refuses labels that differ only in case, since they may be one label or two."""
     seen: dict[str, object] = {}
     for value in values:
-        twin = seen.setdefault(" ".join(str(value).split()).casefold(), value)
-        if str(twin) != str(value):
+        twin = seen.setdefault(label_name(str(value)).casefold(), value)
+        if label_name(str(twin)) != label_name(str(value)):
             raise InputError(
-                f"The labels {twin!r} and {value!r} differ only in case or spaces. "
+                f"The labels {twin!r} and {value!r} differ only in case. "
                 "Spell them alike, or rename one."
             )
 
@@ -51,7 +61,10 @@ def precision_recall_f1(gold: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 @dataclass
 class Task(Decision):
-    """A *cell* is one row's label as read from a file. A *target* is its encoding for the loss."""
+    """What a model predicts: its labels, their loss and their metrics.
+
+    A *cell* is one row's label as read from a file. A *target* is its encoding for the loss.
+    """
 
     name: ClassVar[str]
     problem_type: ClassVar[str]  # The task's name in transformers.
@@ -89,12 +102,19 @@ class Task(Decision):
     def numbering(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.names)}
 
+    @cached_property
+    def _by_usual_name(self) -> dict[str, Label]:
+        """The values by `label_name`. A saved model's may have stray spaces or loose accents."""
+        return dict(zip(map(label_name, self.names), self.values, strict=True))
+
     def _own_value(self, label: object) -> object:
         """The model's value that is spelt like `label`, or else that is the same number."""
         for spelling in (label, as_number(label)):
             if spelling is not None and str(spelling) in self.numbering:
                 return self.values[self.numbering[str(spelling)]]
-        return label
+        return (
+            self._by_usual_name.get(label_name(label), label) if isinstance(label, str) else label
+        )
 
     def read(self, cells: Sequence[object], ids: Sequence[object]) -> list[Any]:
         """Converts cells to this model's label values. An unknown label stays as it is."""
@@ -169,7 +189,7 @@ class Task(Decision):
     def metrics(
         self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[object] = ()
     ) -> dict[str, float]:
-        """`cells` let the metrics count labels that the model has no output for."""
+        """The task's metrics. With `cells`, labels that the model has no output for count too."""
         raise NotImplementedError
 
     def row_scores(

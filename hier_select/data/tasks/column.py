@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...errors import InputError, listing
-from .base import TASKS, Task, as_list
+from .base import TASKS, Task, as_list, label_name
 from .multi_label import Labels, are_marks, from_marks
 from .numbers import as_number, is_number, spelling
 
 logger = logging.getLogger(__name__)
 
-_SEPARATOR = re.compile(r"[,;|]")
+_SEPARATOR = re.compile(r"[,;|#]")
 _CODE_LIST = re.compile(r"(0|[1-9]\d*),([1-9]\d*)")
 _MAYBE_MISSING = {"NA", "N/A", "n/a", "None"}
 
@@ -29,7 +29,7 @@ def _replace(cells: Sequence[Any], values: dict[Any, Any]) -> list[Any]:
 
 
 def _refuse_joined_labels(labels: list[Any]) -> None:
-    """`a;b` beside `a` and `b` is probably two labels, and `1,2` may be two or a decimal."""
+    """Refuses `a;b` beside `a` and `b`, and `1,2`, which may be two labels or a decimal."""
     texts = [str(label).strip() for label in labels]
     alone = set(texts)
     pairs = [match for text in texts if (match := _CODE_LIST.fullmatch(text))]
@@ -55,7 +55,7 @@ def _refuse_joined_labels(labels: list[Any]) -> None:
 
 
 def as_classes(cells: Sequence[Any]) -> list[Any]:
-    """Labels become numbers only if that loses nothing: `1.10` beside `1.1` stays text."""
+    """Gives each label one spelling. It becomes a number unless that merges `1.10` and `1.1`."""
     labels = _distinct(cells)
     numbers = {label: as_number(label) for label in labels}
     lossless = all(
@@ -65,7 +65,8 @@ def as_classes(cells: Sequence[Any]) -> list[Any]:
     values = {}
     for label, number in numbers.items():
         stays = number is None or (isinstance(label, str) and not lossless)
-        values[label] = label if stays else number
+        name = label_name(label) if isinstance(label, str) else label
+        values[label] = name if stays else number
     return _replace(cells, values)
 
 

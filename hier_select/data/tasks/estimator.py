@@ -8,7 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ...errors import InputError
 from ...runtime.decisions import NEVER
-from .base import Task
+from .base import Task, label_name
 
 
 def numbered_labels(y: Any) -> tuple[np.ndarray, list[Any], str]:
@@ -25,7 +25,12 @@ def numbered_labels(y: Any) -> tuple[np.ndarray, list[Any], str]:
         return np.arange(targets.shape[1]), lists, "multi_label"
     if any(label is None or label != label for label in targets.ravel().tolist()):
         raise InputError("y has a missing label. Leave those rows out.")
-    classes, numbers = np.unique(targets.ravel(), return_inverse=True)
+    first: dict[str, str] = {}  # A label's spellings are one class, under the first of them.
+    targets = targets.ravel().copy()
+    for row, label in enumerate(targets.tolist()):
+        if isinstance(label, str):
+            targets[row] = first.setdefault(label_name(label), label)
+    classes, numbers = np.unique(targets, return_inverse=True)
     return classes, numbers.tolist(), "classification"
 
 

@@ -41,7 +41,7 @@ def are_marks(cells: Sequence[Any], expected: bool = False) -> bool:
 
 
 def from_marks(cells: Sequence[Any], ids: Sequence[object]) -> list[Any]:
-    """[1, 0, 1] -> [0, 2]"""
+    """Converts lists of 0 and 1 to lists of labels: [1, 0, 1] becomes [0, 2]."""
     width = next(len(cell) for cell in cells if not isinstance(cell, Labels))
     lists = []
     for row, cell in zip(ids, cells, strict=True):
@@ -126,7 +126,7 @@ class MultiLabel(AnyLabels, Task):
     def metrics(
         self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[object] = ()
     ) -> dict[str, float]:
-        """`accuracy` is the share of rows that are wholly right."""
+        """Micro and macro F1, and as `accuracy` the share of rows that are wholly right."""
         predicted, gold = self.marks(self.decide(logits)), self.marks(targets)
         true_names = [set(map(str, labels)) for labels in self.read(cells, range(len(cells)))]
         if unseen := sorted(set().union(*true_names) - self.numbering.keys()):

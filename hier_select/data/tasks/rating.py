@@ -7,14 +7,14 @@ import numpy as np
 
 from ...errors import InputError
 from ...runtime.decisions import OrderedClass
-from .base import TASKS
+from .base import TASKS, label_name
 from .classification import UNSEEN, Classification
 from .numbers import as_number, is_number
 
 
 @TASKS.register("rating")
 class Rating(OrderedClass, Classification):
-    """Trained as classification. The order adds each sentence's polarity, and a squared error."""
+    """Classification of ordered classes. The order adds a sentence's polarity, and an error."""
 
     name = "rating"
 
@@ -32,7 +32,7 @@ class Rating(OrderedClass, Classification):
                 "can be ratings only in a ClassLabel column, which gives their order."
             )
         super().from_cells(cells, ids)  # This only checks the labels.
-        return cls(list(class_names))
+        return cls([label_name(name) for name in class_names])
 
     def metrics(
         self, logits: np.ndarray, targets: np.ndarray, cells: Sequence[object] = ()
