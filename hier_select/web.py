@@ -28,9 +28,9 @@ _SHUTDOWN_SECONDS = 30  # How long running requests get to finish.
 
 
 def json_response(content: object, status: int = 200) -> Response:
-    """Starlette's `JSONResponse` fails on a lone surrogate, which a user's text may contain.
+    """A JSON response, in which a dataclass becomes an object.
 
-    A dataclass becomes an object.
+    Starlette's `JSONResponse` fails on a lone surrogate, which a user's text may contain.
     """
     return Response(json.dumps(content, default=vars), status, media_type="application/json")
 
@@ -69,8 +69,23 @@ class RequireToken:
         await refusal(scope, receive, send)
 
 
+class _SameOrigin:
+    """Middleware that refuses the requests that another site's page makes from a browser."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        host = headers.get("host")
+        if headers.get("origin") in (None, f"http://{host}", f"https://{host}"):
+            return await self.app(scope, receive, send)
+        refusal = json_response({"error": "The Origin is not this server's."}, 403)
+        await refusal(scope, receive, send)
+
+
 def listen(host: str, port: int) -> socket.socket:
-    """Port 0 takes any free port."""
+    """Opens a listening socket. Port 0 takes any free port."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -95,7 +110,8 @@ def url_of(listener: socket.socket) -> str:
 def build_app(
     routes: Sequence[BaseRoute], listener: socket.socket, middleware: Sequence[Middleware] = ()
 ) -> Starlette:
-    """An `InputError` becomes a 400 response, with its message under `error`."""
+    """Builds the application. An `InputError` becomes a 400, with its message under `error`."""
+    middleware = [Middleware(_SameOrigin), *middleware]
     if ip_address(listener.getsockname()[0]).is_loopback:
         # Otherwise a web page could reach this server by pointing its own domain name at it.
         names = ["localhost", _host_name(listener)]
