@@ -13,14 +13,20 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import timedelta
+from functools import lru_cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .errors import InputError
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_LONGEST_WAIT = timedelta(days=14)  # If rank 0 dies, the others learn of it at once.
 _in_command = ContextVar("in_command", default=False)
 _work: Callable[[Any], Any]  # It is set in each worker.
 
@@ -35,7 +41,7 @@ def usable_cores() -> int:
 
 @contextmanager
 def in_command() -> Iterator[None]:
-    """Inside this context training may start processes, which a call from Python never does."""
+    """Lets training start processes, which it never does when called from Python."""
     token = _in_command.set(True)
     try:
         yield
@@ -44,6 +50,7 @@ def in_command() -> Iterator[None]:
 
 
 def training_workers() -> int:
+    """The number of processes that training may use."""
     # Once torch has started its threads, the process cannot be forked safely.
     return usable_cores() if _in_command.get() and "torch" not in sys.modules else 1
 
@@ -67,7 +74,7 @@ def _call(item: object) -> Any:
 
 
 def _can_fork() -> bool:
-    """A forked worker shares the model at no cost, but only Linux's main thread forks safely."""
+    """Whether forking is safe, which it is only in the main thread of a main process on Linux."""
     in_main_thread = threading.current_thread() is threading.main_thread()
     is_worker = multiprocessing.parent_process() or multiprocessing.current_process().daemon
     return sys.platform == "linux" and in_main_thread and not is_worker
@@ -96,11 +103,13 @@ def _in_pool(
 def forked_map(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int | None, own_items: int = 4
 ) -> Iterator[Result]:
-    """Like `map`, and it reads only a few items ahead. With `workers` None, every core is used.
+    """Maps `work` over `items` in forked processes, in order. With `workers` None, on every core.
 
     The parent processes the first `own_items` itself. A small job then starts no process, and the
-    workers of a large one inherit warm caches.
+    workers of a large one inherit warm caches. Only a few items are read ahead.
     """
+    # joblib cannot do this: its forking backend returns no generator, and its default backend
+    # starts new interpreters, which import the package and unpickle the model again.
     pending = iter(items)
     yield from map(work, islice(pending, own_items))
     if following := list(islice(pending, 1)):
@@ -113,12 +122,20 @@ def world_size() -> int:
 
 
 def on_several_machines() -> bool:
-    """If so, the other ranks may not see the main rank's files."""
+    """Whether the ranks span machines, and so may not see the main rank's files."""
     return world_size() != int(os.environ.get("LOCAL_WORLD_SIZE", world_size()))
 
 
+@lru_cache(maxsize=1)
+def _patient_group(world: object) -> "ProcessGroup":
+    """A group of all ranks of `world` that does not give up after torch's usual 30 minutes."""
+    from torch import distributed
+
+    return cast("ProcessGroup", distributed.new_group(timeout=_LONGEST_WAIT))
+
+
 def on_main_rank(work: Callable[[], Result]) -> Result:
-    """The other ranks receive the result, or the error, so that none of them waits for ever.
+    """Runs `work` on rank 0, and gives every rank its result or its error.
 
     Under a launcher, the ranks must have joined their process group.
     """
@@ -126,13 +143,14 @@ def on_main_rank(work: Callable[[], Result]) -> Result:
         return work()
     from torch import distributed
 
+    group = _patient_group(distributed.group.WORLD)
     message: list[Any] = [None]
     if distributed.get_rank() == 0:
         try:
             message[0] = work()
         except (InputError, OSError) as error:
             message[0] = error
-    distributed.broadcast_object_list(message)
+    distributed.broadcast_object_list(message, group=group)
     if isinstance(message[0], Exception):
         raise message[0]
     return message[0]
