@@ -4,13 +4,14 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import InputError
 
 STAGING = ".partial"
+COMPLETE = ".complete"  # A model that is written in full, and has yet to be moved into place.
 
 
 def flush(path: Path) -> None:
@@ -22,7 +23,7 @@ def flush(path: Path) -> None:
 
 @contextmanager
 def disk_errors(folder: Path) -> Iterator[None]:
-    """safetensors, tokenizers and `torch.save` report a full disk in types of their own."""
+    """Raises `OSError` for a full disk, which safetensors, tokenizers and torch do not."""
     try:
         yield
     except Exception as error:
@@ -55,18 +56,88 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def remove_folder(folder: Path) -> None:
-    """Renames first, so that a kill leaves no half-deleted checkpoint under its name."""
+    """Deletes a folder. It is renamed first, so that a kill leaves no half of it under its name."""
     renamed = folder.with_name(".removed")
     shutil.rmtree(renamed, ignore_errors=True)
     folder.rename(renamed)
     shutil.rmtree(renamed)
 
 
-def refuse_same_file(*names: object) -> None:
-    """An output must replace neither the input nor another output."""
-    paths = [Path(n).resolve() for n in names if isinstance(n, str | os.PathLike) and n != "-"]
-    for path in paths:
-        if paths.count(path) > 1:
+def finish_save(folder: Path) -> None:
+    """Moves a complete model into `folder`, if the save has removed the old config.json.
+
+    Saving ends with this, and loading starts with it, in case the save was killed. The config
+    goes last, so that old and new files never load as one model.
+    """
+    if (folder / "config.json").exists():
+        return
+    with suppress(FileNotFoundError, NotADirectoryError):
+        complete = folder / COMPLETE
+        for file in sorted(complete.iterdir(), key=lambda file: file.name == "config.json"):
+            with suppress(FileNotFoundError):  # Another process is finishing it too.
+                file.replace(folder / file.name)
+        complete.rmdir()
+
+
+def private_like(path: Path, *sources: Path) -> None:
+    """Narrows other users' access to a file or folder to what every one of `sources` gives."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    for source in filter(Path.exists, sources):
+        allowed = source.stat().st_mode
+        may_enter = (allowed & 0o044) >> 2  # Whoever may read a file may enter a folder.
+        mode &= allowed | may_enter | ~0o077
+    path.chmod(mode)
+
+
+def _identity(path: str | Path) -> tuple[int, int] | None:
+    """A value that all names and links of one file share, or None if there is no such file."""
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return found.st_dev, found.st_ino
+
+
+def _files_under(folder: Path) -> Iterator[str]:
+    """The folder's files, including those behind links."""
+    entered = {_identity(folder)}
+    for root, folders, files in os.walk(folder, followlinks=True):
+        yield from (os.path.join(root, name) for name in files)
+        new = {_identity(os.path.join(root, name)): name for name in folders}
+        folders[:] = [name for identity, name in new.items() if identity not in entered]
+        entered.update(new)
+
+
+def _paths(names: Iterable[object]) -> list[Path]:
+    return [Path(name) for name in names if isinstance(name, str | os.PathLike) and name != "-"]
+
+
+def refuse_same_file(data: object, *outputs: object) -> None:
+    """Refuses an output that would replace an input, or another output.
+
+    Args:
+        data: The input: a file, a folder, or a list with `Path` objects. Anything else is no file.
+        outputs: Paths. None, "-" and streams are passed over.
+    """
+    targets = _paths(outputs)
+    if not targets:
+        return
+    inputs = _paths([data])
+    if isinstance(data, list | tuple):  # A string in a list is a text.
+        inputs = _paths(own for own in data if not isinstance(own, str))
+    taken = {_identity(path) or os.path.realpath(path) for path in inputs}
+    for path in targets:
+        key = _identity(path) or os.path.realpath(path)
+        if key in taken:
             raise InputError(
                 f"{path} is named twice, and would be overwritten. Choose another output."
             )
+        taken.add(key)
+    existing = {_identity(path): path for path in targets if path.is_file()}
+    for folder in filter(os.path.isdir, inputs if existing else ()):
+        for file in _files_under(folder):
+            if replaced := existing.get(_identity(file)):
+                raise InputError(
+                    f"{replaced} is one of the files in the input folder {folder}, and would be "
+                    "overwritten. Choose an output outside that folder."
+                )

@@ -1,7 +1,9 @@
 """Locks a run's output folder, and saves a finished model in it atomically."""
 
 import json
+import re
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any, Protocol
 import yaml
 from filelock import FileLock, Timeout
 
-from ..atomic import STAGING, disk_errors, flush
+from ..atomic import COMPLETE, STAGING, disk_errors, finish_save, flush, private_like
 from ..errors import InputError
 from .card import model_card
 from .config import TaskConfig
@@ -42,6 +44,7 @@ def locked(folder: Path, setting: str = "--training.output_dir") -> Iterator[Non
             f"Another run is writing to {folder}. Wait for it, or choose another {setting}."
         ) from None
     try:
+        finish_save(folder)
         yield
     finally:
         with suppress(OSError):  # Windows cannot remove an open file, and it does no harm.
@@ -52,11 +55,26 @@ def locked(folder: Path, setting: str = "--training.output_dir") -> Iterator[Non
                 folder.rmdir()
 
 
+def _is_users_recipe(folder: Path) -> bool:
+    """Whether the folder has a recipe.yaml that no run wrote, or one with a person's comments."""
+    if not (folder / "recipe.yaml").is_file():
+        return False
+    lines = (folder / "recipe.yaml").read_bytes().splitlines()
+    has_comments = any(re.match(rb"""[^'"]*(?<!\S)#\s""", line) for line in lines)
+    return has_comments or not (folder / "metrics.json").exists()
+
+
 def refuse_overwrite(folder: Path, allowed: bool) -> None:
+    """Refuses to save over a model unless that is `allowed`, and over a user's recipe always."""
     taken = [name for name in ("config.json", "README.md") if (folder / name).exists()]
     # A card beside staged files is what a killed save left, not a user's own file.
     if taken == ["README.md"] and (folder / STAGING).exists():
         return
+    if _is_users_recipe(folder):
+        raise InputError(
+            f"{folder / 'recipe.yaml'} is your own recipe, and the model's own would replace "
+            "it. Move or rename it, or choose another --training.output_dir."
+        )
     if taken and not allowed:
         what = "a finished model" if "config.json" in taken else "a README.md"
         raise InputError(
@@ -76,10 +94,16 @@ def save_model(
     recipe: dict[str, Any],
     metrics: dict[str, Any],
 ) -> list[str]:
-    """Writes a model to a staging folder, moves it into `folder`, and returns the file names."""
-    staging = folder / STAGING
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir(parents=True)
+    """Saves a model in `folder`, and returns its files' names.
+
+    After a crash at any point, either the old model or the new one loads. Files that replace
+    others are no more readable than those were.
+    """
+    staging, complete, config = folder / STAGING, folder / COMPLETE, folder / "config.json"
+    finish_save(folder)
+    for leftover in (staging, complete):
+        shutil.rmtree(leftover, ignore_errors=True)
+    staging.mkdir(stat.S_IRWXU, parents=True)
     try:
         with disk_errors(folder):
             model.save_pretrained(staging)
@@ -89,11 +113,15 @@ def save_model(
             (staging / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n", "utf-8")
             model_card(model.config, recipe, metrics).save(staging / "README.md")
         flush(staging)
-        # Without its config a folder is no model, so old and new files never load as one.
-        (folder / "config.json").unlink(missing_ok=True)
-        files = sorted(staging.iterdir(), key=lambda file: file.name == "config.json")
+        files = list(staging.iterdir())
         for file in files:
-            file.replace(folder / file.name)
+            replaced = folder / file.name
+            private_like(file, replaced if replaced.exists() else config)
+        staging.rename(complete)
+        config.unlink(missing_ok=True)  # From here on, the folder's model is the new one.
+        finish_save(folder)
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
-    return [file.name for file in files]
+        finish_save(folder)  # Ctrl-C may have come between two moves.
+        for leftover in (staging, complete):
+            shutil.rmtree(leftover, ignore_errors=True)
+    return sorted(file.name for file in files)
