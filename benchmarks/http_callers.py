@@ -46,6 +46,20 @@ def measure(port: int, texts: list[str], callers: int, size: int) -> None:
     print(f"| {callers} | {size} | {rate:,.0f} | {median:.1f} | {slow:.1f} |", flush=True)
 
 
+def measure_beside_a_large_request(port: int, texts: list[str]) -> None:
+    """One caller's latency while another's request of 5,000 reviews runs."""
+    seconds: list[float] = []
+    with ThreadPoolExecutor(1) as pool:
+        large = pool.submit(latencies, port, [json.dumps({"inputs": texts[:5000]})])
+        while not large.done():
+            seconds += latencies(port, [json.dumps({"inputs": texts[len(seconds) % len(texts)]})])
+    median, slowest = 1000 * np.percentile(seconds, [50, 100])
+    print(
+        f"Beside a request of {large.result()[0]:.1f} s, {len(seconds)} small ones took "
+        f"{median:.1f} ms at the median, and {slowest:.0f} ms at most."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -59,8 +73,10 @@ def main() -> None:
             print(
                 "| Callers | Reviews a request | Reviews a second | Median ms | 99th percentile |"
             )
+            port = int(line.rsplit(":", 1)[1])
             for callers, size, total in LOADS:
-                measure(int(line.rsplit(":", 1)[1]), texts[:total], callers, size)
+                measure(port, texts[:total], callers, size)
+            measure_beside_a_large_request(port, texts)
         finally:
             server.terminate()
 

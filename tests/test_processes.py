@@ -98,7 +98,7 @@ def test_workers_keep_the_order_and_the_errors():
 @linux_only
 def test_workers_end_with_their_parent():
     program = """import os, time
-from hier_select.workers import forked_map
+from hier_select.processes import forked_map
 work = lambda n: n < 4 or print(os.getpid(), flush=True) or time.sleep(600)
 list(forked_map(work, range(9), 2))"""
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as parent:
@@ -137,6 +137,21 @@ assert not pools"""
     imported_by(program, tmp_path)
     one, two = ((tmp_path / name / "model.safetensors").read_bytes() for name in "12")
     assert one == two
+
+
+def test_other_ranks_wait_for_the_main_one_on_a_group_without_the_usual_timeout(monkeypatch):
+    sent = []
+
+    def receive(message, group):
+        sent.append(group)
+        message[0] = "result"
+
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr(torch.distributed, "get_rank", lambda: 1)
+    monkeypatch.setattr(torch.distributed, "new_group", lambda timeout: timeout)
+    monkeypatch.setattr(torch.distributed, "broadcast_object_list", receive)
+    assert workers.on_main_rank(lambda: "not run here") == "result"
+    assert sent[0].days >= 7
 
 
 def test_cores_are_counted_as_the_container_allows(monkeypatch):

@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import hier_select
 from hier_select import InputError
 from hier_select.runtime.text import ignore
 from hier_select.runtime.text.encoder import TextEncoder
 from hier_select.runtime.text.normalise import TEXT_RULES
 from hier_select.runtime.text.sentences import Document
 
-from ..models import ROOT
+from ..models import ROOT, numbers, recipe_for, rows_for
 
 STORED = ROOT / "tests/fixtures/format-3"
 
@@ -112,3 +113,29 @@ def test_a_pattern_cannot_hang(ignoring, monkeypatch):
     monkeypatch.setattr(ignore, "_SECONDS", 0.05)
     with pytest.raises(InputError, match=r"\(a\|aa\)\+\$.* takes too long"):
         ignoring("(a|aa)+$").encode(["a" * 80 + "!"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kind", ["ngrams", "ngrams_embeddings", "ngrams_reader", "questions", "gru"]
+)
+def test_a_model_that_ignores_boilerplate_is_the_one_trained_without_it(kind, tmp_path):
+    def with_boilerplate(row):
+        return {
+            **row,
+            "text": f"Filed as zq{len(row['text'])}\n{row['text']} (zq{len(row['text'])})",
+        }
+
+    rows, found = rows_for(kind, 60, 0), []
+    for name, change in (("plain", dict), ("ignoring", with_boilerplate)):
+        recipe = recipe_for(
+            kind, tmp_path / name, tmp_path, **{"max_steps": 2} if kind == "gru" else {}
+        )
+        recipe.setdefault("data", {})["ignore"] = [r"^Filed as.*\n", r"\(zq\w+\)"] * (
+            name != "plain"
+        )
+        hier_select.train(recipe, list(map(change, rows)))
+        records = hier_select.predict(tmp_path / name, list(map(change, rows[:6])))
+        found.append([(numbers(own), [s["text"] for s in own["rationale"]]) for own in records])
+    assert found[0] == found[1]
+    assert "zq" not in str(list(TextEncoder.load(tmp_path / "ignoring").vocabulary))

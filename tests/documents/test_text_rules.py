@@ -12,10 +12,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import hier_select
+from hier_select.neural.encoders.loading import load_tokenizer
 from hier_select.runtime.text.encoder import TextEncoder
 from hier_select.runtime.text.normalise import MappedText, normalise, repair
+from hier_select.runtime.text.options import TextOptions
 
-from ..models import QUESTIONS, ROOT, TEXTS, numbers, sentences, word_tokenizer
+from ..models import QUESTIONS, ROOT, TEXTS, numbers, sentences, tiny_encoder, word_tokenizer
 
 IGNORABLE = "\u00ad\u200b\u200c\u200d\u2060\ufeff\u200e\ufe0f"
 FORMS = {"fi": "ﬁ", "fl": "ﬂ", " ": "\u00a0", "a": "ａ", "s": "ſ", "e": "𝐞", "'": "’", "...": "…"}
@@ -71,8 +73,10 @@ def test_a_pretrained_tokenizer_gets_the_text_with_only_its_typesetting_undone()
     assert repair(MappedText(typeset)).text == "Terrible film, Cliché É AT&T"
 
 
-def test_a_cased_encoder_gets_its_own_tokens(trained):
-    tokenizer, text = TextEncoder.load(trained("bytes")), "The Fußball isn’t SINIR."
+def test_a_cased_encoder_gets_its_own_tokens(tmp_path):
+    name = tiny_encoder("bytes", tmp_path / "encoder")
+    tokenizer = load_tokenizer(name, {}, TextOptions(text_rules=3))
+    text = "The Fußball isn’t SINIR."
     assert tokenizer.encode([text])[0].ids.tolist() == tokenizer.backend.encode(text).ids
 
 
@@ -94,8 +98,11 @@ def test_a_narrow_column_is_joined_and_a_list_is_not():
 
 
 @pytest.fixture(scope="module", params=["ngrams", "ngrams_labels", "gru"])
-def model(request, trained):
-    return hier_select.load(trained(request.param))
+def model(request):
+    """A stored model, with today's text rules."""
+    model = hier_select.load(ROOT / "tests/fixtures/format-3" / request.param)
+    model.encoder = model.encoder.with_options(replace(model.encoder.options, text_rules=3))
+    return model
 
 
 @settings(max_examples=40)
