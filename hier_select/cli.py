@@ -216,9 +216,7 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument("--int8", action="store_true", help="round the weights to 8 bits")
 
     serve = _command(commands, "serve", "Return a document model's records over HTTP.", "model")
-    serve.add_argument(
-        "--min-score", type=float, default=argparse.SUPPRESS, help="for requests that give none"
-    )
+    serve.add_argument("--min-score", type=float, help="for requests that give none")
     _add_device(serve)
     _add_address(serve, 8000)
     _add_review(commands)

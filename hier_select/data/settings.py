@@ -1,7 +1,7 @@
 """The `data` keys of a document recipe. docs/recipes.md describes each."""
 
 import re
-from collections.abc import Collection, Set
+from collections.abc import Collection, Mapping, Set
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -19,6 +19,7 @@ from ..runtime.text.ignore import check_pattern
 from ..runtime.text.normalise import TEXT_RULES
 from ..runtime.text.options import TextOptions
 from .tasks import TASKS
+from .tasks.base import label_name
 
 Columns = str | Annotated[list[str], Field(min_length=1)]
 
@@ -83,12 +84,14 @@ class DataSettings(Options):
             raise ValueError("give a list such as [Sports, Business], or names with descriptions")
         if any(isinstance(name, bool) for name in names):
             raise ValueError("YAML reads yes, no, on and off as booleans, so put them in quotes")
-        spellings = {" ".join(str(name).split()).casefold() for name in names} - {""}
+        spellings = {label_name(str(name)).casefold() for name in names} - {""}
         if not 0 < len(names) == len(spellings) <= MAX_LABELS:
             raise ValueError(
                 f"give 1 to {MAX_LABELS:,} names, which differ in more than case or spaces"
             )
-        return sorted(names, key=str) if isinstance(names, Set) else names
+        ordered = sorted(names, key=str) if isinstance(names, Set) else list(names)
+        tidy = [label_name(name) if isinstance(name, str) else name for name in ordered]
+        return dict(zip(tidy, names.values(), strict=True)) if isinstance(names, Mapping) else tidy
 
     @field_validator("ignore", mode="before")
     @classmethod

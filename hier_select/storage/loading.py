@@ -8,6 +8,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 
+from ..atomic import finish_save
 from ..errors import InputError, listing, missing_file
 from ..runtime.text.encoder import TextEncoder
 from .config import DocumentConfig
@@ -48,6 +49,8 @@ def local_folder(name: str | Path, *files: str) -> Path:
 def saved_config(name: str | Path) -> dict[str, Any]:
     """The config of a model folder or a Hub id, as plain data."""
     folder = Path(name)
+    with folder_errors(name):
+        finish_save(folder)
     if folder.is_dir() and not (folder / "config.json").is_file():
         saved = listing(sorted(folder.glob("checkpoint-*")))
         hint = f" Its training did not finish. Resume it, or use: {saved}." if saved else ""

@@ -17,7 +17,7 @@ from ...linear.progress import embed_with_progress
 from ...linear.search import CrossValidation
 from ...model import Model
 from ...neural.encoders.loading import load_backbone, load_tokenizer, special_token_config
-from ...neural.encoders.sentence_pooler import read_sentence_pooler
+from ...neural.encoders.sentence_pooler import read_prefix
 from ...neural.engine import TorchModel
 from ...neural.modeling import HierSelectForSequenceClassification as Classifier
 from ...neural.ngram_conversion import to_torch
@@ -42,7 +42,7 @@ def _start(recipe: Recipe, parent: Model | None) -> tuple[Start, dict[str, torch
     else:
         name = str(recipe.model.reader)
         settings, weights = load_backbone(name)
-        options = replace(recipe.data.text_options(), prefix=read_sentence_pooler(name)[1])
+        options = replace(recipe.data.text_options(), prefix=read_prefix(name))
         encoder = load_tokenizer(name, settings, options, MAX_SENTENCE_SUBWORDS)
     keys = {"reader": settings, **special_token_config(encoder)}
     return Start(encoder, keys, saved=saved), weights
