@@ -31,6 +31,7 @@ MAX_SENTENCES = 200_000  # In a request. Time and memory grow with these more th
 _SMALL_BYTES = 20_000  # A request up to this size is batched with others.
 # What can end a sentence: a stop, a line break in any form, or the bracket of a list's item.
 _SENTENCE_END = regex.compile(r"(?:(?:[\p{Sentence_Terminal}…\n]|\\n|</?(?i:br|p)\b|\) ) *+)++")
+_GATHER_SECONDS = 0.001
 _SWITCH_SECONDS = 0.0005  # How soon a large request gives up Python's lock to a small one.
 
 
@@ -144,6 +145,14 @@ class _Queue:
                 responses = [http.json_response({"error": "The server failed."}, 500)] * len(batch)
             for (_, future), response in zip(batch, responses, strict=True):
                 future.set_result(response)
+            await self._gather()
+
+    async def _gather(self) -> None:
+        """Waits while more requests keep coming, since a batch has a fixed cost of several."""
+        count = 0
+        while count < len(self._waiting) < self._most:
+            count = len(self._waiting)
+            await asyncio.sleep(_GATHER_SECONDS)
 
 
 def _info(model: Model) -> dict[str, object]:

@@ -121,19 +121,14 @@ def test_a_pattern_cannot_hang(ignoring, monkeypatch):
 )
 def test_a_model_that_ignores_boilerplate_is_the_one_trained_without_it(kind, tmp_path):
     def with_boilerplate(row):
-        return {
-            **row,
-            "text": f"Filed as zq{len(row['text'])}\n{row['text']} (zq{len(row['text'])})",
-        }
+        return {**row, "text": row["text"] + " (zqx)\nFiled as zqx. Not read."}
 
     rows, found = rows_for(kind, 60, 0), []
     for name, change in (("plain", dict), ("ignoring", with_boilerplate)):
         recipe = recipe_for(
             kind, tmp_path / name, tmp_path, **{"max_steps": 2} if kind == "gru" else {}
         )
-        recipe.setdefault("data", {})["ignore"] = [r"^Filed as.*\n", r"\(zq\w+\)"] * (
-            name != "plain"
-        )
+        recipe.setdefault("data", {})["ignore"] = ["^Filed as.*", r"\(zq\w+\)"] * (name != "plain")
         hier_select.train(recipe, list(map(change, rows)))
         records = hier_select.predict(tmp_path / name, list(map(change, rows[:6])))
         found.append([(numbers(own), [s["text"] for s in own["rationale"]]) for own in records])
