@@ -166,7 +166,7 @@ def train(
             nonlocal splits
             stack.enter_context(locked(folder))
             checkpoint = checkpoint_to_resume(settings)
-            scratch.mkdir(exist_ok=True)
+            scratch.mkdir(0o700, exist_ok=True)  # It holds the training rows.
             stack.callback(shutil.rmtree, scratch, ignore_errors=True)
             splits = splits_of(parsed, dataset, settings.seed, scratch)
             return checkpoint
