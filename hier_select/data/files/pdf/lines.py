@@ -49,7 +49,7 @@ class Fragment:
 
 
 @dataclass
-class Page:
+class PageFragments:
     """The fragments of a page."""
 
     fragments: list[Fragment]  # In the order of the content stream.
@@ -136,13 +136,13 @@ def _without_overprints(fragments: list[Fragment]) -> list[Fragment]:
     return kept
 
 
-def page_of(characters: Characters, number: int) -> Page:
+def page_of(characters: Characters, number: int) -> PageFragments:
     """Group the characters of the page with this number, from 0, into fragments."""
     fragments, direction = _without_overprints(_fragments(characters, number)), characters.direction
     _, top, _, bottom = to_upright(characters.bounds, direction)[0].tolist()
     upright = [fragment for fragment in fragments if fragment.direction == direction]
     turned = [fragment for fragment in fragments if fragment.direction != direction]
-    return Page(upright, turned, top, bottom)
+    return PageFragments(upright, turned, top, bottom)
 
 
 class Line:

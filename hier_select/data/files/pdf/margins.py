@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from itertools import compress, groupby, pairwise
 from statistics import median
 
-from .lines import Line, Page, is_spaced_apart, line_spacing, rows_of
+from .lines import Line, PageFragments, is_spaced_apart, line_spacing, rows_of
 
 _MAX_RUNNING_LINES = 6  # In one header or footer.
 _MARGIN = 0.1  # The share of the page's height, at the top and at the bottom.
@@ -30,7 +30,7 @@ _OF_TOTAL = re.compile(r"\d{1,4} ?(?:of|/) ?\d{1,4}")
 _MIN_NUMBERED_LINES = 20
 
 
-def _distance(line: Line, later: Line, page: Page) -> float:
+def _distance(line: Line, later: Line, page: PageFragments) -> float:
     """Return how far below `line` the other is, in pages."""
     return later.page - line.page + (later.top - line.top) / max(page.bottom - page.top, 1)
 
@@ -39,7 +39,7 @@ def _is_aligned(a: Line, b: Line) -> bool:
     return abs(a.left + a.right - b.left - b.right) < 6 * a.height
 
 
-def _counting_up(numbers: dict[Line, int], pages: list[Page]) -> set[Line]:
+def _counting_up(numbers: dict[Line, int], pages: list[PageFragments]) -> set[Line]:
     """Find the numbers that count up from page to page. One may be missing between them."""
     # Numbers that are close together are a column of a table.
     crowded = {
@@ -58,7 +58,7 @@ def _counting_up(numbers: dict[Line, int], pages: list[Page]) -> set[Line]:
     return found
 
 
-def _page_numbers(pages: list[Page], rows: list[list[Line]], spacing: float) -> set[Line]:
+def _page_numbers(pages: list[PageFragments], rows: list[list[Line]], spacing: float) -> set[Line]:
     """Find the lines that hold only a page number."""
     found: set[Line] = set()
     bare_numbers: dict[Line, int] = {}
@@ -98,7 +98,7 @@ def _without_line_numbers(rows: list[Line]) -> list[Line]:
     return [Line(fragments) for fragments in rest if fragments]
 
 
-def _keys(line: Line, page: Page) -> list[str]:
+def _keys(line: Line, page: PageFragments) -> list[str]:
     """Return keys that the repeats of a header share, even if they hold the page number."""
     text = " ".join(line.text.split())
     if text.endswith(":") or _REDACTION.fullmatch(text):
@@ -119,7 +119,7 @@ def _keys(line: Line, page: Page) -> list[str]:
     ]
 
 
-def _is_frequent(lines: list[Line], pages: list[Page]) -> bool:
+def _is_frequent(lines: list[Line], pages: list[PageFragments]) -> bool:
     count = len({line.page for line in lines})
     if count < 2 or count < (lines[-1].page - lines[0].page) / 3:
         return False
@@ -130,7 +130,7 @@ def _is_frequent(lines: list[Line], pages: list[Page]) -> bool:
     return count >= 5 or count >= max(3, len(pages) / 2)
 
 
-def _recurring_lines(pages: list[Page], sections: list[list[Line]]) -> set[Line]:
+def _recurring_lines(pages: list[PageFragments], sections: list[list[Line]]) -> set[Line]:
     """Find the lines that recur at the start or end of many pages."""
     repeats: defaultdict[str, list[Line]] = defaultdict(list)
     for lines in sections:
@@ -168,7 +168,7 @@ def _body(lines: list[Line], recurring: set[Line], spacing: float) -> list[Line]
     return lines[: len(lines) - _count_running(lines[::-1], recurring, spacing)]
 
 
-def body_sections(pages: list[Page]) -> list[list[list[Line]]]:
+def body_sections(pages: list[PageFragments]) -> list[list[list[Line]]]:
     """Return the rows of each page's body, in sections that page numbers separate."""
     rows = [_without_line_numbers(rows_of(page.fragments)) for page in pages]
     for lines in rows:
@@ -200,7 +200,7 @@ def body_sections(pages: list[Page]) -> list[list[list[Line]]]:
     return bodies
 
 
-def turned_lines(pages: list[Page]) -> list[list[Line]]:
+def turned_lines(pages: list[PageFragments]) -> list[list[Line]]:
     """Return each page's text in other directions, without watermarks and stamps that recur."""
     counts = Counter(text for page in pages for text in {f.text for f in page.turned})
     most = max(1, len(pages) / 2)

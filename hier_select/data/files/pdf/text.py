@@ -27,7 +27,7 @@ from .characters import (
 )
 from .columns import reading_order
 from .corrections import Doubt, shown_characters
-from .lines import UNSPACED, Fragment, Line, Page, page_of
+from .lines import UNSPACED, Fragment, Line, PageFragments, page_of
 from .margins import body_sections, turned_lines
 from .paragraphs import HYPHENS, Hyphenation, paragraphs_of
 
@@ -61,14 +61,14 @@ class Scan(NamedTuple):
     angle: float  # The degrees by which the displayed page was turned anticlockwise.
 
 
-class Layout(NamedTuple):
+class TextPlaces(NamedTuple):
     """What highlighting needs to find a part of the text on the page."""
 
     placements: list[Placement]  # In the order of the text.
     scans: dict[int, Scan]  # By page, from 0.
 
 
-def _is_scan(page: Page, drawings: Drawings, size: Sequence[float]) -> bool:
+def _is_scan(page: PageFragments, drawings: Drawings, size: Sequence[float]) -> bool:
     """Return whether the page's content is a picture or curves, with at most stamps as text."""
     if sum(len(f.text) for f in page.fragments + page.turned) > _MAX_TOTAL_CHARACTERS:
         return False
@@ -89,7 +89,7 @@ def _page_list(numbers: list[int]) -> str:
     return f"page{'s' * (len(numbers) > 1)} {', '.join(parts)}"
 
 
-def _form_warnings(pdf: pypdfium2.PdfDocument, pages: list[Page]) -> list[str]:
+def _form_warnings(pdf: pypdfium2.PdfDocument, pages: list[PageFragments]) -> list[str]:
     """Refuse or warn of an XFA form, whose pages only Adobe's programs can make."""
     kind = pdf.get_formtype()
     if kind not in _XFA_FORMS:
@@ -106,7 +106,7 @@ class _Pages:
     """Reads a file's pages, from their own text or else with OCR, and collects the warnings."""
 
     def __init__(self, path: Path, language: str) -> None:
-        self.pages: list[Page] = []
+        self.pages: list[PageFragments] = []
         self.scans: dict[int, Scan] = {}
         self.unread: list[int] = []
         self.warnings: list[str] = []
@@ -211,7 +211,7 @@ def _page_starts(placements: list[Placement], pages: int, length: int) -> tuple[
     return (*starts, *[length] * (pages - len(starts)))
 
 
-def read_pdf(path: Path, language: str) -> tuple[FileText, Layout]:
+def read_pdf(path: Path, language: str) -> tuple[FileText, TextPlaces]:
     """Read a PDF or a picture file. `language` is that of its scanned pages."""
     read = _Pages(path, language)
     pages, bodies = read.pages, body_sections(read.pages)
@@ -231,4 +231,4 @@ def read_pdf(path: Path, language: str) -> tuple[FileText, Layout]:
         scanned_pages=tuple(number + 1 for number in read.unread),
         ocr_pages=tuple(number + 1 for number in read.scans),
     )
-    return document, Layout(placements, read.scans)
+    return document, TextPlaces(placements, read.scans)
