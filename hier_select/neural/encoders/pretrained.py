@@ -73,7 +73,7 @@ class PretrainedEncoder(Encoder):
             logger.warning("model.freeze_embeddings does nothing to a pretrained encoder.")
         backbone, weights = load_backbone(model.encoder)
         pooler, prefix = None, ""
-        if model.freeze_encoder or model.names_first_stage:
+        if model.freeze_encoder or model.selector_training:
             if "word_pooling" in model.model_fields_set:
                 prefix = read_prefix(model.encoder)
             else:
