@@ -8,6 +8,8 @@ from scipy import sparse
 
 from ..runtime.key_index import KeyIndex
 from ..runtime.ngrams import (
+    ID_BITS,
+    MAX_ORDER,
     NO_KEY,
     PADDING_KEY,
     Subwords,
@@ -24,6 +26,20 @@ from ..runtime.selection import best_rows, count_of
 MAX_NGRAMS = 1_000_000
 MAX_WEIGHTS = 20_000_000
 _MAX_COUNTED_TOKENS = 20_000_000
+_RARE_PHRASE = 3  # occurrences
+
+
+def _only_spell_out(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Which of the sorted `keys` are rare phrases with a word that occurs nowhere else.
+
+    Such a phrase tells a model nothing that the word does not, but chains of them would let a
+    reader of the model rebuild the sentence.
+    """
+    words = is_word(keys)
+    word_counts = np.zeros(1 << ID_BITS, np.int32)
+    word_counts[keys[words]] = counts[words]
+    ids = [keys >> (ID_BITS * place) & (1 << ID_BITS) - 1 for place in range(MAX_ORDER)]
+    return ~words & (counts <= _RARE_PHRASE) & (word_counts[np.stack(ids)] == counts).any(axis=0)
 
 
 def build_vocabulary(ids: np.ndarray, sentence_lengths: np.ndarray, labels: int) -> np.ndarray:
@@ -40,6 +56,8 @@ def build_vocabulary(ids: np.ndarray, sentence_lengths: np.ndarray, labels: int)
 
     repeated = (counts > 1) | is_word(keys)
     keys, counts = keys[repeated], counts[repeated]
+    useful = ~_only_spell_out(keys, counts)
+    keys, counts = keys[useful], counts[useful]
     # If there is too little room, phrases go first, since their words still stand for them.
     priority = np.where(is_word(keys), 10 * counts, counts)
     room = min(MAX_NGRAMS, MAX_WEIGHTS // labels)
@@ -92,7 +110,7 @@ def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_arra
 
 
 def damp_repeats(counts: sparse.csr_array, repeat_weight: float) -> sparse.csr_array:
-    """Each count becomes 1 + repeat_weight * log(count)."""
+    """Replaces each count by 1 + repeat_weight * log(count)."""
     return with_values(counts, 1 + repeat_weight * np.log(counts.data))
 
 

@@ -72,7 +72,7 @@ def usual_k(config: NgramConfig) -> float:
 
 
 def _shortlist_of(recipe: Recipe, start: Start) -> int | None:
-    """A reader for questions always has a shortlist. Sentence embeddings have one on request."""
+    """The shortlist's length. A question reader always has one, and embeddings on request."""
     model = recipe.model
     if recipe.data.query_column:
         return model.shortlist if model.reader else None
@@ -82,7 +82,7 @@ def _shortlist_of(recipe: Recipe, start: Start) -> int | None:
 
 
 def new_config(recipe: Recipe, task: Task, rows: Corpus, start: Start) -> NgramConfig:
-    """It is made before the fit, so that a bad recipe is refused at once."""
+    """Builds a new model's config. This comes before the fit, so a bad recipe fails at once."""
     model, saved = recipe.model, start.saved
     pooling = pooling_of(recipe, saved)
     asks = bool(recipe.data.query_column)
@@ -114,7 +114,7 @@ def new_config(recipe: Recipe, task: Task, rows: Corpus, start: Start) -> NgramC
 
 
 def solver_targets(config: NgramConfig, rows: Corpus) -> np.ndarray:
-    """[rows, labels]: booleans, or one column of standardised values."""
+    """The solver's targets [rows, labels]: booleans, or one column of standardised values."""
     task = config.labels
     targets = task.encode(rows.labels, rows.ids)
     if task.has_classes:

@@ -18,7 +18,7 @@ QUERY_TYPE = -1  # The value of `token_type_ids` for a question's tokens.
 
 
 class HierSelectTokenizer(TokenizersBackend):
-    """Gives flat `input_ids`, with each token's sentence number in `token_type_ids`.
+    """A tokenizer that gives flat `input_ids`, and sentence numbers as `token_type_ids`.
 
     A batch item is a string, or a list of sentences taken as given. For a model that takes
     questions, `text_pair` is the question, whose tokens come first and have the number -1.
@@ -52,7 +52,7 @@ class HierSelectTokenizer(TokenizersBackend):
         return super()._add_tokens(*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle leaves out the caches, which hold users' texts."""
+        """The state to pickle, without the caches, which hold users' texts."""
         return {name: value for name, value in self.__dict__.items() if name != "text_encoder"}
 
     def encode_documents(self, documents: Sequence[Cell | Document]) -> list[Encoded]:

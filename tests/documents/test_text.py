@@ -2,14 +2,17 @@ import gzip
 import re
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hier_select import InputError
+from hier_select.linear.features import build_vocabulary
 from hier_select.neural.encoders import vectors
 from hier_select.recipe import DataSettings
+from hier_select.runtime.ngrams import ngram_keys
 from hier_select.runtime.text.options import TextOptions
 from hier_select.runtime.text.sentences import Document, split_sentences
 from hier_select.runtime.text.words import count_words
@@ -132,6 +135,20 @@ def test_a_vocabulary_spells_out_no_text_and_has_no_one_off_address():
     ]
     words = [word for word in count_words(texts, TextOptions(ignore=("zebras",))) if word.isalnum()]
     assert " ".join(words) == "404 again error about and at card mail owe says we"
+
+
+def test_the_ngram_table_has_no_chain_of_phrases_around_a_rare_word():
+    texts = ["quentin has hiv", "not good"] * 2 + ["it has good", "hiv not has"]
+    tokenizer = word_tokenizer(count_words(texts, TextOptions())).text_encoder
+    (encoded,) = tokenizer.encode([texts])
+    keys = build_vocabulary(encoded.ids, np.array(encoded.lengths), labels=2)
+
+    def has(phrase):
+        ids = tokenizer.encode([phrase])[0].ids
+        return ngram_keys(ids, np.array([len(ids)]))[len(ids) - 1, 0] in keys
+
+    phrases = ["quentin", "quentin has", "quentin has hiv", "not good"]
+    assert list(filter(has, phrases)) == ["quentin", "not good"]
 
 
 def test_an_added_token_counts():

@@ -12,7 +12,7 @@ from .base import Task, label_name
 
 
 def numbered_labels(y: Any) -> tuple[np.ndarray, list[Any], str]:
-    """`classes_`, each row's class number or list of them, and the task's name."""
+    """Reads `y` as its classes, each row's class number or list of them, and the task's name."""
     problem = "Multi-label y is a matrix of 0 and 1, as MultiLabelBinarizer gives."
     try:
         targets = np.asarray(y.toarray() if hasattr(y, "toarray") else y)

@@ -38,7 +38,7 @@ def auto_class(config: PreTrainedConfig) -> type[AutoModel]:
 
 
 def encoder_of(model: PreTrainedModel) -> PreTrainedModel:
-    """Models such as BART come with their decoder, which we do not use."""
+    """The model without its decoder, if it has one as BART does."""
     return model.get_encoder() if hasattr(model, "decoder") else model
 
 
@@ -95,7 +95,7 @@ class Backbone(nn.Module):
 
     @contextmanager
     def cache(self) -> Iterator[None]:
-        """Inside this context, a frozen model caches each sentence's states in a temporary file."""
+        """Caches each sentence's states in a temporary file, if the model is frozen."""
         with tempfile.TemporaryFile() as file:
             self._cache_file = file if self.frozen else None
             try:
@@ -104,7 +104,7 @@ class Backbone(nn.Module):
                 self._cache_file, self._cache_places = None, {}
 
     def forward(self, ids: Tensor, sequences: Ragged, types: Tensor | None = None) -> Tensor:
-        """`types` mark the second text of a pair, for a model that was trained with them."""
+        """The tokens' hidden states. `types` mark the second text of a pair."""
         sizes = sequences.lengths.tolist()
         if self._cache_file:
             return self._from_cache(ids, sizes, self._cache_file)

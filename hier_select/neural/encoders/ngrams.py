@@ -54,7 +54,7 @@ class LinearEncoder(Encoder):
         return torch.from_numpy(array).to(self.weights.device)
 
     def times_weights(self, rows: SparseRows) -> Tensor:
-        """`rows.times(self.weights)`, with gradients."""
+        """Multiplies sparse rows by the weights, with gradients."""
         columns, starts = self.tensor(rows.columns), self.tensor(starts_of(rows.lengths)[:-1])
         values, weights = self.tensor(rows.values).float(), self.weights.float()
         return functional.embedding_bag(
@@ -64,7 +64,7 @@ class LinearEncoder(Encoder):
 
 @register_encoder("ngrams")
 class NgramEncoder(LinearEncoder):
-    """With `model.sentence_embeddings`, `words` is the frozen pretrained encoder."""
+    """The n-gram weights. With `model.sentence_embeddings`, `words` is the frozen encoder."""
 
     runtime_class = NgramWeights
 
@@ -86,14 +86,14 @@ class NgramEncoder(LinearEncoder):
             self.words.requires_grad_(False)
 
     def votes(self, sentences: Sentences) -> Tensor:
-        """The runtime's votes again, with gradients."""
+        """Computes the sentences' votes as the runtime does, but with gradients."""
         ngrams = sentences.ngrams.normalised(self.arrays()["scales"], self.softening.item())
         centred = self.tensor(sentences.embeddings) - self.dense_centre
         return self.times_weights(ngrams) + centred @ self.dense_weights.float() + self.bias
 
 
 class QuestionEncoder(LinearEncoder):
-    """`model.encoder: ngrams` for rows that have a question."""
+    """The n-gram weights of a model whose rows have a question."""
 
     runtime_class = QuestionWeights
 
@@ -109,7 +109,7 @@ class QuestionEncoder(LinearEncoder):
         self.question_keys = nn.Buffer(torch.arange(slots))
 
     def votes_and_scores(self, pairs: PairFeatures) -> tuple[Tensor, Tensor]:
-        """The runtime's own formula, applied to tensors so that it has gradients."""
+        """Computes the pairs' votes and scores by the runtime's formula, but with gradients."""
         formula: Any = QuestionWeights.votes_and_scores
         overlap, slots = self.tensor(pairs.overlap), self.tensor(pairs.slots)
         return formula(self, self.times_weights(pairs.ngrams), overlap, slots)

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 def setup_with_vectors(
     tokenizer: TextEncoder, words: dict[int, str], vectors: dict[str, np.ndarray]
 ) -> EncoderSetup:
-    """`words` maps each token id to the word whose vector it starts from, if there is one."""
+    """A setup whose embeddings start from `vectors`. `words` gives each token id's word."""
     config = {"vocab_size": tokenizer.size, "unknown_id": tokenizer.unknown_id}
     known = [number for number, word in words.items() if word in vectors]
     if not known:

@@ -267,7 +267,7 @@ class TextEncoder:
         return is_word
 
     def count_words(self, documents: Sequence[Encoded]) -> tuple[list[int], list[int]]:
-        """Each document's number of words, and how many of those are not in the vocabulary."""
+        """Counts each document's words, and those of them that are not in the vocabulary."""
         ids = np.concatenate([document.ids for document in documents])
         lengths = np.array([len(document.ids) for document in documents])
         words = sums(self._is_word.take(ids, mode="clip").astype(np.int32), lengths)
