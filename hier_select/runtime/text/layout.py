@@ -58,7 +58,7 @@ def ends_sentence(text: str) -> bool:
 
 def inline_item_cuts(text: str) -> list[int]:
     """Where an item of a list within a line starts, as in "if: (a) it rains; or (b) it snows"."""
-    return [match.start(1) for match in _INLINE_ITEM.finditer(text)] if ")" in text else []
+    return [match.start(1) for match in _INLINE_ITEM.finditer(text)] if ") " in text else []
 
 
 class Layout:

@@ -182,6 +182,9 @@ def _join_hyphenated(source: MappedText, vocabulary: Container[str]) -> MappedTe
 def normalise(text: str | MappedText, vocabulary: Container[str] = ()) -> MappedText:
     """Applies NFKC_Casefold, decodes HTML entities, and joins words hyphenated at a line's end."""
     source = MappedText(text) if isinstance(text, str) else text
+    given = source.text
+    if given.isascii() and "&" not in given and "`" not in given and "\n" not in given:
+        return MappedText(given.lower(), source.origins)  # The usual case, and the quickest.
     result = _fold(_join_soft_hyphens(source))
     if "&" in result.text:
         result = result.replace(_ENTITY, _decode_entity)

@@ -161,12 +161,16 @@ def _sentences(raw: MappedText, text: str, options: TextOptions) -> list[Span]:
     if options.keep_case:
         text, with_tabs = _lowered(text), _lowered(with_tabs)
     unquoted = _for_segmenter(text, layout.ignores_case)
-    blocks = sorted({0, *layout.block_starts(text, with_tabs), *inline_item_cuts(text), len(text)})
+    blocks = [0, len(text)]
+    if "\n" in text or ") " in text:
+        blocks = sorted({*blocks, *layout.block_starts(text, with_tabs), *inline_item_cuts(text)})
     cuts = []
     for start, end in pairwise(blocks):
         cuts += _sentence_cuts(text, unquoted, start, end, options.language)
     if cuts and (inner := layout.inner_places(text)):
         cuts = list(filterfalse(inner.__contains__, cuts))
+    if not cuts and len(blocks) == 2:
+        return _between(text, blocks)
     cuts = sorted(blocks + cuts)
     if raw.origins is not None:
         cuts = list(filter(raw.can_cut, cuts))

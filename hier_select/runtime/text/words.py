@@ -71,8 +71,11 @@ def count_words(
     counts: Counter[str] = Counter()
     shared, personal = set(), set(LETTER.findall(normalise(" ".join(names)).text))
     for chunk, count in chunks.items():
-        words = [chunk]
-        if not (chunk.isascii() and chunk.isalpha()):
+        if chunk.isascii() and chunk.isalpha():
+            words = [chunk]
+        elif chunk.isascii() and chunk[-1] in ".,!?:;)" and chunk[:-1].isalpha():
+            words = [chunk[:-1], chunk[-1]]
+        else:
             normalised = backend.normalizer.normalize_str(chunk)
             words = [word for word, _ in backend.pre_tokenizer.pre_tokenize_str(normalised)]
             if _ADDRESS_OR_NUMBER.search(chunk):
