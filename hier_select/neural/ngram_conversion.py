@@ -41,7 +41,7 @@ def start_with_embeddings(recipe: Recipe, name: str) -> Start:
     """Loads a sentence encoder and its tokenizer, whose tokens the n-grams are then made of."""
     backbone, weights = load_backbone(name)
     own_pooler, prefix = read_sentence_pooler(name)
-    pooler = {"mode": (own_pooler or {}).get("mode", "mean"), "normalize": True}
+    pooler = {"mode": "mean", **(own_pooler or {}), "normalize": True}
     tokenizer = load_tokenizer(name, backbone, replace(recipe.data.text_options(), prefix=prefix))
     embedder = SentenceEmbedder(backbone, pooler).eval()
     embedder.model.load_state_dict(weights)

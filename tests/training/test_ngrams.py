@@ -230,11 +230,10 @@ def test_init_from_keeps_what_the_saved_model_knew(trained, tmp_path):
     assert [record["label"] for record in explainer(tmp_path)(texts)] == ["no", "no", "yes", "yes"]
 
 
-def test_init_from_with_a_neural_key_says_that_it_starts_afresh(trained, caplog):
+def test_init_from_with_a_neural_key_is_refused(trained):
     model = {"init_from": trained("ngrams"), "sentence_pooling": "attention"}
-    settled = choose_spec(Recipe.parse(read_sections({"model": model}))).recipe.model
-    assert (settled.encoder, settled.init_from) == ("gru", None)
-    assert "Nothing of it is kept" in caplog.text
+    with pytest.raises(InputError, match=r"cannot take this model\.sentence_pooling"):
+        choose_spec(Recipe.parse(read_sections({"model": model})))
 
 
 def test_adaptive_k_keeps_to_its_budget(trained):
