@@ -22,7 +22,7 @@ from hier_select.evaluation.report import HeldOut
 from hier_select.linear import search
 from hier_select.linear.weightings import MIXED, PHRASES, WORDS
 from hier_select.recipe import Recipe, read_sections
-from hier_select.training import ngrams
+from hier_select.training.specs import choose_spec, fit
 from hier_select.training.train import splits_of
 
 SEED = 42
@@ -74,7 +74,7 @@ def held_out(rows: dict[str, pd.DataFrame], changes: dict, **data: object) -> He
             marked = Recipe.parse(read_sections({**sections, "data": MARKED}))
             (scratch / "marked").mkdir()
             splits.held_out = splits_of(marked, rows, SEED, scratch / "marked").held_out
-        return ngrams.fit(recipe, splits).held_out["test"]
+        return fit(choose_spec(recipe), splits).held_out["test"]
 
 
 def reusing_fits() -> dict:

@@ -111,7 +111,7 @@ class EvidenceRanking:
                 if not found.size:
                     continue
                 if quoted is not None:
-                    self._quotes.append(found.any(axis=0)[quoted])
+                    self._quotes.append(np.asarray(found[:, quoted].any(axis=0)))
                 orders = {
                     "model": [np.argsort(-scores, kind="stable")],
                     "first": [np.arange(len(scores))],

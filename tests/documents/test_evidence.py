@@ -128,7 +128,8 @@ def test_a_label_that_is_not_predicted_counts_too(tmp_path):
     found = scored(tmp_path, [{"text": text, "label": ["soup", "fish"], "evidence": evidence}])
     assert found["evidence_cases"] == 2
     assert found["evidence_by_label"]["soup"]["evidence_precision_at_1"] == 1
-    assert found["evidence_by_label"]["fish"]["evidence_recall_at_k"] == 0  # It quotes only its best.
+    assert found["evidence_by_label"]["fish"]["evidence_recall_at_k"] == 0  # It has one sentence.
+    assert (found["quoted_precision"], found["quoted_sentences"]) == (1, 1)  # Only soup is found.
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
