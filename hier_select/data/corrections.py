@@ -59,11 +59,25 @@ def _corrected(row: Example, correction: Example) -> Example:
         first, last = (correction, row) if is_overruled else (row, correction)
         row = row._replace(cells={**(first.cells or {}), **(last.cells or {})})
     if correction.label is None or (is_overruled and row.label is not None):
-        is_first = row.label is None and not is_peoples and correction.model_labelled
-        return row._replace(model_labelled=row.model_labelled or is_first)
+        return row
     if row.model_labelled and row.label != correction.label and not row.label_gold:
         row = row._replace(gold=None)  # It was the model's evidence for another answer.
     return _with_evidence(_with_label(row, correction), correction)
+
+
+def _with_all(row: Example, corrections: Sequence[Example]) -> Example:
+    """Apply a row's corrections. It is model-labelled if any part of it is still a model's."""
+    # People's come last, so that they overrule a model's in any order of the files.
+    result = reduce(_corrected, sorted(corrections, key=lambda own: not own.model_labelled), row)
+    people = [own for own in (row, *corrections) if not own.model_labelled]
+    has_label = any(own.label is not None and own.answered is None for own in people)
+    by_model = [own for own in (row, *corrections) if own.model_labelled]
+    cells = {name for own in people for name in own.cells or ()}
+    is_left = any(
+        (own.label is not None and not has_label) or not cells >= set(own.cells or ())
+        for own in by_model
+    )
+    return result._replace(model_labelled=is_left)
 
 
 class Corrections:
@@ -111,7 +125,7 @@ class Corrections:
             self._data_has_lists = self._data_has_lists or isinstance(row.label, list)
         matching = self._matching(row) if self.by_content else []
         self.used.update(matching)
-        return reduce(_corrected, (correction.row for correction in matching), row)
+        return _with_all(row, [correction.row for correction in matching]) if matching else row
 
     def others(self) -> Iterator[Example]:
         """Yield a new row for each unmatched id and text. Equal texts get their last correction."""
@@ -125,7 +139,7 @@ class Corrections:
             ids = {
                 c.row.has_id and str(c.row.id): c.row.id for c in corrections if c not in self.used
             }
-            row = reduce(_corrected, (correction.row for correction in corrections))
+            row = _with_all(corrections[0].row, [correction.row for correction in corrections[1:]])
             added += [row._replace(id=own) for own in ids.values()]
         if self.by_content:
             logger.info(

@@ -22,7 +22,7 @@ class Answer:
     """A row's labels by their numbers, and its evidence by offsets, so no model is involved."""
 
     label: list[Any] | None  # Label numbers, or a regression's one value. None: only evidence.
-    # By label number. A label that the row lacks keeps its sentences for a change of mind.
+    # By label number, the best first. A label that the row lacks keeps its sentences for a change of mind.
     evidence: dict[str, Spans] = field(default_factory=dict)
     answered: list[int] | None = None  # With several labels, those that got a yes or a no.
 
@@ -31,6 +31,10 @@ class Answer:
         """The evidence for the labels that the row has."""
         keys = [*map(str, self.label or [])] if self.answered is not None else []
         return {key: self.evidence[key] for key in (WHOLE_ANSWER, *keys) if key in self.evidence}
+
+    @property
+    def is_blank(self) -> bool:
+        return self.answered == [] or (self.label is None and not self.evidence)
 
     def covers(self, task: Task) -> bool:
         """Return whether it answers all labels that the project has now."""
@@ -124,7 +128,7 @@ def parse_decision(sent: object, task: Task, example: Example) -> Answer | None:
     if not _is_evidence(evidence, {WHOLE_ANSWER, *map(str, answered)}, len(example.document.text)):
         raise InputError("Evidence is [start, end] offsets within the text, for answered labels.")
     if not task.several_labels:
-        return Answer(label, evidence)
+        return Answer(label, evidence) if label or evidence else None
     if not set(label or []) <= set(answered):
         raise InputError("A decision gives only labels that it lists as `answered`.")
     return Answer(sorted(set(label or [])), evidence, sorted(set(answered))) if answered else None

@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import regex
 from pydantic import Field
 
 from ..errors import InputError
@@ -12,14 +12,19 @@ from ..options import Options
 from ..output.escaping import printable
 from ..output.page.cards import PageLabels
 from ..output.page.page import embedded_json, render
+from ..runtime.fields.spec import TYPES, FieldSpec
+from ..runtime.text.ignore import check_pattern
 from . import exports
 from .audit import Audit, run_audit
 from .labels import LabelSet
 from .learner import Learner
 from .listing import Listing, View
 from .page_rows import PageRows
+from .settings import Settings
 
 Json = dict[str, Any]
+
+_PHRASE = r"(?i)(?<!\w){}(?!\w)"
 
 
 class _RowsRequest(Options):
@@ -62,6 +67,49 @@ class _LabelRequest(Options):
         return labels if self.description is None else labels.described(number, self.description)
 
 
+class _FieldRequest(Options):
+    """A field to add, or with `remove` to take away. Its decisions stay, for if it comes back."""
+
+    name: str
+    type: str = ""
+    question: str | None = None
+    several: bool = False
+    pattern: str | None = None
+    remove: bool = False
+
+    def applied_to(self, settings: Settings) -> Settings:
+        if self.remove:
+            return settings.with_fields([own for own in settings.fields if own.name != self.name])
+        name = printable(" ".join(self.name.split()))
+        added = FieldSpec(
+            name, self.type, self.question or None, self.several, self.pattern or None
+        )
+        return settings.with_fields([*settings.fields, added])
+
+
+class _IgnoreRequest(Options):
+    """A phrase to hide from the model, or a pattern to stop hiding."""
+
+    phrase: str = Field("", max_length=1000)
+    restore: str | None = None
+
+    def applied_to(self, settings: Settings) -> Settings:
+        patterns = [own for own in settings.ignore if own != self.restore]
+        if words := [regex.escape(word) for word in self.phrase.split()]:
+            patterns.append(_PHRASE.format(r"\s+".join(words)))
+            check_pattern(patterns[-1])
+        return settings.with_data_keys(ignore=list(dict.fromkeys(patterns)))
+
+
+def _ignored(pattern: str) -> Json:
+    """Return a pattern with its phrase, or with itself if it was not made from one."""
+    start, end = _PHRASE.split("{}")
+    if not (pattern.startswith(start) and pattern.endswith(end)):
+        return {"pattern": pattern, "name": pattern}
+    words = pattern[len(start) : -len(end)].replace(r"\s+", " ")
+    return {"pattern": pattern, "name": regex.sub(r"\\(.)", r"\1", words)}
+
+
 def _labels_for_page(labels: LabelSet) -> Json:
     def named(number: int) -> Json:
         label = labels.labels[number]
@@ -99,6 +147,7 @@ class Api:
                 "several": task.several_labels,
                 "task": task.name,
                 "questions": self.listing.questions,
+                "fields": project.settings.fields,
                 "phrases": [],
                 "has_truth": project.has_truth,
                 "revision": project.revision,
@@ -108,6 +157,8 @@ class Api:
             title=self.folder.resolve().name,
             labels=PageLabels.of_task(task),
             is_live=True,
+            has_fields=bool(project.settings.fields),
+            field_types=TYPES,
             unreadable=project.unreadable,
             data=embedded_json(data),
             fingerprint="",
@@ -135,7 +186,8 @@ class Api:
         with project.lock:
             if body.get("removed", project.labels.removed) != project.labels.removed:
                 raise InputError("A label has just been deleted, merged or brought back.")
-            is_saved = project.decide(number, body.get("answer"), body.get("revision"))
+            reader = fields.reader if (fields := self.learner.fields) else None
+            is_saved = project.decide(number, body.get("answer"), body.get("revision"), reader)
             return {"saved": is_saved, "decision": project.decision_for_page(number)}
 
     def label(self, body: Json) -> Json:
@@ -143,6 +195,25 @@ class Api:
         with self._drawing:
             project.change_labels(lambda labels: request.applied_to(labels, project.revision))
         return {}
+
+    def field(self, body: Json) -> Json:
+        with self._drawing:
+            self.project.change_settings(_FieldRequest.parse(body, "request").applied_to)
+        return {}
+
+    def ignore(self, body: Json) -> Json:
+        with self._drawing:
+            self.project.change_settings(_IgnoreRequest.parse(body, "request").applied_to)
+        return {}
+
+    def phrases(self, body: Json) -> Json:
+        self.learner.finished()
+        with self._drawing:
+            return {"sections": self.page_rows.phrases()}
+
+    def candidates(self, body: Json) -> Json:
+        row = self.project.row(body.get("number"))
+        return {"values": self.page_rows.candidates(row, str(body.get("field")))}
 
     def task(self, body: Json) -> Json:
         with self._drawing:
@@ -164,13 +235,22 @@ class Api:
         """Return the audit of the full fit. A poll repeats it only after a change."""
         learner, project = self.learner, self.project
         with project.lock:
-            is_ready = learner.is_full and bool(np.all(learner.is_read[project.sample.places]))
-            snapshot = learner.snapshot if is_ready else None
-            key = (snapshot, project.version, project.revision, target)
+            snapshot, fields = learner.snapshot, learner.fields
+            is_read = snapshot is None or bool(learner.is_read[project.sample.places].all())
+            if not (is_ready := learner.is_full and is_read):
+                snapshot = fields = None
+            key = (
+                is_ready,
+                learner.fitted_version,
+                snapshot,
+                project.version,
+                project.revision,
+                target,
+            )
             if (last := self._last_audit) and last[0] == key:
                 return last[1]
             project = project.frozen()
-        audit = run_audit(project, snapshot, target)
+        audit = run_audit(project, snapshot, target, fields)
         if audit.counted and not is_ready:
             audit.notes.append("The estimate waits until the model has read the documents.")
         self._last_audit = key, audit
@@ -179,15 +259,16 @@ class Api:
     def state(self, body: Json) -> Json:
         request = _StateRequest.parse(body, "request")
         learner, project, snapshot = self.learner, self.project, self.learner.snapshot
-        origin = snapshot.origin if snapshot else None
+        origin, fields = snapshot.origin if snapshot else None, learner.fields
         model = {
-            "exists": snapshot is not None,
+            "exists": snapshot is not None or fields is not None,
             "generation": learner.generation,
             "is_fitting": learner.fitted_version != project.version,
             "is_given": snapshot is not None and origin is None,
             "trained_on": origin.answers if origin else 0,
             "model_labelled": origin.model_labelled if origin else 0,
-            "read": int(learner.is_read.sum()),
+            "cells": fields.cells if fields else 0,
+            "read": int(learner.is_read.sum()) if snapshot else len(project.rows),
             "note": printable(learner.note),
         }
         audit = self._audit(request.target)
@@ -196,8 +277,10 @@ class Api:
                 "task": project.task.name,
                 "can_change_task": project.can_change_task,
                 **_labels_for_page(project.labels),
+                "fields": project.settings.fields,
+                "ignored": list(map(_ignored, project.settings.ignore)),
                 "answered": int(project.is_answered.sum()),
-                "begun": int((project.is_settled.any(axis=1) & ~project.is_answered).sum()),
+                "begun": int((~project.is_answered[project.reviewed()]).sum()),
                 "total": len(project.rows),
                 "revision": project.revision,
                 "decisions": list(map(project.decision_for_page, project.since(request.revision))),

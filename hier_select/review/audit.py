@@ -8,6 +8,7 @@ from ..data.training_rows import Overlap
 from ..evaluation.certification import Outcomes, certify, mean_interval, share_interval
 from .project import Project
 from .snapshot import Snapshot
+from .values import FieldModel
 
 _FEWEST_FOR_MEAN = 10  # The interval of a mean assumes that it is about normal.
 
@@ -74,6 +75,20 @@ def _score(
         audit.certificate, audit.min_score = certificate.describe(target), certificate.min_score
 
 
+def _score_values(project: Project, fields: FieldModel, places: np.ndarray) -> Estimate:
+    """Return the share of the fields' cells that are wholly right."""
+    rows, count = [project.rows[place] for place in places], len(fields.reader.scorers)
+    cells = [project.cells_of(row, by_people=True) for row in rows]
+    right = np.array(
+        [
+            sum(fields.is_right(row, name, own[name]) for name in fields.reader.scorers)
+            for row, own in zip(rows, cells, strict=True)
+        ]
+    )
+    total = np.full(len(rows), count)
+    return Estimate("right values", right.sum() / total.sum(), *share_interval(right, total, count))
+
+
 def _notes(project: Project, revisions: np.ndarray, counted: int) -> list[str]:
     sample, notes = project.sample, []
     if sample.is_earlier:
@@ -91,7 +106,9 @@ def _notes(project: Project, revisions: np.ndarray, counted: int) -> list[str]:
     return notes
 
 
-def run_audit(project: Project, snapshot: Snapshot | None, target: float) -> Audit:
+def run_audit(
+    project: Project, snapshot: Snapshot | None, target: float, fields: FieldModel | None = None
+) -> Audit:
     """Score the model on the sample, up to its first open row. Skipped rows are mostly hard ones.
 
     `snapshot` must have been read far enough to answer those rows at once.
@@ -109,10 +126,14 @@ def run_audit(project: Project, snapshot: Snapshot | None, target: float) -> Aud
         if warning := overlap.warning():
             audit.notes.append(warning)
             return audit
-    if not counted or snapshot is None:
-        return audit
-    if snapshot.origin is None or snapshot.origin.is_withheld[places].all():
-        _score(audit, project, snapshot, places, target)
-    else:
+    if fields and fields.reader.specs != project.settings.fields:
+        fields = None  # It is out of date.
+    fits = [own.is_withheld for own in (snapshot and snapshot.origin, fields) if own]
+    if not all(is_withheld[places].all() for is_withheld in fits):
         audit.notes.append("The estimate waits for a model that was fitted without these rows.")
+    elif counted:
+        if snapshot:
+            _score(audit, project, snapshot, places, target)
+        if fields:
+            audit.estimates.append(_score_values(project, fields, places))
     return audit

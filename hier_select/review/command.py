@@ -55,7 +55,7 @@ def open_project(
     with locked(folder, "--project"), closing(Store(folder)) as store:
         settings = Settings.read(store).updated(data, model, questions, flags)
         given = load_given_model(settings.model, device) if settings.model else None
-        import_data(store, settings, labels, given.config if given else None)
+        import_data(store, settings, labels, given)
         project = Project(store)
         yield Learner(project, Fitter(project.settings, folder, given, device))
 

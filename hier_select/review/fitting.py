@@ -10,11 +10,15 @@ import numpy as np
 from ..data.corpus import Corpus
 from ..data.named_labels import descriptions_of, usable_descriptions
 from ..data.splits import Splits
+from ..data.tasks.classification import Classification
 from ..errors import InputError
 from ..evaluation.report import Fitted
 from ..linear.preparation import Start
 from ..model import BAG_MODEL_TYPE, Model
 from ..recipe import Recipe
+from ..runtime.examples import Example
+from ..runtime.fields.reader import FieldReader
+from ..runtime.text.encoder import TextEncoder
 from ..storage.loading import saved_config
 from ..training.label_names import with_sentence_encoder
 from ..training.specs import choose_spec, fit
@@ -25,6 +29,7 @@ from .project import Project
 from .rows import ProjectRow
 from .settings import Settings
 from .snapshot import Snapshot
+from .values import FieldModel
 
 MAX_MODEL_LABELLED = 500
 FEWEST_COMPARED = 30  # Rows, for a new model to prove better than one that it cannot build on.
@@ -32,6 +37,17 @@ FEWEST_COMPARED = 30  # Rows, for a new model to prove better than one that it c
 
 class NotYet(Exception):
     """There is too little to learn from. The message tells the reviewer what to add."""
+
+
+def _corpus(rows: Sequence[ProjectRow], examples: Sequence[Example]) -> Corpus:
+    return Corpus(
+        examples,
+        list(range(len(rows))),
+        [example.id for example in examples],
+        [example.label for example in examples],
+        [example.group for example in examples],
+        [row.text_number for row in rows],  # A text's questions then share a fold.
+    )
 
 
 @dataclass(frozen=True)
@@ -61,14 +77,7 @@ class TrainingSet:
         rows = [*(row for row, _ in self.labelled), *self.unlabelled]
         examples = [answer.applied_to(row.example, task) for row, answer in self.labelled]
         examples += [row.example for row in self.unlabelled]
-        whole = Corpus(
-            examples,
-            list(range(len(rows))),
-            [example.id for example in examples],
-            [example.label for example in examples],
-            [example.group for example in examples],
-            [row.text_number for row in rows],  # A text's questions then share a fold.
-        )
+        whole = _corpus(rows, examples)
         labelled, unlabelled = whole.take(range(count)), whole.take(range(count, len(rows)))
         return Splits(labelled, {}, type(task), unlabelled=unlabelled)
 
@@ -97,13 +106,24 @@ class Fitter:
     def __init__(
         self, settings: Settings, folder: Path, given: Model | None, device: str | None
     ) -> None:
-        self.folder, self.device, self.given = folder, device, given
+        self.folder, self.device = folder, device
+        self.given_fields = given.fields if given else None
+        self.given = given = given if given and given.has_labels else None
+        self._field_cache: dict[object, object] = {}
+        self._last_fields: tuple[object, FieldModel] | None = None
         self._settings = settings
         self.encoder_problem = self.note = ""
         self._ngrams = ngrams_of(given) if given and _can_build_on(given) else None
 
     def _recipe(self, settings: Settings, **data_keys: object) -> Recipe:
         return settings.recipe(self.device, **data_keys)
+
+    def follow(self, settings: Settings) -> bool:
+        """Take the project's settings. Return whether the model now reads texts differently."""
+        has_changed, self._settings = settings.ignore != self._settings.ignore, settings
+        for name in ("_encoder", "first_model") * has_changed:
+            vars(self).pop(name, None)
+        return has_changed
 
     @cached_property
     def _encoder(self) -> Start | None:
@@ -125,18 +145,21 @@ class Fitter:
 
     @cached_property
     def first_model(self) -> Model | None:
-        """The given model, which shares the cached vectors if it can."""
+        """The given model. One of n-grams shares the cached vectors, and ignores what we do."""
         saved = self._ngrams
-        if saved is None or saved.embedder is None or self._encoder is None:
-            return Model(saved) if saved else self.given
-        return Model(replace(saved, encoder=self._encoder.encoder, embedder=self._encoder.embedder))
+        if saved is None:
+            return self.given
+        if saved.embedder and (start := self._encoder):
+            return Model(replace(saved, encoder=start.encoder, embedder=start.embedder))
+        options = replace(saved.encoder.options, ignore=tuple(self._settings.ignore))
+        return Model(replace(saved, encoder=TextEncoder(saved.encoder.backend, options)))
 
     def _fit(
         self, rows: TrainingSet, by_names: bool, start: Model | None = None, validate: bool = False
     ) -> Fitted:
         project = rows.project
         named = {str(own.value): own.description or None for own in project.labels.in_use}
-        recipe = self._recipe(project.settings, labels=named if by_names else None)
+        recipe = self._recipe(project.settings, labels=named if by_names else None, fields=None)
         has_vectors = self._ngrams and self._ngrams.embedder
         encoder = self._encoder if has_vectors else by_names and self.encoder_for(project)
         options = FitOptions(project.task, (by_names and encoder) or None, validate)
@@ -171,6 +194,37 @@ class Fitter:
                 return fitted
             model = fitted.model
         return self._fit(replace(rows, unlabelled=()), True, model)
+
+    def fit_fields(self, project: Project) -> FieldModel | None:
+        """Fit the project's fields if their cells have changed. Given ones stay as they are."""
+        if not project.settings.fields:
+            return None
+        given = self.given_fields
+        scorers = dict(given.scorers) if given else {}
+        own = {s.name: s.to_dict() for s in project.settings.fields if s.name not in scorers}
+        has_cells = np.array([bool(row.example.cells) for row in project.rows])
+        has_cells[project.reviewed()] = True
+        rows = [project.rows[p] for p in np.flatnonzero(has_cells & ~project.sample.is_withheld)]
+        rows = [row for row in rows if project.cells_of(row)]
+        cells = list(map(project.cells_of, rows))
+        key = project.settings, [row.number for row in rows], cells
+        if self._last_fields and self._last_fields[0] == key:
+            return replace(self._last_fields[1], is_withheld=project.sample.is_withheld)
+        recipe, fitted = self._recipe(project.settings, labels=None, fields=own or None), None
+        options = given.options if given else recipe.data.text_options()
+        if own:
+            examples = [row.example._replace(cells=c) for row, c in zip(rows, cells, strict=True)]
+            corpus, kind = _corpus(rows, examples), Classification
+            splits = Splits(corpus.take([]), {}, kind, field_rows=corpus, has_labels=False)
+            fitted = fit(
+                choose_spec(recipe), splits, None, FitOptions(field_cache=self._field_cache)
+            )
+            assert fitted.model.fields is not None
+            scorers, options = scorers | fitted.model.fields.scorers, fitted.model.fields.options
+        reader = FieldReader([scorers[spec.name] for spec in project.settings.fields], options)
+        model = FieldModel(reader, project.sample.is_withheld, fitted, sum(map(len, cells)))
+        self._last_fields = key, model
+        return model
 
     def fit(self, rows: TrainingSet, given: Snapshot | None) -> Fitted | None:
         """Return the project's new model, or None while the `given` one is still the one to use."""

@@ -21,6 +21,7 @@ from ..data.tasks.classification import Classification
 from ..data.tasks.column import as_classes, read_column
 from ..data.tasks.numbers import is_number
 from ..errors import InputError, listing
+from ..model import Model
 from ..runtime.decisions import as_list
 from ..runtime.examples import Example
 from ..storage.config import DocumentConfig
@@ -47,6 +48,7 @@ def _read(settings: Settings, model: DocumentConfig | None) -> list[Example]:
     source = Source.for_training(data, None, with_gold=True)
     columns = BlankIsUnlabelled(**vars(source.columns))
     columns.file_is_optional = bool(model and model.file_column == data.file_column)
+    columns.fields = [spec.name for spec in settings.fields]
     if settings.questions:
         columns.query = None
     source = replace(source, columns=columns, questions=(model and model.questions) or ())
@@ -65,16 +67,23 @@ def _read(settings: Settings, model: DocumentConfig | None) -> list[Example]:
     ]
 
 
-def _with_model(settings: Settings, model: DocumentConfig) -> Settings:
+def _with_model(settings: Settings, model: Model) -> Settings:
     """Take the model's task, columns and language, unless others were named."""
-    keys = {key: getattr(model, key) for key in (*COLUMN_KEYS, "language") if getattr(model, key)}
+    config, ignored = model.config, model.encoder.options.ignore
+    keys = {key: getattr(config, key) for key in (*COLUMN_KEYS, "language") if getattr(config, key)}
+    keys |= {"ignore": list(ignored)} if ignored else {}
     if "text_column" in settings.data_keys:
         keys.pop("file_column", None)
-    if settings.data_keys.get("task", model.labels.name) != model.labels.name:
-        raise InputError(f"--model has the task {model.labels.name}, and this project has another.")
-    if settings.has_questions and not model.query_column:
+    if settings.data_keys.get("task", config.labels.name) != config.labels.name:
+        raise InputError(
+            f"--model has the task {config.labels.name}, and this project has another."
+        )
+    if config.fields:
+        fields = {**config.fields["fields"], **(settings.data_keys.get("fields") or {})}
+        settings = settings.with_data_keys(fields=fields)
+    if settings.has_questions and not config.query_column:
         raise InputError("--model takes no questions, and this project has them.")
-    return replace(settings, data_keys={**keys, **settings.data_keys, "task": model.labels.name})
+    return replace(settings, data_keys={**keys, **settings.data_keys, "task": config.labels.name})
 
 
 def _with_models_labels(labels: LabelSet, task: Task) -> LabelSet:
@@ -139,7 +148,7 @@ def _refuse_other_kind(store: Store, old: Settings, new: Settings) -> None:
 
 
 def import_data(
-    store: Store, settings: Settings, names: Sequence[str], model: DocumentConfig | None
+    store: Store, settings: Settings, names: Sequence[str], model: Model | None
 ) -> None:
     """Read the data again if it changed. If it or a flag is wrong, the store stays as it was."""
     stored, old, labels = store.settings(), Settings.read(store), LabelSet.read(store)
@@ -148,13 +157,15 @@ def import_data(
     data = settings.data
     if model:
         settings = _with_model(settings, model)
-        labels = _with_models_labels(labels, model.labels)
+        labels = _with_models_labels(labels, model.task)
+    if settings.fields:
+        settings = settings.with_fields(settings.fields)  # It checks them.
     labels = _with_named(_with_named(labels, settings.data_keys.get("labels") or []), names)
     is_gone = data == old.data and os.path.isabs(data) and not os.path.exists(data)
     is_same = stored.get("signature") == _signature(settings, stored.get("files", []))
     if is_gone:
         logger.warning("%s is gone, so the project goes on with its own copy.", settings.data)
-    examples = None if is_gone or is_same else _read(settings, model)
+    examples = None if is_gone or is_same else _read(settings, model and model.config)
 
     readable = [row for row in examples or [] if not row.error]
     if examples is not None and not readable:

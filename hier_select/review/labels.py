@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..data.tasks.base import refuse_near_duplicates
+from ..data.tasks.base import label_name, refuse_near_duplicates
 from ..data.tasks.column import as_classes
 from ..errors import MAX_LABELS, InputError
 from ..output.escaping import printable
@@ -78,7 +78,7 @@ def _renumbered(answer: Answer, numbers: dict[int, int]) -> Answer | None:
 def _typed(text: object, most: int, what: str) -> str:
     if not isinstance(text, str) or len(text) > most:
         raise InputError(f"A label's {what} is a text of at most {most:,} characters.")
-    return printable(" ".join(text.split()))
+    return printable(label_name(text))
 
 
 @dataclass(frozen=True)

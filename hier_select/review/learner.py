@@ -10,6 +10,7 @@ from ..errors import InputError
 from .fitting import Fitter, NotYet, TrainingSet
 from .project import Project
 from .snapshot import Origin, Snapshot
+from .values import FieldModel
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ class Learner:
         self.project, self.fitter = project, fitter
         self._given: Snapshot | None = None  # That of `--model`.
         self._snapshot: Snapshot | None = None
+        self.fields: FieldModel | None = None
         self.generation = 0  # It rises with each new model.
         self.note = ""  # Why there is no model, or no newer one.
         self.has_failed = False  # The last fit or reading did, so the model is out of date.
@@ -43,7 +45,7 @@ class Learner:
         self._order = np.lexsort((self.luck, ~has_truth))  # The order of reading.
         self._in_pool = has_truth.copy()
         others = self._order[~has_truth[self._order]]
-        self._in_pool[self._first(others[:POOL_ROWS], POOL_CHARACTERS)] = True
+        self._in_pool[self.first(others[:POOL_ROWS], POOL_CHARACTERS)] = True
         self.is_read = np.zeros(len(rows), bool)  # If there is an encoder, it has read these.
         self._fitted_pool = 0  # How many of the pool's rows the last fit could use.
 
@@ -58,7 +60,7 @@ class Learner:
         """Whether the last fit had the whole pool. Until then, the model is only a warm-up."""
         return self._full_version == self.fitted_version
 
-    def _first(self, places: np.ndarray, characters: int) -> np.ndarray:
+    def first(self, places: np.ndarray, characters: int) -> np.ndarray:
         """Return as many of the first places as have this many characters, and at least one."""
         return places[: self._sizes[places].cumsum().searchsorted(characters) + 1]
 
@@ -83,10 +85,20 @@ class Learner:
 
     def _refit(self, project: Project) -> None:
         task, count = project.task, len(project.rows)
+        if self.fitter.follow(project.settings):
+            self._given = None
+        previous, self.fields = self.fields, self.fitter.fit_fields(project)
+        self.generation += (previous and previous.reader) is not (
+            self.fields and self.fields.reader
+        )
+        if project.has_only_fields:
+            raise NotYet
         if task.has_classes and len(task.values) < 2 - task.several_labels:
             wanted = "a label" if task.several_labels else "two labels or more"
-            raise NotYet(f"Add {wanted}, and the model starts.")
-        start = self._first(self._order, FIRST_FIT_CHARACTERS)
+            raise NotYet(
+                f"Add {wanted}{'' if self.fields else ', or a field'}, and the model starts."
+            )
+        start = self.first(self._order, FIRST_FIT_CHARACTERS)
         if not self._given and (model := self.fitter.first_model):
             numbers = list(range(len(model.task.values) * model.task.has_classes))
             self._given = Snapshot(model, count, numbers)
@@ -131,8 +143,8 @@ class Learner:
         unread = np.concatenate([self.project.sample.places, order])
         unread, stale = unread[~self.is_read[unread]], order[~snapshot.is_fresh[order]]
         has_encoder = snapshot.model.config.has_pretrained_layers
-        places = self._first(unread, READ_CHARACTERS if has_encoder else REREAD_CHARACTERS)
-        places = places if len(places) else self._first(stale, REREAD_CHARACTERS)
+        places = self.first(unread, READ_CHARACTERS if has_encoder else REREAD_CHARACTERS)
+        places = places if len(places) else self.first(stale, REREAD_CHARACTERS)
         snapshot.read(self.project.rows, places)
         self.is_read[places] = True
         return len(places) > 0

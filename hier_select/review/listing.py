@@ -98,7 +98,8 @@ class _Selection:
 
     def shown(self) -> np.ndarray:
         project, show = self.project, self.view.show
-        is_settled = project.is_settled[:, self.columns].all(axis=1) & bool(project.task.values)
+        is_settled = project.is_settled[:, self.columns].all(axis=1)
+        is_settled = project.is_answered if self.view.about is None else is_settled
         kept = np.zeros(len(project.rows), bool)
         if show == "open":
             return np.asarray(~is_settled & ~project.sample.is_withheld)

@@ -2,19 +2,23 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..output.escaping import printable
-from ..output.page.cards import Card, PageLabels, file_notes, make_card
+from ..output.page.cards import Card, PageLabels, PageValue, file_notes, make_card, page_values
 from ..output.page.page import Text, Texts
+from ..output.page.phrases import Phrases
 from .answers import Answer
 from .learner import Learner
 from .rows import ProjectRow
 from .snapshot import Snapshot, blank_record
 
 SHORT_TEXT = 1500  # characters. A card shows the whole of such a text at once.
+_MAX_BLIND = 1000  # candidates
+_PHRASE_CHARACTERS = 300_000
 _OPENING = 200  # The characters of a text that the table shows.
 
 
@@ -51,12 +55,18 @@ class PageRows:
     def _for_page(self, row: ProjectRow, card: Card, text: Text) -> dict[str, Any]:
         if not row.in_data:
             card.notes.append("The data no longer has this text. It is kept for your decision.")
-        truth = self._truth(row)
+        truth, fields, is_blind = self._truth(row), self.learner.fields, self._is_blind(row)
+        if fields and not is_blind:
+            card.fields = page_values(fields.values(row))
+            if self.project.has_only_fields:
+                card.answer, card.headline, card.by_label = [], [], False
+        cells = None if is_blind and row.example.model_labelled else row.example.cells
         return {
             **vars(card),
+            "cells": cells,
             "truth": truth and truth.label,
             "given": truth,
-            "is_unread": card.answer is None and not self._is_blind(row),
+            "is_unread": card.answer is None and not is_blind,
             "number": row.number,
             "text": text,
             "textNumber": row.text_number,
@@ -74,6 +84,28 @@ class PageRows:
         else:
             record, card = blank_record(project, row.example), self._blank_card(row)
         return self._for_page(row, card, texts.stored[texts.add(record)])
+
+    def candidates(self, row: ProjectRow, name: str) -> list[PageValue]:
+        """Return a field's likeliest values. In an audit they are all, in the order of the text."""
+        if (fields := self.learner.fields) is None:
+            return []
+        if not self._is_blind(row):
+            return page_values({name: fields.reader.candidates(row.example, name)})[name]
+        found = page_values({name: fields.reader.candidates(row.example, name, _MAX_BLIND)})[name]
+        return [replace(own, score=None) for own in sorted(found, key=lambda own: own.start)]
+
+    def phrases(self) -> list[dict[str, Any]]:
+        """Return each label's strongest phrases, in a random sample of the rows."""
+        project, learner, snapshot = self.project, self.learner, self.learner.snapshot
+        if snapshot is None:
+            return []
+        places = np.flatnonzero(learner.is_read & ~project.sample.is_withheld)
+        places = learner.first(places[np.argsort(learner.luck[places])], _PHRASE_CHARACTERS)
+        labels = PageLabels.of_task(snapshot.named_as(project).task)
+        examples, phrases = [project.rows[place].example for place in places], Phrases(labels)
+        for record in snapshot.records(project, examples, unselected=False):
+            phrases.add(record, make_card(record, labels))
+        return phrases.strongest()
 
     def cards(self, places: np.ndarray) -> list[dict[str, Any]]:
         snapshot = self.learner.current(places)

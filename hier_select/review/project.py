@@ -10,7 +10,7 @@ from copy import copy
 from dataclasses import asdict
 from functools import cached_property
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,14 @@ from ..data.tasks import TASKS, Task
 from ..data.tasks.numbers import is_number
 from ..errors import InputError, unknown
 from ..runtime.decisions import OrderedClass
+from ..runtime.fields.reader import FieldReader
 from .answers import Answer, parse_decision
 from .labels import LabelSet
 from .rows import ProjectRow, load_rows
 from .sample import Sample
 from .settings import Settings
 from .store import Store, put_settings
+from .values import CellReader, Cells
 
 
 class SavedDecision(NamedTuple):
@@ -31,14 +33,25 @@ class SavedDecision(NamedTuple):
 
     revision: int  # It rises with every decision in the project.
     answer: Answer | None
+    cells: Cells
+
+    @classmethod
+    def parse(cls, revision: int, stored: str) -> "SavedDecision":
+        keys = json.loads(stored) or {}
+        cells = keys.pop("cells", {})
+        answer = Answer(**keys) if keys else None
+        return cls(revision, None if answer is None or answer.is_blank else answer, cells)
 
 
-NO_DECISION = SavedDecision(0, None)
+NO_DECISION = SavedDecision(0, None, {})
 
 
-def _parsed(stored: str) -> Answer | None:
-    answer = json.loads(stored)
-    return Answer(**answer) if answer else None
+def _as_json(answer: Answer | None, cells: Cells, task: Task) -> dict[str, Any] | None:
+    """Return a decision in the form that is stored, and that the page has."""
+    if not cells:
+        return asdict(answer) if answer else None
+    blank = Answer([], {}, []) if task.several_labels else Answer(None)
+    return asdict(answer or blank) | {"cells": cells}
 
 
 class Project:
@@ -56,7 +69,7 @@ class Project:
         self.places = {row.number: place for place, row in enumerate(self.rows)}
         self.decisions: dict[int, SavedDecision] = {}  # By row number, from oldest to newest.
         for revision, number, stored in store.read("SELECT revision, row, json FROM decisions"):
-            self._remember(number, SavedDecision(revision, _parsed(stored)))
+            self._remember(number, SavedDecision.parse(revision, stored))
         self.sample = Sample(store, self.rows)
         self._index()
 
@@ -75,9 +88,9 @@ class Project:
         self.has_label = np.zeros(shape, bool)  # By `answer_of`.
         self.is_known = np.zeros(shape, bool)  # `answer_of` says yes or no.
         self.is_settled = np.zeros(shape, bool)  # People have said yes or no.
-        self.is_answered = np.zeros(len(self.rows), bool)  # People have settled every label.
+        self.is_answered = np.zeros(len(self.rows), bool)  # And every label and field.
         for place, row in enumerate(self.rows):
-            if row.truth or row.number in self.decisions:
+            if row.truth or row.example.cells or row.number in self.decisions:
                 self._index_row(place)
 
     def _index_row(self, place: int) -> None:
@@ -89,7 +102,13 @@ class Project:
         self.has_label[place] = False
         if answer and self.task.has_classes:
             self.has_label[place, answer.label] = True
-        self.is_answered[place] = peoples is not None and peoples.covers(self.task)
+        has_labels = (peoples is not None and peoples.covers(self.task)) or self.has_only_fields
+        cells = self.cells_of(row, by_people=True)
+        self.is_answered[place] = has_labels and len(cells) == len(self.settings.fields)
+
+    @property
+    def has_only_fields(self) -> bool:
+        return bool(self.settings.fields) and not self.task.values
 
     def _note_change(self) -> None:
         self.version += 1
@@ -116,7 +135,7 @@ class Project:
     def revisions(self, places: np.ndarray) -> np.ndarray:
         """Return the revision of each row's decision, or 0 if it has none."""
         decisions = (self.decisions.get(self.rows[place].number, NO_DECISION) for place in places)
-        return np.array([own.revision if own.answer else 0 for own in decisions], int)
+        return np.array([own.revision if own.answer or own.cells else 0 for own in decisions], int)
 
     def decision_of(self, row: ProjectRow) -> Answer | None:
         return self.labels.current(self.decisions.get(row.number, NO_DECISION).answer)
@@ -136,11 +155,24 @@ class Project:
         decision = self.decision_of(row)
         return decision and decision.over(None)
 
+    def chosen_cells(self, row: ProjectRow) -> Cells:
+        """Return the reviewer's values, for those of the project's fields that they answered."""
+        cells = self.decisions.get(row.number, NO_DECISION).cells
+        return {spec.name: cells[spec.name] for spec in self.settings.fields if spec.name in cells}
+
+    def cells_of(self, row: ProjectRow, by_people: bool = False) -> dict[str, list[str]]:
+        """Return the cells that a fit learns: the reviewer's, and else the data's."""
+        typed = {} if by_people and row.example.model_labelled else row.example.cells or {}
+        cells = {spec.name: typed[spec.name] for spec in self.settings.fields if spec.name in typed}
+        chosen = self.chosen_cells(row).items()
+        return cells | {name: [own["value"] for own in values] for name, values in chosen}
+
     def reviewed(self) -> np.ndarray:
         """Return the places of the rows that have a decision, from the oldest to the newest."""
         with self.lock:
             places = [self.places[number] for number in self.decisions if number in self.places]
-            return np.array([place for place in places if self.decision_of(self.rows[place])], int)
+            rows = [self.rows[place] for place in places]
+            return self.places_of(r for r in rows if self.decision_of(r) or self.chosen_cells(r))
 
     @property
     def revision(self) -> int:
@@ -148,8 +180,9 @@ class Project:
             return next(reversed(self.decisions.values()), NO_DECISION).revision
 
     def decision_for_page(self, number: int) -> dict[str, object]:
-        revision, answer = self.decisions.get(number, NO_DECISION)
-        return {"number": number, "revision": revision, "answer": self.labels.current(answer)}
+        revision, stored, cells = self.decisions.get(number, NO_DECISION)
+        answer = _as_json(self.labels.current(stored), cells, self.task)
+        return {"number": number, "revision": revision, "answer": answer}
 
     def since(self, revision: int) -> list[int]:
         """Return the numbers of the rows whose decisions are newer."""
@@ -166,31 +199,46 @@ class Project:
         query = "SELECT revision, json FROM decisions WHERE row = ? ORDER BY revision DESC"
         found = self.store.read(query, row.number)
         newer = sum(revision > since for revision, _ in found)
-        return [_parsed(stored) for _, stored in found[: newer + 1]]
+        return [SavedDecision.parse(*own).answer for own in found[: newer + 1]]
 
-    def decide(self, number: object, sent: object, seen_revision: object) -> bool:
-        """Store a decision. Sending the same one again is harmless.
+    def decide(
+        self, number: object, sent: object, seen_revision: object, reader: FieldReader | None = None
+    ) -> bool:
+        """Store a decision. Sending it again is harmless. `reader` is the fields' last fit.
 
         It returns false, and stores nothing, if the row has one that the sender has not seen.
         """
         with self.lock:
-            row = self.row(number)
-            answer = parse_decision(sent, self.task, row.example)
-            if answer == self.decision_of(row):
+            row, task = self.row(number), self.task
+            old = self.decisions.get(row.number, NO_DECISION)
+            answer = parse_decision(sent, task, row.example)
+            sent_cells = sent.get("cells", {}) if isinstance(sent, dict) else {}
+            cell_reader = CellReader(self.settings.fields, self.settings.language, reader)
+            cells = cell_reader.parse(sent_cells, old.cells, row.example.document.text)
+            if (answer, cells) == (self.decision_of(row), old.cells):
                 return True
-            if seen_revision != self.decisions.get(row.number, NO_DECISION).revision:
+            if seen_revision != old.revision:
                 return False
             if self.labels.removed:
-                answer = self.labels.to_store(answer, self._history(row), self.task.several_labels)
-            values = (row.number, json.dumps(answer and asdict(answer)))
+                answer = self.labels.to_store(answer, self._history(row), task.several_labels)
+            values = (row.number, json.dumps(_as_json(answer, cells, task)))
             with self.store.writing() as db:
                 added = db.execute("INSERT INTO decisions (row, json) VALUES (?, ?)", values)
             assert added.lastrowid is not None
-            self._remember(row.number, SavedDecision(added.lastrowid, answer))
+            self._remember(row.number, SavedDecision(added.lastrowid, answer, cells))
             self._index_row(self.places[row.number])
             if not self.sample.is_withheld[self.places[row.number]]:
                 self._note_change()
             return True
+
+    def change_settings(self, change: Callable[[Settings], Settings]) -> None:
+        with self.lock:
+            settings = change(self.settings)
+            with self.store.writing() as db:
+                put_settings(db, settings=asdict(settings))
+            self.settings = settings
+            self._index()
+            self._note_change()
 
     def change_labels(self, change: Callable[[LabelSet], LabelSet]) -> None:
         with self.lock:
@@ -213,7 +261,8 @@ class Project:
     @property
     def can_change_task(self) -> bool:
         """Whether no stored answer depends on the task yet."""
-        return not (self.decisions or self.settings.model or self.has_truth)
+        is_decided = any(decision.answer for decision in self.decisions.values())
+        return not (is_decided or self.settings.model or self.has_truth)
 
     @cached_property
     def has_truth(self) -> bool:
@@ -225,12 +274,7 @@ class Project:
                 raise unknown("task", str(name), TASKS)
             if not self.can_change_task or (self.labels.labels and not TASKS[name].has_classes):
                 raise InputError("The task cannot change any more. Start another project for it.")
-            settings = self.settings.with_data_keys(task=name)
-            with self.store.writing() as db:
-                put_settings(db, settings=asdict(settings))
-            self.settings = settings
-            self._index()
-            self._note_change()
+            self.change_settings(lambda settings: settings.with_data_keys(task=name))
 
     @property
     def audit_is_open(self) -> bool:

@@ -37,7 +37,7 @@ class ProjectRow:
 
     number: int
     text_number: int
-    example: Example  # It has no label and no evidence.
+    example: Example  # It has the data's cells, but no label and no evidence.
     truth: Answer | None  # The label in the data, as stored. `example` says if a model gave it.
     in_data: bool
     luck: float  # Its place in the order of audits.
@@ -59,6 +59,7 @@ def _row_json(example: Example, truth: Answer | None, digest: str | None) -> str
             "has_id": example.has_id,
             "doc_id": example.doc_id,
             "group": example.group,
+            "cells": example.cells,
             "model_labelled": example.model_labelled,
             "query": example.document.query,
             "may_have_escapes": example.document.may_have_escapes,
@@ -74,7 +75,7 @@ def _example(stored: dict[str, Any], cells: list[Any]) -> Example:
     if file:
         file = DocumentFile(**{k: tuple(v) if isinstance(v, list) else v for k, v in file.items()})
     document = Document(cells, stored["query"], stored["may_have_escapes"])
-    names = stored.keys() & {"doc_id", "group", "has_id", "model_labelled"}
+    names = stored.keys() & {"doc_id", "group", "has_id", "cells", "model_labelled"}
     return Example(stored["id"], document, file=file, **{key: stored[key] for key in names})
 
 
@@ -188,6 +189,11 @@ class _Import:
                 found = [alignment.span(*span) for span in spans]
                 answer["evidence"][key] = [span for span in found if span]
                 lost += [row.keys["id"]] * (None in found)
+            for values in answer.get("cells", {}).values():
+                for own in values:  # A value that lost its quote stays, and is looked up.
+                    span = alignment.span(own["start"], own["end"]) if own["end"] else None
+                    own["start"], own["end"] = span or (0, 0)
+                    lost += [row.keys["id"]] * (span is None)
             update = "UPDATE decisions SET json = ? WHERE revision = ?"
             self.db.execute(update, (json.dumps(answer), revision))
         if moved:

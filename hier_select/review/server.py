@@ -28,7 +28,7 @@ _PAGE_HEADERS = {
 
 
 def _is_own_host(host: str) -> bool:
-    """An address, or a name of this machine. Any other name could be pointed here by a stranger."""
+    """Return whether it is an address or this machine's name. A stranger could own any other."""
     try:
         name = urlsplit(f"//{host}").hostname or ""
         return name in ("localhost", socket.gethostname().lower()) or bool(ip_address(name))
@@ -36,18 +36,16 @@ def _is_own_host(host: str) -> bool:
         return False
 
 
-class _SameSite:
-    """Middleware that refuses requests for another host, and those made by another site's page."""
+class _OwnHost:
+    """Middleware that refuses a request for another host."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-        host, origin = headers.get("host", ""), headers.get("origin")
-        if _is_own_host(host) and origin in (None, f"http://{host}", f"https://{host}"):
+        if _is_own_host(Headers(scope=scope).get("host", "")):
             return await self.app(scope, receive, send)
-        refusal = http.json_response({"error": "The Host or the Origin is not this server's."}, 403)
+        refusal = http.json_response({"error": "The Host is not this server's."}, 403)
         await refusal(scope, receive, send)
 
 
@@ -75,11 +73,12 @@ def review_app(api: Api, token: str, listener: socket.socket) -> Starlette:
         guard = [Middleware(http.RequireToken, token)]
         return Route(f"/api/{name}", endpoint, methods=["POST"], middleware=guard)
 
-    actions = (api.rows, api.card, api.decide, api.label, api.task, api.audit, api.model, api.state)
+    actions = (api.rows, api.card, api.candidates, api.phrases, api.state)
+    changes = (api.decide, api.label, api.field, api.ignore, api.task, api.audit, api.model)
     routes = [
         Route("/", page),
-        *(route(action.__name__, action) for action in actions),
+        *(route(action.__name__, action) for action in (*actions, *changes)),
         route("workbook", lambda body: exports.workbook(api.learner)),
         route("corrections", lambda body: exports.corrections(api.learner)),
     ]
-    return http.build_app(routes, listener, [Middleware(_SameSite)])
+    return http.build_app(routes, listener, [Middleware(_OwnHost)])

@@ -3,12 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from ..errors import InputError, listing
 from ..options import RawFlag
 from ..recipe import Recipe, read_sections
 from ..runtime.decisions import as_list
+from ..runtime.fields.spec import FieldSpec, parse_fields
+from ..runtime.tables.rows import column_key
 from .store import Store
 
 # The first list of keys says how the data is read, and a saved model has the same ones.
@@ -16,12 +19,14 @@ COLUMN_KEYS = ("text_column", "file_column", "label_column", "label_separator", 
 _DATA_KEYS = (
     *COLUMN_KEYS,
     *("rationale_column", "group_column", "task", "labels", "encoding", "backslash_escapes"),
-    *("language", "unit", "corrections", "name", "revision", "data_dir"),
+    *("language", "unit", "ignore", "fields", "corrections", "name", "revision", "data_dir"),
 )
 FLAGS = (
     *(f"data.{key}" for key in _DATA_KEYS),
     *("model.sentence_embeddings", "model.sentence_pooling.k"),
 )
+# A corrections file has these keys beside the fields.
+_OWN_COLUMNS = {"id", "text", "label", "rationales", "answered", "model_labelled"}
 NO_ENCODER = "none"  # As `model.sentence_embeddings`, it keeps the model to words alone.
 
 
@@ -57,6 +62,15 @@ class Settings:
         sections = read_sections(None, {key: RawFlag(value) for key, value in flags.items()})
         given = Recipe.parse(sections)
         data_keys, model_keys = given.data.given(), given.model.given()
+        if "fields" in data_keys:  # Like labels, fields that were added in the page stay.
+            data_keys["fields"] = {
+                **(self.data_keys.get("fields") or {}),
+                **(data_keys["fields"] or {}),
+            }
+        if "ignore" in data_keys:
+            data_keys["ignore"] = list(
+                dict.fromkeys([*self.ignore, *as_list(data_keys["ignore"] or [])])
+            )
         if paths := data_keys.get("corrections"):
             data_keys["corrections"] = [_absolute(str(path)) for path in as_list(paths)]
         if name := flags.get("model.sentence_embeddings"):
@@ -75,6 +89,32 @@ class Settings:
 
     def with_data_keys(self, **keys: object) -> "Settings":
         return replace(self, data_keys={**self.data_keys, **keys})
+
+    @cached_property
+    def fields(self) -> list[FieldSpec]:
+        return parse_fields(self.data_keys["fields"]) if self.data_keys.get("fields") else []
+
+    def with_fields(self, fields: Sequence[FieldSpec]) -> "Settings":
+        if fields and self.has_questions:
+            raise InputError("A project cannot have both questions and fields.")
+        if taken := {column_key(own.name) for own in fields} & _OWN_COLUMNS:
+            raise InputError(f"A field cannot be named {min(taken)!r}. Choose another name.")
+        if len({own.name for own in fields}) < len(fields):
+            raise InputError(f"There is already a field named {fields[-1].name!r}.")
+        given = {own.name: own.to_dict() for own in fields}
+        if given:
+            parse_fields(given)
+        return self.with_data_keys(fields=given or None)
+
+    @cached_property
+    def language(self) -> str:
+        """The language with its region, which settles dates such as 04/05/2022."""
+        return self.recipe().data.language
+
+    @property
+    def ignore(self) -> list[str]:
+        """The patterns of text that the model does not see."""
+        return list(self.data_keys.get("ignore") or [])
 
     @property
     def corrections(self) -> list[str]:

@@ -84,6 +84,7 @@ class Snapshot:
     def named_as(self, project: Project) -> Model:
         """Return the model with the labels' present names."""
         model, values = copy(self.model), project.task.values[: len(self.task.values)]
+        model.fields = None  # The project has a model of its own for them.
         model.engine = copy(self.model.engine)
         model.task = model.engine.task = replace(self.task, values=values)
         return model

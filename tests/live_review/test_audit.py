@@ -129,7 +129,9 @@ def test_the_audit_holds_on_new_rows_after_the_suggested_order():
         return pd.DataFrame(rows)
 
     test = noisy_rows(1000, -1)
-    found = pd.DataFrame([simulate(noisy_rows(120, s), test, s, WORDS_ONLY) for s in range(10)])
+    found = pd.DataFrame(
+        [simulate(noisy_rows(120, s), test, 100 + s, WORDS_ONLY) for s in range(10)]
+    )
     assert found["missed"].sum() <= 1
     assert found["false"].sum() <= 1
     assert found["audit"].mean() == pytest.approx(found["new rows"].mean(), abs=0.035)

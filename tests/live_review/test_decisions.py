@@ -123,7 +123,9 @@ class RandomReview:
         } == quotes
         assert {(o["id"], n) for o in lines for n in o.get("answered", everything)} == cells.keys()
         marked = [(line["id"], own) for line in lines for own in line.get("rationales", [])]
-        assert {(name, own["label"]): own["spans"] for name, own in marked} == quotes
+        assert {(name, own["label"]): own["spans"] for name, own in marked} == {
+            key: sorted(spans) for key, spans in quotes.items()
+        }
 
 
 @pytest.mark.parametrize("task", ["multi_label", "classification"])
@@ -151,12 +153,17 @@ def test_answers_for_one_label_leave_the_others_as_the_model_had_them(tmp_path):
     rows = [{"id": n, "text": row["text"]} for n, row in enumerate(messages(30, 0))]
     data, names = write_table(tmp_path / "d.csv", rows), list(REQUESTS)
     with reviewing(tmp_path / "p", data, {"data.task": "multi_label"}, labels=names) as page:
-        page.learn()
-        before = np.array([row["probabilities"] for row in page.rows()])
+
+        def votes():
+            """Each sentence's vote on each label."""
+            model = page.learner.finished()[1].model
+            records = model.predict([row["text"] for row in rows], top_k="all")
+            return np.array([[*own["logits"].values()] for r in records for own in r["rationale"]])
+
+        before = votes()
         for row in page.rows(4, answer="0"):
             page.decide(row, [1], answered=[1], evidence={"1": row["text"]["spans"][:1]})
-        page.learn()
-        after = np.array([row["probabilities"] for row in page.rows()])
+        after = votes()
     assert np.delete(after, 1, axis=1) == pytest.approx(np.delete(before, 1, axis=1), abs=0.01)
     assert np.abs(after - before)[:, 1].max() > 0.1
 

@@ -228,6 +228,7 @@ def test_bad_commands_say_what_to_do(tmp_path, data, refusal):
 @pytest.mark.parametrize("version", range(1, SCHEMA_VERSION + 1))
 def test_a_project_of_each_schema_opens_whole(tmp_path, version):
     folder = shutil.copytree(ROOT / f"tests/fixtures/project-{version}", tmp_path / "p")
+    cells = {"Duration of term": [{"value": "1 year", "start": 9, "end": 15}]}
     for _ in range(2):  # The second time, it has been upgraded.
         with reviewing(folder) as page:
             assert page.state()["labels"] == [
@@ -241,7 +242,9 @@ def test_a_project_of_each_schema_opens_whole(tmp_path, version):
                 {"label": [0], "evidence": {"0": [[0, 13]]}, "answered": [0, 1]},
                 {"label": [1], "evidence": {}, "answered": [1]},
                 None,
-                None,
+                None
+                if version == 1
+                else {"label": [], "evidence": {}, "answered": [], "cells": cells},
             ]
 
 

@@ -11,6 +11,7 @@ from examples.generate_reviews import reviews
 
 from ..review.browser import Review, browser, texts_of  # noqa: F401  (a fixture)
 from .projects import call, server, sheets, write_table
+from .test_values import notes
 
 # Each test names the fixture `browser` again.
 # ruff: noqa: F811
@@ -18,6 +19,7 @@ from .projects import call, server, sheets, write_table
 ROWS = reviews(40, seed=0)
 ROWS[0]["text"] += " <img src=x onerror=alert(1)>"
 WORDS_ONLY = ("--model.sentence_embeddings", "none")
+SELECT_SECOND_WORD = "p => getSelection().setBaseAndExtent(p.firstChild, 2, p.firstChild, 8)"
 
 
 @pytest.fixture
@@ -217,3 +219,27 @@ def test_several_labels_on_real_pdfs_from_an_empty_project_to_the_workbook(
     assert (her["Law"], her["Law: page"]) == ("yes", page_number)
     assert her["Law: quote"] in shown
     assert "laws of" in her["Law: quote"]
+
+
+@pytest.mark.slow
+def test_a_field_is_added_in_the_page_and_its_cells_are_chosen(tmp_path, open_tab):
+    data = write_table(tmp_path / "d.csv", notes(3))
+    with server(tmp_path / "p", data, *WORDS_ONLY) as process:
+        page = open_tab(process, "#layout=table")
+        page.tab.get_by_label("New field").fill("Order")
+        page.tab.get_by_label("Its type").select_option("pattern")
+        page.tab.get_by_label("Its pattern").fill(r"C-\d+")
+        page.button("Add field").click()
+        until_fitted(page, "the fields' names")
+        opened = page.tab.get_by_role("dialog")
+        page.tab.get_by_role("button", name="0, Order:").click()
+        opened.get_by_role("button", name="C-900", exact=True).click()
+        expect(opened.locator(".chosen mark")).to_have_text("C-900")
+        page.tab.keyboard.press("Escape")
+        page.tab.get_by_role("button", name="1, Order:").click()
+        opened.locator(".candidates p", has_text="We ship").evaluate(SELECT_SECOND_WORD)
+        opened.get_by_role("button", name="Use the selection").click()
+        expect(opened.locator(".saved")).to_have_text("Saved")
+        page.tab.keyboard.press("Escape")
+        until_fitted(page, "learnt from 2 cells")
+        assert [line["Order"] for line in page.download()] == [["C-900"], ["ship"]]

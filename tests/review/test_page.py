@@ -9,6 +9,7 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import hier_select
+from hier_select.output.evidence import evidence_by_label
 from benchmarks.page import MadeUpModel, made_up_contracts, made_up_reviews
 from hier_select.output.records import Records
 
@@ -311,7 +312,7 @@ def test_nothing_is_wider_than_a_phone(review):
     page = review(made_up_contracts(2))
     page.tab.set_viewport_size({"width": 340, "height": 700})
     page.button("Filters").click()
-    page.card("contract-0").get_by_role("button", name="Change labels").click()
+    page.card("contract-0").get_by_role("button", name="All labels").click()
     page.card("contract-0").get_by_role("button", name="Show context").click()
     assert page.tab.evaluate("document.documentElement.scrollWidth") <= 340
 
@@ -325,9 +326,11 @@ def test_a_notebook_shows_the_pages_cards_without_scripts(review, trained, tmp_p
     page, notebook = review(records), review(tmp_path / "inline.html")
     assert page.ids() == ids_of(records)
     shown = ":is(header > *, .caption, .aside-heading, .sentence p, .sentence strong, .vote)"
+    shown += ":not(.group:not([open]) *)"  # The page also folds in the labels that are not given.
     on_page, in_notebook = (texts_of(x.tab.locator(f"article {shown}")) for x in (page, notebook))
     assert on_page == in_notebook
-    assert {entry["text"] for record in records for entry in record["rationale"]} < set(on_page)
+    quoted = [own for record in records for own in evidence_by_label(record).values()]
+    assert {entry["text"] for own in quoted for entry in own} < set(on_page)
     assert records[0]._repr_html_().count("<article") == 1
 
 

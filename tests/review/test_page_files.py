@@ -26,3 +26,17 @@ def test_names_pages_fragments_and_unreadable_files(review, tmp_path):  # noqa: 
     assert unreadable.startswith("second: <b>.pdf cannot be read. It is a scan")
     page.control("Search").fill("menu.pdf")
     assert page.count() == 1
+
+
+def test_values_have_their_quotes_and_pages_and_can_be_corrected(review, tmp_path):  # noqa: F811
+    rows = [{"text": f"We sat. Order C-{n} ships.", "Order": f"C-{n}"} for n in range(6)]
+    fields = {"Order": {"type": "pattern", "pattern": r"C-\d+"}}
+    hier_select.train(
+        {"data": {"fields": fields}, "training": {"output_dir": tmp_path / "m"}}, rows
+    )
+    write_pdf(tmp_path / "a.pdf", lines("We sat."), lines("Order C-77 ships."))
+    page = review(hier_select.predict(tmp_path / "m", [tmp_path / "a.pdf"]))
+    card = page.tab.get_by_role("group", name="Order")
+    assert texts_of(card.locator("b, mark, .pages")) == ["C-77", "C-77", "p. 2"]
+    card.get_by_role("button", name="None").click()
+    assert [(line["label"], line["Order"]) for line in page.download()] == [(None, [])]

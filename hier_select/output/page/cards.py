@@ -12,7 +12,7 @@ from ...runtime.decisions import as_list
 from ...runtime.examples import DocumentFile
 from ...runtime.top_words import highlighted_words
 from ..escaping import printable
-from ..evidence import file_of
+from ..evidence import field_values, file_of
 from ..predictions import DocumentRow
 
 Entry = dict[str, Any]  # one sentence of a record
@@ -20,6 +20,7 @@ Logits = Mapping[str, float]
 Wording = list[str | int]  # A number stands for that label's name, which a reviewer may change.
 
 MAX_HEADLINE_LABELS = 3
+NEAR_MISS = 0.1  # A card lists a label that is not given from this probability on.
 RUNNERS_UP = 3  # With a question, the unselected sentences that can count against the answer.
 
 
@@ -135,6 +136,23 @@ class Group:
 
 
 @dataclass
+class PageValue:
+    """One value of a field, with the span that it was read from."""
+
+    value: str
+    start: int
+    end: int
+    score: float | None
+
+
+def page_values(fields: Mapping[str, Sequence[Mapping[str, Any]]]) -> dict[str, list[PageValue]]:
+    return {
+        name: [PageValue(own["value"], own["start"], own["end"], own["score"]) for own in values]
+        for name, values in fields.items()
+    }
+
+
+@dataclass
 class Card:
     """Everything that the page shows of one row, except its text."""
 
@@ -157,6 +175,7 @@ class Card:
     confidence: str = ""
     verdict: Wording = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    fields: dict[str, list[PageValue]] = field(default_factory=dict)
     groups: list[Group] = field(default_factory=list)
     votes: list[Vote | None] = field(default_factory=list)  # Every sentence's, or empty.
     closest: dict[int, Sentence] = field(default_factory=dict)  # For each label without a group.
@@ -224,7 +243,7 @@ def file_notes(file: DocumentFile | None) -> list[str]:
 
 def _notes(record: DocumentRow, card: Card) -> list[str]:
     notes = file_notes(file_of(record))
-    if not record["rationale"]:
+    if not record["rationale"] and record["label"] is not None:
         reason = "No sentence was selected" if record.text.strip() else "This text is empty"
         notes.append(f"{reason}, so the answer rests on no evidence.")
     if card.abstained:
@@ -306,18 +325,18 @@ def _groups_by_label(record: DocumentRow, card: Card, labels: PageLabels) -> lis
     entries = entries_of(record)
     groups = []
     chosen = {labels.numbers[name]: own for name, own in record["label_rationales"].items()}
-    for label in dict.fromkeys([*chosen, *_missed(card, labels)]):
+    # The first label is listed in any case, since it explains an answer of no label.
+    listed = [
+        label
+        for place, label in enumerate(chosen)
+        if not place
+        or label in (card.answer or [])
+        or (card.probabilities[label] or 0) >= NEAR_MISS
+    ]
+    for label in dict.fromkeys([*listed, *_missed(card, labels)]):
         selected = [_sentence(entry, labels, [label]) for entry in chosen.get(label, [])]
-        if selected and label not in (card.answer or []):
-            asides = []  # These sentences are the closest that a label that is not given has.
-        elif selected:
-            taken = {sentence.index for sentence in selected}
-            others = [entry for entry in entries if entry["index"] not in taken]
-            # Without `unselected`, the others are only other labels' evidence.
-            others = others if "unselected" in record else []
-            asides = _strongest_against(others, labels, [label], card)
-        else:
-            asides = _strongest_for(entries, labels, label)
+        # Most sentences vote against any one of several labels, so none is shown for that.
+        asides = [] if selected else _strongest_for(entries, labels, label)
         is_given = label in (card.answer or [])
         wrong = card.truth is not None and (label in card.truth) != is_given
         groups.append(Group(selected, asides, label, _caption(card, labels, label), wrong))
@@ -348,10 +367,11 @@ def _add_evidence(record: DocumentRow, card: Card, labels: PageLabels) -> None:
 
 
 def make_card(record: DocumentRow, labels: PageLabels) -> Card:
-    answer = as_list(record["label"])
-    if not labels.numeric:
+    has_labels = record["label"] is not None  # A model may have only fields.
+    answer = as_list(record["label"]) if has_labels else []
+    if has_labels and not labels.numeric:
         answer = sorted(labels.numbers[str(value)] for value in answer)
-    truth, unknown = labels.read(record.example.label if record.example else None)
+    truth, unknown = labels.read(record.example.label if record.example and has_labels else None)
     file = file_of(record)
     card = Card(
         id=printable(record["id"]),
@@ -369,6 +389,10 @@ def make_card(record: DocumentRow, labels: PageLabels) -> Card:
         by_label="label_rationales" in record,
         probabilities=[own and float(f"{own:.5g}") for own in record["probabilities"].values()],
     )
+    card.fields = page_values(field_values(record))
+    card.notes = [printable(note) for note in _notes(record, card)]
+    if not has_labels:
+        return card
     card.headline = _headline(answer, card, labels)
     card.confidence = "" if card.score is None else f"{percent(card.score)} confident"
     if card.confidence and file and file.has_scans:
@@ -376,6 +400,5 @@ def make_card(record: DocumentRow, labels: PageLabels) -> Card:
     if record.get("model_labelled"):
         card.confidence = "Model-labelled"
     card.verdict = _verdict(answer, card, labels)
-    card.notes = [printable(note) for note in _notes(record, card)]
     _add_evidence(record, card, labels)
     return card

@@ -122,6 +122,10 @@ class Texts:
         return self._numbers[key]
 
 
+def _has_no_answer(record: DocumentRow) -> bool:
+    return record["label"] is None and not record.get("fields")
+
+
 def inline_html(records: Sequence[DocumentRow]) -> str:
     """The first records as cards that need no script."""
     # A list from `predict` knows its model. A record by itself has no thresholds to show.
@@ -129,7 +133,7 @@ def inline_html(records: Sequence[DocumentRow]) -> str:
     views = []
     for record in records[:MAX_INLINE]:
         labels = PageLabels.of_task(model.config.labels) if model else PageLabels.of_record(record)
-        card = None if record["label"] is None else make_card(record, labels)
+        card = None if _has_no_answer(record) else make_card(record, labels)
         entries = {
             entry["index"]: {"fragment": None, **entry, "pages": page_reference(record, entry)}
             for entry in entries_of(record)
@@ -153,6 +157,7 @@ class Page(Writer):
     suffixes = (".html", ".htm")
     takes_bags = False
     needs_unselected = True
+    shows_figures = True  # False if the cards are a selection, whose accuracy would mislead.
     keeps_order = False  # The cards were written in an order that means something.
 
     def __init__(self, file: IO[str], model: Any) -> None:
@@ -189,7 +194,7 @@ class Page(Writer):
 
     def write(self, records: Sequence[DocumentRow]) -> None:
         for record in records:
-            if record["label"] is None:  # It has no answer, so it counts in no figure.
+            if _has_no_answer(record):  # It counts in no figure.
                 self.unreadable[str(record["id"]), record["warning"]] = None
                 continue
             self.total += 1
@@ -210,6 +215,9 @@ class Page(Writer):
         if warning := self.overlap.warning():
             logger.warning(warning)
             self.notices.append(warning)
+        reader = getattr(self.model, "fields", None)
+        names = self.cards[0].fields if self.cards else ()
+        specs = reader.specs if reader else [{"name": name, "several": True} for name in names]
         data = embedded_json(
             {
                 "labels": [printable(name) for name in self.labels.names],
@@ -217,7 +225,9 @@ class Page(Writer):
                 "numeric": self.labels.numeric,
                 "several": self.labels.several,
                 "questions": list(dict.fromkeys(card.query for card in self.cards if card.query)),
-                "has_scores": not (self.labels.numeric or self.llm),
+                "fields": specs,
+                "has_scores": bool(self.task.values) and not (self.labels.numeric or self.llm),
+                "shows_figures": self.shows_figures and bool(self.task.values),
                 "keeps_order": self.keeps_order,
                 "cards": self.cards,
                 "texts": self.texts.stored,

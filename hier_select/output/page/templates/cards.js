@@ -16,6 +16,7 @@ function answerElements(row) {
       note(row.answer === null ? worded(row.headline) : (isFound ? "Found" : "Not found") + likely),
     ];
   }
+  if (row.headline.length === 0 || (row.field && row.answer !== null)) return null;
   if (row.answer === null) return note(worded(row.headline));
   const outcome = { true: "wrong", false: "right" }[row.wrong] ?? "";
   const meaning = "The probability that the model gives its answer";
@@ -96,7 +97,8 @@ function groupElement(row, group, open) {
   const probability = probabilityOf(row, label);
   const likely = isPresent(probability) ? `${formatProbability(probability)} likely · ` : "";
   const isAdded = addedLabels(row).includes(label);
-  const caption = group.caption || (isAdded ? "added by you" : `${likely}not given`);
+  const absent = isAdded ? "added by you" : `${likely}not given`;
+  const caption = group.caption || (row.answer.includes(label) ? "" : absent);
   const preview = { class: "preview", dir: "auto", "data-label": label, "data-index": index };
   const summary = element(
     "summary",
@@ -120,7 +122,9 @@ function groupElements(row) {
   const isFew = LABELS.length <= MAX_OPEN_CHECKBOXES && !row.shows_text;
   const grouped = row.groups.map(({ label }) => label);
   const found = [...grouped.filter((label) => has.includes(label)), ...has];
-  const wanted = [...new Set(named.length > 0 ? named : has.length > 0 ? found : grouped.slice(0, 1))];
+  const wanted = [
+    ...new Set(named.length > 0 ? named : has.length > 0 ? found : grouped.slice(0, 1)),
+  ];
   const others = [...found, ...(row.shows_text ? [] : grouped), ...(isFew ? LABELS.keys() : [])];
   const isOpen = (label) =>
     !row.context &&
@@ -140,6 +144,7 @@ function revealGroup(row, label) {
 
 /** The card's evidence, its context, or with several labels both. */
 function bodyElements(row) {
+  if (row.field) return row.context && contextElement(row);
   if (!row.by_label || row.only !== null || row.answer === null) {
     return row.context ? contextElement(row) : evidenceLines(row, groupsInView(row)[0]);
   }
@@ -182,7 +187,12 @@ function matchesElement(row, body) {
 
 function toggleContext(row) {
   if (row.context) closeContext(row);
-  else if (row.text.spans.length > 0) openContext(row, (groupsInView(row)[0] ?? { label: 0 }).label);
+  else if (row.text.spans.length > 0) {
+    const { label } = groupsInView(row)[0] ?? { label: 0 };
+    const [value] = cellOf(row, row.choosing ?? row.field).values ?? [];
+    const [target] = value?.end ? row.text.sentencesIn([[value.start, value.end]]) : [];
+    openContext(row, label, target);
+  }
 }
 
 function cardFooter(row) {
@@ -213,28 +223,34 @@ function drawCard(row) {
     cardHeader(row),
     hasQuestion ? element("p", { class: "question", dir: "auto" }, printable(row.query)) : null,
     row.notes.map((note) => element("p", { class: "note" }, note)),
+    valuesElement(row),
     body,
-    (view.layout !== "list" || row.context) && mapElement(row),
+    (view.layout !== "list" || row.context) && !row.field && mapElement(row),
     cardFooter(row),
     matchesElement(row, body), // It is last, since its height changes from match to match.
   );
   row.showDecision();
 }
 
-/** Draws a card that is new to the list. `only` is the label to limit it to, or null. */
-function startCard(row, only) {
+/** Draws a card that is new to the list. It may be limited to `only` one label, or one `field`. */
+function startCard(row, only, field = null) {
+  [row.field, row.choosing, row.candidates] = [field, null, new Map()];
   row.only = DATA.several ? only : null;
   [row.context, row.ticked, row.unticked] = [null, null, null];
   const hasOneGroup = !row.by_label || row.only !== null;
-  const showsText = row.answer === null || (row.shows_text && hasOneGroup && view.layout !== "list");
+  const showsText =
+    row.answer === null || (row.shows_text && hasOneGroup && view.layout !== "list");
   if (showsText) setContext(row, tickLabelOf(row), 0);
   // The card is updated in place, so that focus and scrolling stay where they are.
   row.showDecision = () => {
     row.showEditor();
+    row.showValues();
     row.article.classList.toggle("corrected", isDecided(row));
     for (const line of row.article.querySelectorAll(".sentence")) showTick(row, line);
   };
+  row.article.classList.toggle("no-ticks", Boolean(field) || hasOnlyFields());
   row.article.tabIndex = -1;
   row.article.ariaLabel = `Document ${row.id}`;
   drawCard(row);
+  if (field) openChooser(row, field);
 }

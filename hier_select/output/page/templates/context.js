@@ -49,7 +49,10 @@ function focusSentence(row, index) {
   const box = row.article.querySelector(".context");
   const line = box.querySelector(`[data-index="${index}"]`);
   box.scrollTop = line.offsetTop - box.clientHeight / 3;
-  (line.querySelector("input:enabled") ?? row.article).focus();
+  (row.article.matches(".no-ticks")
+    ? row.article
+    : (line.querySelector("input:enabled") ?? row.article)
+  ).focus();
 }
 
 /** The buttons that expand the hidden sentences from `first` to `last`. */
@@ -105,7 +108,8 @@ function labelChooser(label, choose) {
   select.value = label;
   select.addEventListener("change", () => choose(Number(select.value)));
   const find = (found) => choose(Number((select.value = found)));
-  const picker = LABELS.length > MAX_LABEL_BUTTONS && labelPicker("Find the evidence's label", find);
+  const picker =
+    LABELS.length > MAX_LABEL_BUTTONS && labelPicker("Find the evidence's label", find);
   const chooser = element("label", {}, "Ticks are evidence for ", select);
   return element("div", { class: "context-label" }, chooser, " ", picker);
 }
@@ -119,7 +123,7 @@ function contextElement(row) {
     for (const index of unfolded) row.context.unfolded.add(index);
     fill(box, contextLines(row));
   };
-  const canChoose = row.by_label && row.only === null;
+  const canChoose = row.by_label && row.only === null && !row.field && !hasOnlyFields();
   return [canChoose && labelChooser(row.context.label, choose), box];
 }
 
@@ -149,9 +153,13 @@ function mapElement(row) {
   };
   const groups = row.context ? [groupOf(row, row.context.label)] : groupsInView(row);
   for (const { label, selected, asides } of groups) {
-    for (const sentence of selected) add(label, sentence, "selected");
+    for (const sentence of selected) {
+      const isGiven = label === null || row.answer.includes(label);
+      add(label, sentence, isGiven ? "selected" : "aside");
+    }
     if (label === null) for (const [, sentence] of asides) add(label, sentence, "aside");
   }
+  if (places.size === 0) return null;
   const marks = [...places].map(([place, sentences]) => mapMark(row, place, sentences));
   return element(
     "div",

@@ -3,6 +3,8 @@
 const DATA = JSON.parse(byId("data").content.textContent);
 const LABELS = DATA.labels;
 const HAS_SCORES = DATA.has_scores ?? !DATA.numeric;
+const FIELDS = DATA.fields;
+const hasOnlyFields = () => FIELDS.length > 0 && LABELS.length === 0 && !DATA.numeric;
 const QUESTIONS = DATA.questions;
 const QUESTION_NUMBERS = new Map(QUESTIONS.map((question, number) => [question, number]));
 
@@ -36,9 +38,12 @@ class DocumentText {
 
   /** A sentence's pages, such as "p. 3" or "pp. 3–4". Null unless the document is a PDF. */
   pages(index) {
+    return this.pagesOf(...this.spans[index]);
+  }
+
+  pagesOf(start, end) {
     if (this.pageStarts.length === 0) return null;
     const pageOf = (offset) => this.pageStarts.findLastIndex((start) => start <= offset) + 1;
-    const [start, end] = this.spans[index];
     const [first, last] = [pageOf(start), pageOf(end - 1)];
     return first === last ? `p. ${first}` : `pp. ${first}–${last}`;
   }
@@ -54,7 +59,11 @@ class DocumentText {
 }
 
 /** A `Wording` of cards.py as text, with the labels' present names. */
-const worded = (parts) => [parts].flat().map((own) => (Number.isInteger(own) ? LABELS[own] : own)).join("");
+const worded = (parts) =>
+  [parts]
+    .flat()
+    .map((own) => (Number.isInteger(own) ? LABELS[own] : own))
+    .join("");
 
 /** A row's probability for a label. Undefined if the model that answered has no such label. */
 const probabilityOf = (row, label) => row.probabilities[label];

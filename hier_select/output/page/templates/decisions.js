@@ -6,6 +6,7 @@
 // - `answered` lists those of several labels that got a yes or a no. With one label it is null.
 // - `evidence` has spans under "all" or under a label's number. A label that is taken off the row
 //   keeps its spans, for a change of mind.
+// - `cells`, if any field was answered, has each one's values as { value, start, end }.
 
 const NO_LABEL_CHOSEN = -1;
 
@@ -28,7 +29,8 @@ const givenOf = (row) => row.given ?? (row.truth && { label: row.truth, evidence
 /** Whether a decision answers one of several labels or, with null, anything. */
 function answers(decision, label) {
   if (!decision?.label) return false;
-  return label === null || !decision.answered || decision.answered.includes(label);
+  if (!decision.answered) return true;
+  return label === null ? decision.answered.length > 0 : decision.answered.includes(label);
 }
 
 /** Whose answer the row has for a label. */
@@ -41,7 +43,16 @@ function authorOf(row, label) {
 const isCorrected = (row) => row.number in decisions;
 
 /** Whether the reviewer has answered what this card asks. */
-const isDecided = (row) => (row.only === null ? isCorrected(row) : authorOf(row, row.only) === "yours");
+function isDecided(row) {
+  if (row.field) return cellOf(row, row.field).author === "yours";
+  return row.only === null ? isCorrected(row) : authorOf(row, row.only) === "yours";
+}
+
+/** Whether a decision says anything about the labels. It may have only cells. */
+const hasLabelPart = (decision) =>
+  Boolean(
+    DATA.several ? decision?.answered.length : decision?.label || decision?.evidence.all?.length,
+  );
 
 /** The row's label: the reviewer's, or else the data's, or else the model's. It may be null. */
 function labelOf(row) {
@@ -94,7 +105,8 @@ function evidenceOf(row, label) {
 /** Those of `sentences` that the card shows for a label. A folded label shows only its preview. */
 function shownAmong(row, label, sentences) {
   const own = label === null ? ":not([data-label])" : `[data-label="${label}"]`;
-  const isShown = (line) => line.matches(".preview") === Boolean(line.closest(".group:not([open])"));
+  const isShown = (line) =>
+    line.matches(".preview") === Boolean(line.closest(".group:not([open])"));
   const lines = [...row.article.querySelectorAll(`:is(.sentence, .preview)[data-index]${own}`)];
   const shown = lines.filter(isShown).map((line) => Number(line.dataset.index));
   return sentences.filter((index) => shown.includes(index));
@@ -102,10 +114,22 @@ function shownAmong(row, label, sentences) {
 
 // Making a decision
 
-const spansOf = (row, sentences) => sentences.map((index) => row.text.spans[index]);
+/** The best comes first, and is the workbook's quote: one found by hand, or the highest vote. */
+function spansOf(row, label, sentences) {
+  const votes = new Map(
+    groupOf(row, label).selected.map(({ index, vote }) => [index, vote?.[2] ?? 0]),
+  );
+  const strength = (index) => votes.get(index) ?? Number.MAX_VALUE;
+  const ranked = [...sentences].sort((a, b) => strength(b) - strength(a));
+  return ranked.map((index) => row.text.spans[index]);
+}
 
 function draftOf(row) {
-  const blank = { label: DATA.several ? [] : null, evidence: {}, answered: DATA.several ? [] : null };
+  const blank = {
+    label: DATA.several ? [] : null,
+    evidence: {},
+    answered: DATA.several ? [] : null,
+  };
   return structuredClone(decisions[row.number] ?? blank);
 }
 
@@ -115,7 +139,7 @@ function keepShown(row, draft, label, labels) {
   if (givenSpans(row, label, labels) && !row.model_labelled) return;
   const shown = shownAmong(row, label, offeredEvidence(row, label, labels));
   const isNo = label !== null && !draft.label.includes(label);
-  if (shown.length > 0 || !isNo) draft.evidence[evidenceKey(label)] = spansOf(row, shown);
+  if (shown.length > 0 || !isNo) draft.evidence[evidenceKey(label)] = spansOf(row, label, shown);
 }
 
 /** Answers one of several labels. */
@@ -127,9 +151,23 @@ function putYesOrNo(row, draft, label, isYes) {
   row.unticked?.delete(label);
 }
 
+/** Answers a field, or with null takes its answer back. */
+function putCell(draft, name, values) {
+  const cells = Object.entries(draft.cells ?? {}).filter(([other]) => other !== name);
+  if (values) cells.push([name, values.map(({ value, start, end }) => ({ value, start, end }))]);
+  if (cells.length > 0) draft.cells = Object.fromEntries(cells);
+  else delete draft.cells;
+}
+
+function setCell(row, name, values) {
+  const draft = draftOf(row);
+  putCell(draft, name, values);
+  takeStep(row, draft);
+}
+
 /** Gives a row its one label or value. `isTyped` makes the keys of one number a single step. */
 function setLabel(row, label, isTyped = false) {
-  if (label === null) return takeStep(row, null, isTyped);
+  if (label === null) return takeStep(row, { ...draftOf(row), label, evidence: {} }, isTyped);
   const [draft, old] = [{ ...draftOf(row), label }, labelOf(row)];
   const { evidence } = draft;
   if (!DATA.numeric && old && !isSame(old, label)) {
@@ -140,7 +178,8 @@ function setLabel(row, label, isTyped = false) {
     delete evidence[label[0]];
     if (!evidence.all) delete evidence.all;
     keepShown(row, draft, null, label);
-    if (own.length > 0) evidence.all = spansOf(row, union(own, row.text.sentencesIn(evidence.all ?? [])));
+    if (own.length > 0)
+      evidence.all = spansOf(row, null, union(own, row.text.sentencesIn(evidence.all ?? [])));
   }
   keepShown(row, draft, null, label);
   takeStep(row, draft, isTyped);
@@ -154,7 +193,7 @@ function setHasLabel(row, label, has) {
   // A yes to a label that the model missed is a yes to the one sentence that is shown for it.
   const best = has && row.by_label && bestSentence(groupOf(row, label));
   if (best && draft.evidence[label]?.length === 0) {
-    draft.evidence[label] = spansOf(row, shownAmong(row, label, [best.index]));
+    draft.evidence[label] = spansOf(row, label, shownAmong(row, label, [best.index]));
   }
   takeStep(row, draft);
   if (has) revealGroup(row, label);
@@ -162,14 +201,22 @@ function setHasLabel(row, label, has) {
 
 /** Answers what the card asks, as it stands. Returns whether it could. */
 function confirmCard(row) {
-  const labels = labelOf(row);
-  if (labels === null || (!DATA.numeric && LABELS.length === 0) || row.unticked?.size) return false;
-  if (!DATA.several) setLabel(row, labels);
-  else {
-    const [draft, asked] = [draftOf(row), row.only === null ? [...LABELS.keys()] : [row.only]];
+  const [draft, labels] = [draftOf(row), labelOf(row)];
+  const asksLabel = !row.field && !hasOnlyFields();
+  const hasLabel = labels !== null && (DATA.numeric || LABELS.length > 0);
+  if ((asksLabel && !hasLabel) || row.unticked?.size) return false;
+  if (asksLabel && DATA.several) {
+    const asked = row.only === null ? [...LABELS.keys()] : [row.only];
     for (const label of asked) putYesOrNo(row, draft, label, labels.includes(label));
-    takeStep(row, draft);
+  } else if (asksLabel) {
+    draft.label = labels;
+    keepShown(row, draft, null, labels);
   }
+  for (const { name } of fieldsOf(row)) {
+    const { values, author } = cellOf(row, name);
+    if (author === "model" && values) putCell(draft, name, values);
+  }
+  takeStep(row, draft);
   return true;
 }
 
@@ -202,7 +249,7 @@ function setEvidence(row, label, index, isEvidence) {
     for (const own of asked) putYesOrNo(row, draft, own, labels.includes(own));
   }
   if (isEvidence) (row.ticked ??= new Set()).add(index);
-  draft.evidence[evidenceKey(label)] = spansOf(row, ticks);
+  draft.evidence[evidenceKey(label)] = spansOf(row, label, ticks);
   takeStep(row, draft);
 }
 
@@ -210,10 +257,10 @@ function setEvidence(row, label, index, isEvidence) {
 
 /** Saves a draft, or with null removes the row's decision, as a step that can be undone. */
 function takeStep(row, draft, isTyped = false) {
-  const hasAnswer = DATA.several ? draft?.answered.length : draft?.label || draft?.evidence.all?.length;
+  const hasAnswer = hasLabelPart(draft) || draft?.cells;
   const [before, after] = [decisions[row.number] ?? null, hasAnswer ? draft : null];
   if (isChangingLabels || isSame(before, after)) return row.showDecision();
-  const step = { number: row.number, only: row.only, before, after, isTyped };
+  const step = { number: row.number, only: row.only, field: row.field, before, after, isTyped };
   const last = undoSteps.at(-1);
   if (isTyped && last?.isTyped && last.number === row.number) step.before = undoSteps.pop().before;
   pushStep(step);
@@ -235,17 +282,17 @@ function retrace(from, to, side) {
   if (step.apply) return step.apply(step[side]);
   for (const row of rowsOnPage(step.number)) row.unticked?.clear();
   source.save(step.number, step[side]);
-  showRow(step.number, step.only);
+  showRow(step);
 }
 
 const undo = () => retrace(undoSteps, redoSteps, "before");
 const redo = () => retrace(redoSteps, undoSteps, "after");
 
 /** Brings a row before the reviewer's eyes: its card in the list, or else in the dialog. */
-function showRow(number, only) {
+function showRow({ number, only, field }) {
   const isWanted = (row) => row?.number === number && (row.only === null || row.only === only);
   const place = view.layout === "table" ? -1 : drawnRows.findIndex(isWanted);
-  if (place < 0) return openCard({ number }, only);
+  if (place < 0) return openCard({ number }, only, field);
   byId("opened").close();
   focusCard(place);
 }

@@ -21,7 +21,7 @@ function onFirstUse(control, events, prepare) {
 }
 
 /** The label that the reviewer has given the row, or null. */
-const reviewedLabel = (row) => (isCorrected(row) ? labelOf(row) : null);
+const reviewedLabel = (row) => (hasLabelPart(decisions[row.number]) ? labelOf(row) : null);
 
 // Each editor returns its `controls`, and `show`, which updates them from the decision.
 
@@ -55,7 +55,9 @@ function searchEditor(row) {
     (place) => setLabel(row, [likeliest[place]]),
     () => likeliest.indexOf(reviewedLabel(row)?.[0]),
   );
-  const picker = labelPicker("Correct label", (label) => setLabel(row, [label]), { confirms: true });
+  const picker = labelPicker("Correct label", (label) => setLabel(row, [label]), {
+    confirms: true,
+  });
   return { controls: [controls, picker], show };
 }
 
@@ -85,7 +87,10 @@ function checkboxesEditor(row) {
     fill(list, LABELS.map(choice));
     show();
   };
-  const confirm = button({ onclick: () => confirmCard(row) }, "Confirm these labels");
+  const confirm = button(
+    { onclick: () => confirmCard(row) },
+    `Confirm these labels${FIELDS.length > 0 ? " and values" : ""}`,
+  );
   if (LABELS.length <= MAX_OPEN_CHECKBOXES) {
     addBoxes();
     return { controls: [list, confirm], show };
@@ -147,8 +152,12 @@ function labelInWords(row) {
 /** Says how many sentences are saved, and names the labels that have none. */
 function evidenceInWords(row) {
   const { label, evidence } = decisions[row.number];
-  const shown = row.by_label ? label.filter((own) => row.only === null || own === row.only) : [null];
-  const count = union(shown.flatMap((own) => row.text.sentencesIn(evidence[evidenceKey(own)] ?? [])));
+  const shown = row.by_label
+    ? label.filter((own) => row.only === null || own === row.only)
+    : [null];
+  const count = union(
+    shown.flatMap((own) => row.text.sentencesIn(evidence[evidenceKey(own)] ?? [])),
+  );
   const bare = shown.filter((own) => own !== null && evidence[own]?.length === 0);
   const asks = bare.length > 0 && row.text.spans.length > 1;
   return [
@@ -161,10 +170,15 @@ function evidenceInWords(row) {
 function statusInWords(row) {
   const label = labelOf(row);
   if (row.unticked?.size) {
-    const request = ["Tick a sentence for ", isolated(namesOf([...row.unticked])), ", or answer No."];
+    const request = [
+      "Tick a sentence for ",
+      isolated(namesOf([...row.unticked])),
+      ", or answer No.",
+    ];
     return element("span", { class: "problem" }, request);
   }
-  if (!isDecided(row)) {
+  if (row.field || hasOnlyFields()) return null;
+  if (!isDecided(row) || !hasLabelPart(decisions[row.number])) {
     const isOther = !row.by_label && !DATA.numeric && label && `${label}` !== `${row.answer}`;
     const names = isOther && namesOf(label);
     const whose = row.model_labelled ? ", which is model-labelled." : ", the data's label.";
@@ -175,9 +189,12 @@ function statusInWords(row) {
 }
 
 function editorElement(row) {
-  const { controls, show } = editorFor(row);
+  const asksValues = row.field || hasOnlyFields();
+  const confirm = !row.field && button({ onclick: () => confirmCard(row) }, "Confirm these values");
+  const { controls, show } = asksValues ? { controls: confirm, show: () => {} } : editorFor(row);
   let prompt = DATA.numeric ? "Correct value:" : `Correct label${DATA.several ? "s" : ""}:`;
   if (row.only !== null) prompt = "Has it?";
+  if (asksValues) prompt = "";
   const status = element("span", { class: "status", "aria-live": "polite" });
   const saved = element("span", { class: "saved" });
   const clear = button({ class: "link", title: "Remove your answer and evidence" }, "Clear");
@@ -190,7 +207,7 @@ function editorElement(row) {
     show();
     fill(status, statusInWords(row));
     fill(saved, source.savedNote(row));
-    clear.hidden = !isDecided(row) && !row.unticked?.size;
+    clear.hidden = Boolean(row.field) || (!isDecided(row) && !row.unticked?.size);
   };
   // The status has a line of its own below the controls, so that it never moves them.
   return element(

@@ -59,8 +59,16 @@ function confidenceOf(row) {
 // A choice is offered only if it applies to this page's data.
 const SHOWS = {
   "": { name: "Everything", offered: true, keeps: () => true },
-  wrong: { name: IS_AGREEMENT ? "Differing answers" : "Wrong answers", offered: HAS_TRUE_LABELS, keeps: (row) => row.wrong === true },
-  right: { name: IS_AGREEMENT ? "Agreeing answers" : "Right answers", offered: HAS_TRUE_LABELS, keeps: (row) => row.wrong === false },
+  wrong: {
+    name: IS_AGREEMENT ? "Differing answers" : "Wrong answers",
+    offered: HAS_TRUE_LABELS,
+    keeps: (row) => row.wrong === true,
+  },
+  right: {
+    name: IS_AGREEMENT ? "Agreeing answers" : "Right answers",
+    offered: HAS_TRUE_LABELS,
+    keeps: (row) => row.wrong === false,
+  },
   unknown: ifAny("Unknown labels", (row) => row.unknown.length > 0),
   abstained: ifAny("Abstained", (row) => row.abstained),
   warned: ifAny("With a warning", (row) => Boolean(row.warning)),
@@ -74,7 +82,11 @@ function ifAny(name, keeps) {
 
 // Rows are listed by ascending `key`.
 const SORTS = {
-  "": { name: DATA.keeps_order ? "As ranked" : "As in the data", offered: true, key: (row) => row.number },
+  "": {
+    name: DATA.keeps_order ? "As ranked" : "As in the data",
+    offered: true,
+    key: (row) => row.number,
+  },
   unsure: { name: "Least sure first", offered: HAS_SCORES, key: confidenceOf },
   sure: { name: "Most sure first", offered: HAS_SCORES, key: (row) => -confidenceOf(row) },
   error: {
@@ -88,7 +100,11 @@ const SORTS = {
 };
 
 const SHORTCUTS = [
-  { name: "Confident mistakes", offered: HAS_TRUE_LABELS && HAS_SCORES, wanted: { show: "wrong", sort: "sure" } },
+  {
+    name: "Confident mistakes",
+    offered: HAS_TRUE_LABELS && HAS_SCORES,
+    wanted: { show: "wrong", sort: "sure" },
+  },
   { name: "Least sure", offered: HAS_SCORES, wanted: { sort: "unsure" } },
   { name: "Largest errors", offered: SORTS.error.offered, wanted: { sort: "error" } },
 ];

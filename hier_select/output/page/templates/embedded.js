@@ -12,6 +12,7 @@ const source = {
   pageSize: () => 50,
   savedNote: () => "",
   wholeRow: ({ number }) => ROWS[number],
+  candidates: (row, name) => row.fields[name], // A file has only the values that were given.
   count: () => ({ matching: rowsInView().length, total: ROWS.length }),
 
   /** The next rows of the view after those `listed`. A table counts texts instead of rows. */
@@ -47,8 +48,10 @@ const source = {
       byId("learned").open = false;
     }
     loadCorrections();
+    byId("performance").hidden = !DATA.shows_figures;
     drawPerformance();
-    drawPhrases();
+    byId("learned").hidden = DATA.phrases.length === 0;
+    byId("learned").append(element("div", {}, phraseElements(DATA.phrases, phraseButton)));
     showDownload();
     byId("download").addEventListener("click", downloadCorrections);
     // The same page is open in another tab, and was corrected there.
@@ -59,6 +62,19 @@ const source = {
     });
   },
 };
+
+function phraseButton(heading, { text, rows }, place) {
+  const wrong = rows.filter((number) => ROWS[number].wrong).length;
+  const mistakes = wrong > 0 ? `, ${formatCount(wrong)} wrong` : "";
+  const name = `“${printable(text)}” for ${heading}: ${counted(rows.length, "row")}${mistakes}`;
+  return viewButton(
+    { phrase: place },
+    { "aria-label": name, title: name },
+    isolated(printable(text)),
+    " ",
+    element("small", {}, `×${formatCount(rows.length)}`),
+  );
+}
 
 function loadCorrections() {
   if (!canSave) return; // What is in memory is newer than what is stored.
@@ -78,6 +94,7 @@ const listJson = (labels) => `[${labels.map((number) => DATA.label_json[number])
 
 function labelJson(row) {
   const label = labelOf(row);
+  if (!hasLabelPart(decisions[row.number])) return "null";
   if (DATA.numeric) return JSON.stringify(label[0]);
   return DATA.several ? listJson(label) : DATA.label_json[label[0]];
 }
@@ -85,11 +102,12 @@ function labelJson(row) {
 /** The decision's evidence, as a list of spans or one for each label. */
 function rationalesOf(row) {
   const { label, evidence } = decisions[row.number];
-  if (!row.by_label) return evidence.all ?? [];
+  const inOrder = (spans) => [...spans].sort(([a], [b]) => a - b);
+  if (!row.by_label) return inOrder(evidence.all ?? []);
   const marked = label.filter((number) => evidence[number]?.length > 0);
   return marked.map((number) => ({
     label: JSON.parse(DATA.label_json[number]),
-    spans: evidence[number],
+    spans: inOrder(evidence[number]),
   }));
 }
 
@@ -108,11 +126,14 @@ function correctionLine(row) {
   if (row.query !== null) fields.push(`"query": ${inertJson(row.query)}`);
   const rationales = rationalesOf(row);
   if (rationales.length > 0) fields.push(`"rationales": ${inertJson(rationales)}`);
-  const labels = DATA.several ? [...LABELS.keys()] : [];
+  const labels = DATA.several && hasLabelPart(decisions[row.number]) ? [...LABELS.keys()] : [];
   const answered = labels.filter((label) => ["yours", "data"].includes(authorOf(row, label)));
   if (answered.length < labels.length) {
     fields.push(`"answered": ${listJson(answered)}`);
     fields.push(`"model_labelled": ${listJson(without(labels, answered))}`);
+  }
+  for (const [name, values] of Object.entries(decisions[row.number].cells ?? {})) {
+    fields.push(`${inertJson(name)}: ${inertJson(values.map((own) => valueText(row, own)))}`);
   }
   return `{${fields.join(", ")}}\n`;
 }

@@ -51,7 +51,8 @@ function onKeyInCard(row, { key, target, repeat }, moveOn) {
     row.editor.querySelector("input").select();
     focusEditor(row);
     return false; // The key is typed into the field.
-  } else if (repeat) return false; // A key that is held down must not label card after card.
+  } else if (repeat)
+    return false; // A key that is held down must not label card after card.
   else if (keyed) {
     keyed.click();
     if (source.movesOn && !row.unticked?.size) moveOn();

@@ -56,7 +56,11 @@ async function recount() {
 
 async function fetchRows(size) {
   const version = listVersion;
-  const page = await source.rows([...drawnRows, ...waitingRows], size, () => version === listVersion);
+  const page = await source.rows(
+    [...drawnRows, ...waitingRows],
+    size,
+    () => version === listVersion,
+  );
   if (version !== listVersion) return;
   fetching = null;
   if (page) {

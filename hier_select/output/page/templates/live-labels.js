@@ -1,4 +1,4 @@
-// The panel in which labels are added, renamed, described, merged and deleted.
+// The panel in which labels are added, renamed, described, merged and deleted, and that of fields.
 
 let storedLabels = []; // Those in use, each with the `number` by which the server knows it.
 
@@ -52,7 +52,10 @@ function labelFields({ number }, place) {
       onchange: ({ target }) => editLabel({ number, [key]: target.value }),
     });
   const name = `Merge or delete label ${place + 1}`;
-  const more = button({ "aria-label": name, title: "Merge or delete", "aria-expanded": "false" }, "⋯");
+  const more = button(
+    { "aria-label": name, title: "Merge or delete", "aria-expanded": "false" },
+    "⋯",
+  );
   const fields = [field("name", "Name"), field("description", "Description", "Describe it")];
   const line = element("div", {}, fields, more);
   more.addEventListener("click", () => {
@@ -122,5 +125,48 @@ function setUpLabels() {
     const isChanged = await attempt(byId("label-problem"), () => ask("task", { name: task.value }));
     if (isChanged) location.reload();
     else task.value = DATA.task;
+  });
+}
+
+function fieldLine({ name, type, several }) {
+  const onclick = () => editField({ name, remove: true });
+  const title = "Your answers for it are kept, and come back if you add it again";
+  return explanation(
+    element("b", {}, isolated(printable(name))),
+    ` ${type}${several ? ", several" : ""} `,
+    button({ class: "link", title, "aria-label": `Remove ${printable(name)}`, onclick }, "Remove"),
+  );
+}
+
+function editField(request) {
+  return attempt(byId("field-problem"), () => ask("field", request).then(updateState));
+}
+
+function showFields(fields) {
+  if (isSame(fields, FIELDS)) return;
+  FIELDS.splice(0, Infinity, ...fields);
+  fill(byId("field-list"), FIELDS.map(fieldLine));
+  awaitsModel = { step: undoSteps.at(-1) };
+  drawList(placeInList());
+}
+
+function setUpFields() {
+  const form = byId("new-field");
+  const { field, type, question, pattern, several } = form.elements;
+  fill(byId("field-list"), FIELDS.map(fieldLine));
+  form.closest(".panel").hidden = QUESTIONS.length > 0;
+  type.addEventListener("change", () => (pattern.hidden = type.value !== "pattern"));
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const request = {
+      name: field.value,
+      type: type.value,
+      question: question.value,
+      several: several.checked,
+    };
+    if (!(await editField({ ...request, pattern: pattern.hidden ? null : pattern.value }))) return;
+    form.reset();
+    pattern.hidden = true;
+    field.focus();
   });
 }

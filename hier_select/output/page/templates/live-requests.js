@@ -17,7 +17,11 @@ async function ask(action, body = {}) {
   let response, content;
   try {
     const headers = { Authorization: `Bearer ${TOKEN}` };
-    response = await fetch(`api/${action}`, { method: "POST", headers, body: JSON.stringify(body) });
+    response = await fetch(`api/${action}`, {
+      method: "POST",
+      headers,
+      body: JSON.stringify(body),
+    });
     const isJson = response.headers.get("content-type") === "application/json";
     content = await (isJson ? response.json() : response.blob());
   } catch {
@@ -95,8 +99,14 @@ async function send(number, sent) {
   const { saved, decision } = await ask("decide", { number, ...sent, revision });
   stored.set(number, decision);
   if (!saved) return refuse(number, "Another tab changed this first, and this is its answer.");
-  if (unsent.get(number) === sent) unsent.delete(number);
-  putDecision(number, decisions[number]);
+  if (unsent.get(number) !== sent) return;
+  unsent.delete(number);
+  // The server has given the chosen spans their values.
+  const { cells } = decision.answer ?? {};
+  putDecision(
+    number,
+    cells && decisions[number] ? { ...decisions[number], cells } : decisions[number],
+  );
 }
 
 async function sendAll() {

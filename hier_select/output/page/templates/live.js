@@ -53,6 +53,7 @@ async function fetchState() {
   showOffline("");
   if (state.task !== DATA.task) return location.reload();
   showLabels(state);
+  showFields(state.fields);
   state.decisions.forEach(receiveDecision);
   heardRevision = state.revision;
   const { answered, begun, total, model } = state;
@@ -60,12 +61,15 @@ async function fetchState() {
   setText("progress", `${formatCount(answered)} of ${formatCount(total)} are answered${partly}.`);
   byId("task").disabled = !state.can_change_task;
   byId("refresh").disabled = model.generation === listed.generation && listed.isAnswered;
+  const isWaitedFor = !byId("refresh").disabled && drawnRows.some((row) => row.is_unread);
+  byId("refresh").classList.toggle("primary", isWaitedFor);
   if (awaitsModel && !model.is_fitting) {
     if (awaitsModel.step === undoSteps.at(-1) && !byId("opened").open) drawList(placeInList());
     awaitsModel = null;
   }
   showModel(state);
   showAudit(state.audit);
+  showIgnored(state.ignored);
 }
 
 /** One request runs at a time, so that an older state never replaces a newer one. */
@@ -87,6 +91,11 @@ const source = {
   save: saveDecision,
   savedNote,
   isSaving: () => unsent.size > 0,
+  candidates: ({ number }, field) =>
+    ask("candidates", { number, field }).then(
+      ({ values }) => values,
+      () => [],
+    ),
   count: () => ask("rows", rowsRequest([], 0)).catch(() => null),
 
   pageSize() {
@@ -104,7 +113,8 @@ const source = {
     const page = await askForCards("rows", rowsRequest(drawn, size), isWanted);
     if (!page) return null;
     if (drawn.length === 0) listed = { generation: page.generation, isAnswered: true };
-    if (page.generation > 0 && (page.unread || page.rows.some((row) => row.is_unread))) listed.isAnswered = false;
+    if (page.generation > 0 && (page.unread || page.rows.some((row) => row.is_unread)))
+      listed.isAnswered = false;
     page.rows.forEach(linkRow);
     return page;
   },
@@ -115,6 +125,7 @@ const source = {
       history.replaceState(null, "", addressOf(view));
     }
     setUpLabels();
+    setUpFields();
     setUpSummary();
     byId("refresh").addEventListener("click", () => startReading(view));
     await updateState();

@@ -150,9 +150,7 @@ function breakdownTable(title, about, heading, sets) {
     });
     return [cells, cell(wrong), shareCell(right, labelled.length)];
   });
-  let outcome = DATA.numeric
-    ? ["Mean error"]
-    : [WRONG, WHOLLY_RIGHT];
+  let outcome = DATA.numeric ? ["Mean error"] : [WRONG, WHOLLY_RIGHT];
   if (LABELLED.length === 0) outcome = ["Share"];
   return table(title, about, [heading, "Rows", ...outcome], lines);
 }

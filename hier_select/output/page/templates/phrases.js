@@ -2,21 +2,7 @@
 
 const MAX_OPEN_SECTIONS = 7;
 
-function phraseButton(heading, { text, rows }, place) {
-  const wrong = rows.filter((number) => ROWS[number].wrong).length;
-  const mistakes = wrong > 0 ? `, ${formatCount(wrong)} wrong` : "";
-  const name = `“${printable(text)}” for ${heading}: ${counted(rows.length, "row")}${mistakes}`;
-  return viewButton(
-    { phrase: place },
-    { "aria-label": name, title: name },
-    isolated(printable(text)),
-    " ",
-    element("small", {}, `×${formatCount(rows.length)}`),
-  );
-}
-
-function phraseSection({ heading, phrases }, section) {
-  const open = DATA.phrases.length <= MAX_OPEN_SECTIONS;
+function phraseSection({ heading, phrases }, section, open, phraseButton) {
   const preview = phrases.slice(0, 3).map((phrase) => printable(phrase.text));
   const summary = element(
     "summary",
@@ -36,10 +22,14 @@ function phraseSection({ heading, phrases }, section) {
   return details;
 }
 
-function drawPhrases() {
+/** `phraseButton` makes a phrase's element, from its heading, itself and its place. */
+function phraseElements(sections, phraseButton) {
   const about =
     "The words that weigh most in the evidence for each answer, and in how many rows. " +
     "A name or a stock phrase here may be a shortcut. Click one to see its examples.";
-  byId("learned").hidden = DATA.phrases.length === 0;
-  byId("learned").append(element("div", {}, explanation(about), DATA.phrases.map(phraseSection)));
+  const open = sections.length <= MAX_OPEN_SECTIONS;
+  return [
+    explanation(about),
+    sections.map((own, number) => phraseSection(own, number, open, phraseButton)),
+  ];
 }

@@ -5,7 +5,10 @@ let pickerCount = 0;
 
 /** The labels that have every typed word. Those in which the words start a word come first. */
 function labelsMatching(typed, labels) {
-  const plain = (text) => ` ${fold(text).replace(/[\s_/.,:;()-]+/g, " ").trim()}`;
+  const plain = (text) =>
+    ` ${fold(text)
+      .replace(/[\s_/.,:;()-]+/g, " ")
+      .trim()}`;
   const words = plain(typed).trim().split(" ");
   const having = (start) =>
     labels.filter((label) => words.every((word) => plain(LABELS[label]).includes(start + word)));

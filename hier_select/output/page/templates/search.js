@@ -49,7 +49,11 @@ function patternOf(words) {
   const points = Array.from(core);
   const escape = (point) => point.replace(/[\\^$.*+?()[\]{}|/]/, "\\$&");
   // Folding removes a hyphen at a line's end, so one that was typed is optional within a word.
-  const body = points.map(escape).join("").replace(/\s+/g, "\\s+").replace(/(?<=\p{L})-(?=\p{L})/gu, "-?");
+  const body = points
+    .map(escape)
+    .join("")
+    .replace(/\s+/g, "\\s+")
+    .replace(/(?<=\p{L})-(?=\p{L})/gu, "-?");
   const isEdge = (isOpen, point) => !isOpen && IS_WORD_CHARACTER.test(point);
   // The start is checked after the words have matched, which is many times faster.
   const start = isEdge(openStart, points[0]) ? `(?<!${WORD_CHARACTER}\\1)` : "";

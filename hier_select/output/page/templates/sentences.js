@@ -44,7 +44,7 @@ function sentenceText(text, { index, words }) {
   const fragment = text.fragments[index];
   return element(
     "p",
-    { dir: "auto" },
+    { dir: "auto", "data-start": text.spans[index][0] },
     ["middle", "end"].includes(fragment) && ellipsis("… "),
     parts,
     part(at, whole.length),
@@ -80,7 +80,11 @@ function sentenceLine(row, label, sentence, kind) {
   });
   const line = element(
     "div",
-    { class: `sentence ${kind} ${vote?.[0] ?? (against ? "against" : "")}`, "data-index": index, "data-label": label },
+    {
+      class: `sentence ${kind} ${vote?.[0] ?? (against ? "against" : "")}`,
+      "data-index": index,
+      "data-label": label,
+    },
     element("label", { class: "tick" }, tick),
     sentenceText(row.text, sentence),
     pagesElement(row.text, index),
@@ -91,7 +95,8 @@ function sentenceLine(row, label, sentence, kind) {
 }
 
 function tickName(row, label, index) {
-  if (label === NO_LABEL_CHOSEN) return `Choose the label that sentence ${index + 1} is evidence for`;
+  if (label === NO_LABEL_CHOSEN)
+    return `Choose the label that sentence ${index + 1} is evidence for`;
   const labels = label === null ? labelOf(row) : [label];
   const purpose = DATA.numeric || !labels?.length ? "" : ` for ${namesOf(labels)}`;
   return `Sentence ${index + 1} is evidence${purpose}`;

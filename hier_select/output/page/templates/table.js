@@ -28,8 +28,11 @@ function tableCell(row, label, heading) {
     const probability = label === null ? row.score : probabilityOf(row, label);
     const isGuess = author === "model" && isPresent(probability);
     const isOpen = author === "model" && !isGuess && (HAS_SCORES || row.answer === null);
-    const mark = label === null ? answerInWords(row) : has ? "✓" : isGuess ? "" : isOpen ? "?" : "–";
-    const note = isGuess ? formatProbability(probability) : has && AUTHORS[author].mark;
+    const mark =
+      label === null ? answerInWords(row) : has ? "✓" : isGuess ? "" : isOpen ? "?" : "–";
+    const note = isGuess
+      ? formatProbability(probability)
+      : (has || author === "yours") && AUTHORS[author].mark;
     const answer = label === null ? mark : has ? "yes" : "no";
     const said = isOpen && !has ? "no answer yet" : `${answer}, ${AUTHORS[author].name}`;
     made.className = `${author} ${has ? "has" : "lacks"}`;
@@ -41,7 +44,23 @@ function tableCell(row, label, heading) {
   return element("td", {}, made);
 }
 
+function valueCell(row, { name }) {
+  const made = button({ onclick: () => openCard(row, null, name) });
+  const show = () => {
+    const { values, author } = cellOf(row, name);
+    const [said, score] = [cellInWords(row, values), values?.[0]?.score];
+    const note = isPresent(score) ? formatProbability(score) : AUTHORS[author].mark;
+    made.className = `${author} ${values?.length ? "filled" : "lacks"}`;
+    made.ariaLabel = made.title = `${row.id}, ${printable(name)}: ${said}, ${AUTHORS[author].name}`;
+    fill(made, isolated(said === "none" ? "–" : said), note && [" ", element("small", {}, note)]);
+  };
+  show();
+  row.cellUpdates.push(show);
+  return element("td", {}, made);
+}
+
 function tableHeadings() {
+  if (hasOnlyFields()) return LABELS;
   if (hasQuestionColumns()) {
     return (view.question ? [QUESTIONS[view.question]] : QUESTIONS).map(printable);
   }
@@ -78,8 +97,9 @@ function tableLines(rows) {
 
 function addToTable(rows) {
   const [table, headings] = [byId("table"), tableHeadings()];
+  const fields = FIELDS.map(({ name }) => printable(name));
   const heading = (text) => element("th", { scope: "col", title: text }, isolated(text));
-  fill(table.tHead, element("tr", {}, ["Document", ...headings].map(heading)));
+  fill(table.tHead, element("tr", {}, ["Document", ...headings, ...fields].map(heading)));
   table.classList.toggle("questions", QUESTIONS.length > 0);
   for (const row of rows) {
     row.cellUpdates = [];
@@ -89,8 +109,13 @@ function addToTable(rows) {
     const [{ file, id, text }] = line;
     const opening = printable(text.slice(0, PREVIEW_LENGTH));
     const name = [isolated(file ?? id), !file && [" ", element("small", { dir: "auto" }, opening)]];
-    const first = element("th", { scope: "row", title: file ?? opening }, name);
-    table.tBodies[0].append(element("tr", {}, first, tableCells(line, headings)));
+    const first = element(
+      "th",
+      { scope: "row", title: file ?? opening, class: file && "file-name" },
+      name,
+    );
+    const values = FIELDS.map((field) => valueCell(line[0], field));
+    table.tBodies[0].append(element("tr", {}, first, tableCells(line, headings), values));
   }
   drawnRows.push(...rows);
   byId("table-box").hidden = drawnRows.length === 0;
@@ -102,11 +127,11 @@ function clearTable() {
   byId("opened").close();
 }
 
-async function openCard(row, label) {
+async function openCard(row, label, field = null) {
   const whole = await source.wholeRow(row);
   if (!whole) return;
   openedRow = { ...whole, article: element("article") };
-  startCard(openedRow, label);
+  startCard(openedRow, label, field);
   fill(byId("opened-card"), openedRow.article);
   if (!byId("opened").open) byId("opened").showModal();
   openedRow.article.focus();
