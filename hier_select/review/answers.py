@@ -22,7 +22,7 @@ class Answer:
     """A row's labels by their numbers, and its evidence by offsets, so no model is involved."""
 
     label: list[Any] | None  # Label numbers, or a regression's one value. None: only evidence.
-    # By label number, the best first. A label that the row lacks keeps its sentences for a change of mind.
+    # By label number, the best first. A label that was taken off keeps its own, in case it returns.
     evidence: dict[str, Spans] = field(default_factory=dict)
     answered: list[int] | None = None  # With several labels, those that got a yes or a no.
 

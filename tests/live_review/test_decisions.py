@@ -10,6 +10,7 @@ import pytest
 import hier_select
 from examples.generate_messages import REQUESTS, messages
 from hier_select.errors import InputError
+from hier_select.output.page.cards import entries_of
 from hier_select.review import exports
 from hier_select.review.fitting import TrainingSet
 
@@ -157,8 +158,8 @@ def test_answers_for_one_label_leave_the_others_as_the_model_had_them(tmp_path):
         def votes():
             """Each sentence's vote on each label."""
             model = page.learner.finished()[1].model
-            records = model.predict([row["text"] for row in rows], top_k="all")
-            return np.array([[*own["logits"].values()] for r in records for own in r["rationale"]])
+            records = model.predict([row["text"] for row in rows], unselected=True)
+            return np.array([[*own["logits"].values()] for r in records for own in entries_of(r)])
 
         before = votes()
         for row in page.rows(4, answer="0"):

@@ -9,8 +9,8 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import hier_select
-from hier_select.output.evidence import evidence_by_label
 from benchmarks.page import MadeUpModel, made_up_contracts, made_up_reviews
+from hier_select.output.evidence import evidence_by_label
 from hier_select.output.records import Records
 
 from ..models import rows_for
