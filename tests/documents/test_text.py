@@ -162,7 +162,7 @@ def test_an_added_token_counts():
     ("given", "code"), [("DE", "de"), ("de-DE", "de"), ("pt_BR", "pt"), (False, "no")]
 )
 def test_language_codes(given, code):
-    assert DataSettings.parse({"language": given}, "data").language == code
+    assert DataSettings.parse({"language": given}, "data").language_code == code
 
 
 def test_a_language_decides_the_splitting_and_its_name_is_refused():
