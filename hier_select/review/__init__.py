@@ -1,4 +1,5 @@
 """`hier-select review`: the review page with a server, a project folder, and a model that refits.
 
-The page's templates and scripts are in `review/`, since the page that is one file shares them.
+A `Project` holds the rows, the labels and the decisions, and a `Learner` keeps its model up to
+date. `Api` joins the two for the page, whose templates and scripts are in output/page/.
 """

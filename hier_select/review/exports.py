@@ -47,7 +47,7 @@ def _with_answer(
     given_by = LLM if row.example.model_labelled else DATA
 
     def evidence(key: str, models: list[Entry]) -> list[Entry]:
-        """The stored sentences. Only an answer that came without any gets the model's."""
+        """Return the stored sentences. Only an answer that came without any gets the model's."""
         if key not in answer.quotes:
             return models
         by = REVIEWER if decision.label is not None and key in decision.quotes else given_by

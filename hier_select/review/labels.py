@@ -58,7 +58,7 @@ def _joined(parts: dict[int, _YesOrNo], like: Answer | None) -> Answer | None:
 
 
 def _merged(parts: dict[int, _YesOrNo], group: Sequence[int]) -> _YesOrNo | None:
-    """A yes for any label of the group is a yes. Otherwise its first label's answer stands."""
+    """Merge a group's answers: a yes for any is a yes, and else the first label's stands."""
     agreeing = [parts[number] for number in group if number in parts and parts[number].is_yes]
     if len(agreeing) < 2:
         return agreeing[0] if agreeing else parts.get(group[0])
@@ -67,7 +67,7 @@ def _merged(parts: dict[int, _YesOrNo], group: Sequence[int]) -> _YesOrNo | None
 
 
 def _renumbered(answer: Answer, numbers: dict[int, int]) -> Answer | None:
-    """An answer of one class under other numbers. None if its class has none."""
+    """Return an answer of one class under other numbers, or None if its class has none."""
     if any(number not in numbers for number in answer.label or []):
         return None
     keys = {WHOLE_ANSWER: WHOLE_ANSWER} | {str(old): str(new) for old, new in numbers.items()}

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..output.escaping import printable
 from ..output.page.cards import Card, PageLabels, PageValue, file_notes, make_card, page_values
-from ..output.page.page import Text, Texts
+from ..output.page.page import PageText, Texts
 from ..output.page.phrases import Phrases
 from .answers import Answer
 from .learner import Learner
@@ -52,7 +52,7 @@ class PageRows:
             notes=[*map(printable, file.warnings), *file_notes(file)] if file else [],
         )
 
-    def _for_page(self, row: ProjectRow, card: Card, text: Text) -> dict[str, Any]:
+    def _for_page(self, row: ProjectRow, card: Card, text: PageText) -> dict[str, Any]:
         if not row.in_data:
             card.notes.append("The data no longer has this text. It is kept for your decision.")
         truth, fields, is_blind = self._truth(row), self.learner.fields, self._is_blind(row)
@@ -121,6 +121,6 @@ class PageRows:
                 if task.has_classes:
                     card.score = float(snapshot.scores[place])
                     card.probabilities = task.probabilities(snapshot.logits[[place]])[0].tolist()
-            opening = Text(row.example.document.text[:_OPENING], [], [], (), {})
+            opening = PageText(row.example.document.text[:_OPENING], [], [], (), {})
             found.append(self._for_page(row, card, opening))
         return found

@@ -52,7 +52,7 @@ class ProjectRow:
 
 
 def _row_json(example: Example, truth: Answer | None, digest: str | None) -> str:
-    """Everything but the text. `digest` is that of the file that the text was read from."""
+    """Return all of a row but its text. `digest` is that of the file that it was read from."""
     return json.dumps(
         {
             "id": example.id,

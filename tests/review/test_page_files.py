@@ -1,6 +1,7 @@
 """The review page for document files."""
 
 import hier_select
+from benchmarks.page import MadeUpModel
 
 from ..files.pdfs import SCAN, lines, write_pdf
 from .browser import browser, review, texts_of  # noqa: F401  (They are fixtures.)
@@ -40,3 +41,14 @@ def test_values_have_their_quotes_and_pages_and_can_be_corrected(review, tmp_pat
     assert texts_of(card.locator("b, mark, .pages")) == ["C-77", "C-77", "p. 2"]
     card.get_by_role("button", name="None").click()
     assert [(line["label"], line["Order"]) for line in page.download()] == [(None, [])]
+
+
+def test_a_projects_model_is_named_and_its_warning_is_given_once(review):  # noqa: F811
+    model, warning = MadeUpModel(["neg", "pos"]), "Its scores are not calibrated."
+    model.config.name_or_path = "deal/models/1"
+    warnings = [warning, f"{warning} This text is odd."]
+    page = review(
+        [model.record(n, ["So."], [[0, 1]], warning=own) for n, own in enumerate(warnings)], model
+    )
+    assert page.tab.title() == "Review of deal, model 1"
+    assert texts_of(page.tab.locator("header .notice, .note")) == [warning, "This text is odd."]

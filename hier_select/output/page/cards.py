@@ -69,7 +69,7 @@ class PageLabels:
         return self.task.logit_thresholds.tolist()
 
     def read(self, cell: object) -> tuple[list[Any] | None, list[str]]:
-        """A row's true labels that the model knows, and the names of those that it does not.
+        """Return a row's true labels that the model knows, and the names of those that it does not.
 
         Known labels are indices, and in regression the value itself. None means that the row has
         no usable label.
@@ -88,14 +88,14 @@ class PageLabels:
         return (None if unknown and not known else known), unknown
 
     def margin(self, logits: Logits, label: int) -> float:
-        """The label's logit minus its threshold or, with one class, minus the best other logit."""
+        """Return the label's logit less its threshold or, with one class, the best other logit."""
         name = self.names[label]
         if self.several:
             return logits[name] - (self.thresholds[label] if self.thresholds else 0)
         return logits[name] - max(value for rival, value in logits.items() if rival != name)
 
     def vote(self, logits: Logits | None, asked: Sequence[int]) -> Vote | None:
-        """A sentence's vote on the label with the largest margin, among those in `asked`."""
+        """Return a sentence's vote on the label with the largest margin, among those in `asked`."""
         if not logits:
             return None
         if self.numeric:
@@ -182,13 +182,13 @@ class Card:
 
 
 def entries_of(record: DocumentRow) -> list[Entry]:
-    """Every sentence that the record lists, in the text's order."""
+    """Return every sentence that the record lists, in the text's order."""
     entries = record["rationale"] + record.get("unselected", [])
     return sorted(entries, key=lambda entry: entry["index"])
 
 
 def percent(probability: float) -> str:
-    """A probability as a percentage, which is never rounded to 100% or 0%."""
+    """Format a probability as a percentage, which is never rounded to 100% or 0%."""
     if probability > 0.999:
         return ">99.9%"
     return "<0.1%" if probability < 0.001 else f"{probability:.1%}"
@@ -291,7 +291,7 @@ def _strongest_against(
 def _strongest_for(
     entries: list[Entry], labels: PageLabels, label: int
 ) -> list[tuple[Wording | str, Sentence]]:
-    """The sentence with the highest vote for a label that the model missed."""
+    """Return the sentence with the highest vote for a label that the model missed."""
     name = labels.names[label]
     voting = [entry for entry in entries if entry["logits"]]
     if not voting:

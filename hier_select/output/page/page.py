@@ -47,7 +47,7 @@ def embedded_json(data: object) -> Markup:
 
 
 def _source(name: str) -> Markup:
-    """The content of a script or a style sheet, which is not rendered as a template."""
+    """Return a script or a style sheet, which is not rendered as a template."""
     return Markup((files("hier_select.output.page") / "templates" / name).read_text("utf-8"))
 
 
@@ -73,7 +73,7 @@ def render(template: str, **values: object) -> str:
 
 
 @dataclass
-class Text:
+class PageText:
     """A document's text and its sentences."""
 
     text: str  # As the model read it.
@@ -88,7 +88,7 @@ def _code_points(text: str) -> np.ndarray:
 
 
 def _patches(read: str, original: str) -> list[tuple[int, str]]:
-    """The runs in which two texts of one length differ, such as a `<br />` read as newlines."""
+    """Return the runs in which two texts of one length differ, as at a `<br />`."""
     if read == original:
         return []
     differs = _code_points(read) != _code_points(original)
@@ -100,12 +100,12 @@ class Texts:
     """A page's texts. Each is stored once, however many questions are asked of it."""
 
     def __init__(self) -> None:
-        self.stored: list[Text] = []
+        self.stored: list[PageText] = []
         self.characters = 0
         self._numbers: dict[Hashable, int] = {}
 
     def add(self, record: DocumentRow) -> int:
-        """The index of the record's text in `stored`."""
+        """Store the record's text if it is new, and return its index in `stored`."""
         original = record.example.document.text
         spans = [(entry["start"], entry["end"]) for entry in entries_of(record)]
         page_starts = record.example.file.page_starts if record.example.file else ()
@@ -117,7 +117,7 @@ class Texts:
             self._numbers[key] = len(self.stored)
             fragments = {e["index"]: e["fragment"] for e in entries_of(record) if e.get("fragment")}
             patches = _patches(record.text, original)
-            self.stored.append(Text(record.text, spans, patches, page_starts, fragments))
+            self.stored.append(PageText(record.text, spans, patches, page_starts, fragments))
             self.characters += len(original)
         return self._numbers[key]
 
@@ -127,7 +127,7 @@ def _has_no_answer(record: DocumentRow) -> bool:
 
 
 def inline_html(records: Sequence[DocumentRow]) -> str:
-    """The first records as cards that need no script."""
+    """Return the first records as cards that need no script."""
     # A list from `predict` knows its model. A record by itself has no thresholds to show.
     model = getattr(records, "_model", None)
     views = []

@@ -19,7 +19,7 @@ Strengths = dict[int, float]  # a phrase's strength in each row that has it
 
 
 def _phrases(text: str, entry: Entry) -> Iterator[tuple[str, float]]:
-    """Each bold word and each run of them, with its strength."""
+    """Yield each bold word and each run of them, with its strength."""
     words = highlighted_words(entry["words"])
     for first, opening in enumerate(words):
         strength, end = 0.0, opening["start"]
@@ -77,7 +77,7 @@ class Phrases:
                         rows[row] = max(strength, rows.get(row, 0.0))
 
     def _sections(self) -> dict[str, dict[str, Strengths]]:
-        """The phrases under each heading. In regression, the rows are split at the median."""
+        """Return the phrases under each heading. Regression splits its rows at the median."""
         if not self.labels.numeric:
             return {
                 self.labels.names[label]: self.by_label[label] for label in sorted(self.by_label)
