@@ -89,6 +89,16 @@ def test_a_sentence_against_the_answer_is_marked_and_is_never_the_quote(tmp_path
     assert row["score"] == pytest.approx(records[0]["score"])
 
 
+def test_a_near_miss_shows_its_sentence_and_is_no_evidence(tmp_path):
+    (record,) = records = hier_select.predict(STORED / "ngrams_labels", [f"{GOOD} {PLAIN}"])
+    record["label_rationales"]["neg"] = [record["rationale"][1] | {"against": True}]
+    for probability, quote in ((0.05, None), (0.25, f"Near miss, 25%: {PLAIN}")):
+        record["probabilities"]["neg"] = probability
+        book = workbook(records, tmp_path)
+        assert list(book["Table"].values)[1][2:4] == ("no", quote)
+        assert {row["label"] for row in rows_of(book["Evidence"])} == {"pos"}
+
+
 def test_questions_share_their_documents_row(tmp_path):
     rows = [{"text": f"{GOOD} {BAD}", "query": f"How was the {x}?"} for x in ("soup", "fish")]
     book = workbook(hier_select.predict(STORED / "questions", rows, top_k=1), tmp_path)

@@ -12,6 +12,7 @@ Entry = Mapping[str, Any]  # One sentence of a record, or one value of a field.
 
 AGAINST = "[against]"  # Marks a sentence that votes against the answer.
 MODEL_LABELLED = "model-labelled"  # Marks an answer that an LLM gave.
+NEAR_MISS = 0.1  # From this probability, a label that was not predicted is shown with its sentence.
 
 
 def file_of(record: Record) -> DocumentFile | None:
@@ -71,6 +72,16 @@ def evidence_by_label(record: Record) -> dict[str, list[Entry]]:
     if "label_rationales" in record:  # That key also has labels that were nearly predicted.
         return {name: record["label_rationales"].get(name, []) for name in names}
     return {", ".join(names): record["rationale"]} if names else {}
+
+
+def near_misses(record: Record) -> dict[str, Entry]:
+    """The best sentence of each label that was not predicted, but is likely enough to check."""
+    found, probabilities = evidence_by_label(record), record.get("probabilities", {})
+    return {
+        name: max(entries, key=lambda entry: (entry.get("logits") or {}).get(name, 0))
+        for name, entries in record.get("label_rationales", {}).items()
+        if entries and name not in found and (probabilities.get(name) or 0) >= NEAR_MISS
+    }
 
 
 def best_quote(entries: Sequence[Entry], label: str | None = None) -> Entry | None:

@@ -17,6 +17,7 @@ from .evidence import (
     field_values,
     is_unread,
     kept_cells,
+    near_misses,
     one_line,
 )
 from .records import Record
@@ -71,6 +72,9 @@ def terminal_text(record: Record, colour: bool) -> str:
     if "label_rationales" in record:
         for name, entries in evidence_by_label(record).items():
             lines += [f"  {styled(name, _BOLD)}", *(f"  {sentence(entry)}" for entry in entries)]
+        for name, entry in near_misses(record).items():
+            heading = f"not {name}, but {record['probabilities'][name]:.0%} likely"
+            lines += [f"  {styled(heading, _DIM)}", f"  {sentence({**entry, 'against': False})}"]
     else:
         lines += map(sentence, record.get("rationale", ()))
     for name, values in () if is_unread(record) else field_values(record).items():

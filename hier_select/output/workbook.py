@@ -31,6 +31,7 @@ from .evidence import (
     joined_quotes,
     joined_values,
     kept_cells,
+    near_misses,
     one_line,
     page_range,
     with_ellipses,
@@ -428,7 +429,7 @@ class Sheets:
     def _label_findings(self, record: DocumentRow) -> dict[str, _Finding]:
         if is_unread(record):
             return dict.fromkeys(self._task.names, _Finding(answer=NOT_READ))
-        findings = {}
+        findings, nearly = {}, near_misses(record)
         for name, answer in _yes_or_no(record, self._task.names).items():
             entries = record.get("label_rationales", {name: record["rationale"]}).get(name, [])
             entry = best_quote(entries, name) if answer == "yes" else None
@@ -436,6 +437,11 @@ class Sheets:
             if author == MODEL and record.get("abstained") and not _has_scans(record):
                 answer = f"{answer} (abstained)"
             findings[name] = _finding(record, answer, author, entry)
+            if author == MODEL and (entry := nearly.get(name)):
+                quote = (
+                    f"Near miss, {record['probabilities'][name]:.0%}: {_sentence(record, entry)}"
+                )
+                findings[name] = _Finding(author, answer, quote, entry.get("page"))
         return findings
 
     def _append_to_table(self, row: _TableRow) -> None:
