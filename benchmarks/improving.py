@@ -1,6 +1,7 @@
 """The figures of docs/improving.md: python -m benchmarks.improving DATA PART
 
 PART is one of:
+  walk      Runs the page's commands on NLBSE's issues.
   flipped   How many flipped labels `cross-validate` ranks first, beside two others. Needs cleanlab.
   checked   How it ranks the errors that people confirmed in IMDB's test split.
   unlike    How often `predict` says that documents are unlike the training rows.
@@ -8,7 +9,9 @@ PART is one of:
 
 import argparse
 import json
+import shlex
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,6 +25,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import hier_select
+from hier_select import cli
 from hier_select.data.source import Source
 from hier_select.data.training_rows import Drift, summarise
 
@@ -29,6 +33,34 @@ from .accuracy import SEED, read
 
 NOISE, SEEDS, MOST_ROWS = 0.05, (0, 1, 2), 3000
 BATCH_SIZES, DRAWS = (20, 100, 500), 100
+
+
+WALK = r"""
+train --data.path issues.csv --training.output_dir out/first
+evaluate out/first checked.csv --by repo
+predict out/first tensorflow.csv --keep repo --output answers.xlsx
+cross-validate --data.path issues.csv --html doubts.html --output held-out.csv
+train --data.path issues.csv --data.path tensorflow.csv --training.output_dir out/second
+evaluate out/second checked.csv --against out/first --by repo --html changes.html
+train --data.path tensorflow.csv --model.init_from out/first --training.output_dir out/continued
+evaluate out/continued checked.csv --against out/first
+train --data.path issues.csv --data.path tensorflow.csv --training.output_dir out/third
+    --data.ignore '["Type: <b>.*</b>", "(?i)### Issue type\\s+.*"]'
+evaluate out/third checked.csv --against out/second --by repo
+evaluate out/second checked.csv --target-accuracy 0.9
+"""
+
+
+def walk(data: Path, _: list[str]) -> None:
+    train, test = (read(data, "NLBSE", split) for split in ("train", "test"))
+    is_later = train["repo"] == "tensorflow/tensorflow"
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for name, rows in {"issues": train[~is_later], "tensorflow": train[is_later]}.items():
+            rows.to_csv(f"{name}.csv", index=False)
+        test.to_csv("checked.csv", index=False)
+        for command in WALK.replace("\n    ", " ").strip().splitlines():
+            print(f"$ hier-select {command}", flush=True)
+            cli.main(shlex.split(command))
 
 
 def our_doubts(rows: pd.DataFrame) -> np.ndarray:
@@ -143,7 +175,7 @@ def unlike(data: Path, _: list[str]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (flipped, checked, unlike)}
+    parts = {part.__name__: part for part in (walk, flipped, checked, unlike)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("part", choices=parts)

@@ -193,13 +193,6 @@ def _lower_bound(right: np.ndarray, total: np.ndarray, confidence: float) -> np.
     return np.where(right > 0, betaincinv(right, total - right + 1, 1 - confidence), 0.0)
 
 
-def accuracy_interval(right: float, total: float) -> tuple[float, float]:
-    """The exact two-sided 95% interval for the accuracy of `right` answers in `total`."""
-    counts = np.array([right, total - right])
-    lowest = _lower_bound(counts, np.array(total), (1 + CONFIDENCE) / 2)
-    return float(lowest[0]), float(1 - lowest[1])
-
-
 @cache
 def _trials_to_pass(target: float, errors: int) -> int:
     """The fewest trials with which the test passes despite this many errors."""

@@ -336,9 +336,9 @@ def _write_page(
     summary = (
         f"Against {name}, this model mends {figures['mended_rows']:,} and breaks "
         f"{figures['broken_rows']:,} of {len(pairs):,} rows. Its "
-        f"{agreement_name(metric) if is_agreement else metric} is {figures[metric]:.3f}, which is "
+        f"{agreement_name(metric) if is_agreement else metric} is {figures[metric]:.3f}: "
         f"{verdict(metric, figures, own.task.lower_is_better)}. The page has only the rows that "
-        "changed, with the broken ones first, so its own figures are not the model's."
+        "changed, with the broken ones first."
     )
     rows = [(*pairs[row], bool(gains[row] > 0)) for row in changed]
     write_changes(path, own.model, other.model, rows, [summary, *warnings])

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol, cast
 
 from ..data.tasks import Task
+from ..data.training_rows import Overlap
 from ..runtime.examples import Example, example_batches
+from ..runtime.top_words import highlighted_words
 from .escaping import printable
 from .evidence import Entry, evidence_by_label, one_line
 from .page.cards import Card, PageLabels, Sentence, entries_of, make_card, percent
@@ -31,6 +33,10 @@ class _OrderedPage(Page):
     def card(self, record: object) -> Card:
         return self._card
 
+    def close(self) -> None:
+        self.overlap = Overlap(self.model.config)  # The caller checks all rows, and not just these.
+        super().close()
+
 
 def _add_given_label(record: Record, card: Card, labels: PageLabels) -> None:
     """Show the best sentences for a row's one label, beside those for the model's answer."""
@@ -47,9 +53,9 @@ def _add_given_label(record: Record, card: Card, labels: PageLabels) -> None:
         for entry in ranked[:_SENTENCES_FOR_A_LABEL]
         if labels.margin(entry["logits"], given) > 0
     ]
-    if not group.asides and not any(sentence.against for sentence in group.selected):
-        voters = [entry for entry in entries_of(record) if entry["logits"]]
-        card.notes += ["No sentence votes for the given label."] * bool(voters)
+    margins = [labels.margin(own["logits"], given) for own in entries_of(record) if own["logits"]]
+    if margins and max(margins) <= 0:
+        card.notes.append("No sentence votes for the given label.")
 
 
 def write_doubts(
@@ -76,10 +82,12 @@ def write_doubts(
             card = make_card(record, labels)
             _add_given_label(record, card, labels)
             page.add(record, card)
-        page.total = total
+        page.total, page.shows_figures = total, total == len(page.cards)
 
 
-def _add_other_answer(record: Record, other: Record, card: Card, is_mended: bool) -> None:
+def _add_other_answer(
+    record: Record, other: Record, card: Card, labels: PageLabels, is_mended: bool
+) -> None:
     """Show the other model's answer, and its rationale where that differs."""
     answer = shown_label(other["label"])
     answer = f"{answer:.4g}" if isinstance(answer, float) else answer
@@ -95,16 +103,17 @@ def _add_other_answer(record: Record, other: Record, card: Card, is_mended: bool
             name: own for name, own in evidence.items() if name not in evidence_by_label(record)
         }
     for name, entries in evidence.items():
-        heading = printable(
-            f"The other model's evidence for “{answer if card.score is None else name}”"
-        )
         for entry in entries:
-            own = heading + ", which votes against it" * bool(entry.get("against"))
+            stance = "against" if entry.get("against") else "for"
+            shown = name if card.by_label else answer
+            heading = printable(f"The other model's rationale, {stance} “{shown}”")
             index = places.get((entry["start"], entry["end"]))
             if index is None:  # It read other columns, or split the text in another way.
-                card.notes.append(printable(f"{own}: {one_line(entry['text'])}"))
-            else:
-                card.groups[-1].asides.append((own, Sentence(index, None, [])))
+                card.notes.append(printable(f"{heading}: {one_line(entry['text'])}"))
+                continue
+            words = [[word["start"], word["end"]] for word in highlighted_words(entry["words"])]
+            own = (group for group in card.groups if group.label == labels.numbers.get(name))
+            next(own, card.groups[-1]).asides.append((heading, Sentence(index, None, words)))
 
 
 def write_changes(
@@ -134,7 +143,7 @@ def write_changes(
                 card = make_card(record, page.labels)
                 for group in card.groups if not card.by_label else ():
                     group.asides = []
-                _add_other_answer(record, their, card, is_mended)
+                _add_other_answer(record, their, card, page.labels, is_mended)
                 page.add(record, card)
             done += len(batch)
-        page.total = len(rows)
+        page.total, page.shows_figures = len(rows), False

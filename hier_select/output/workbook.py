@@ -126,6 +126,7 @@ class _Sheet:
         self._columns = columns
         self.worksheet.freeze_panes(1, 1)
         self.worksheet.set_landscape()
+        self.worksheet.hide_gridlines(0)  # They are printed too.
         self.worksheet.repeat_rows(0)
         for number, column in enumerate(columns):
             plain = self._format(None, None, False)
