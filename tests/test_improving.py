@@ -182,6 +182,15 @@ def test_a_path_may_be_a_list(tmp_path):
         train(tmp_path / "other", data={"path": [paths[1]] * 2})
 
 
+def test_the_baseline_does_not_see_what_is_ignored(tmp_path):
+    rows = [
+        {"text": f"Type: {row['label']}\nVisit {row['id']}.", "label": row["label"]} for row in NEW
+    ]
+    assert train(tmp_path / "a", rows)["validation_svm_accuracy"] == 1
+    hidden = train(tmp_path / "b", rows, data={"ignore": ["^Type: .*", r"\d"]})
+    assert hidden["validation_svm_accuracy"] < 0.6
+
+
 # What a model remembers
 
 

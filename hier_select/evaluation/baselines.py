@@ -1,6 +1,6 @@
 """Two baselines: the commonest answer, and a linear SVM over TF-IDF of words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,17 +8,21 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.svm import LinearSVC, LinearSVR
 
-from ..data.columns import Example
 from ..data.tasks import Task
 from ..linear.solver import using_liblinear
 from ..processes import forked_map, training_workers
+from ..runtime.examples import Example
+from ..runtime.text.ignore import Hidden
 from ..runtime.text.sentences import visible
 
 
-def word_counts(rows: Iterable[Example]) -> tuple[sparse.csr_matrix | None, np.ndarray]:
+def word_counts(
+    rows: Iterable[Example], ignore: Sequence[str] = ()
+) -> tuple[sparse.csr_matrix | None, np.ndarray]:
     """The word counts [rows, words] of each text with its question, and each row's question id.
 
-    Counting fits nothing, so training rows and held-out rows can share one pass.
+    Counting fits nothing, so training rows and held-out rows can share one pass. What the
+    patterns of `data.ignore` hide from the model is not counted.
     """
     numbers: dict[int, int] = {}
     places = []  # Each row's text id and question id.
@@ -29,7 +33,9 @@ def word_counts(rows: Iterable[Example]) -> tuple[sparse.csr_matrix | None, np.n
             for text in texts:
                 if hash(text) not in numbers:
                     numbers[hash(text)] = len(numbers)
-                    yield visible(text)
+                    yield visible(
+                        Hidden([text], ignore).remove(0, len(text)).text if ignore else text
+                    )
             places.append([numbers[hash(text)] for text in texts])
 
     try:

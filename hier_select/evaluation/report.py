@@ -1,6 +1,7 @@
 """A training run's metrics, beside those of baselines on the same held-out rows."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -66,13 +67,14 @@ class Baselines:
         task: Task,
         train: Corpus,
         others: dict[str, Corpus],
-        class_weights: list[float] | None = None,
+        class_weights: list[float] | None,
+        ignore: Sequence[str],
     ) -> None:
         self.task = task
         self.class_weights = class_weights
         self.plain_task = replace(task, thresholds=None, always_one_label=False)
         self.targets = task.encode(train.labels, train.ids)
-        self.counts, self.questions = word_counts(chain(train, *others.values()))
+        self.counts, self.questions = word_counts(chain(train, *others.values()), ignore)
         self.keys = np.concatenate([rows.text_keys for rows in (train, *others.values())])
         ends = np.cumsum([len(train), *map(len, others.values())])
         self.rows = {name: np.arange(ends[i], ends[i + 1]) for i, name in enumerate(others)}
@@ -250,7 +252,8 @@ def report(
     task = trained.model.config.labels
     baselines = None
     if len(train) and trained.held_out:  # The baselines need labelled rows, unlike `data.labels`.
-        baselines = Baselines(task, train, others, trained.model.config.class_weights)
+        weights, ignore = trained.model.config.class_weights, trained.model.encoder.options.ignore
+        baselines = Baselines(task, train, others, weights, ignore)
     figures: dict[str, Any] = {}
     tables: dict[str, Any] = {}
     for name, held_out in trained.held_out.items():

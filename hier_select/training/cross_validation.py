@@ -176,7 +176,8 @@ def _label_figures(
         if warning := overlap.warning("The model in model.init_from"):
             logger.warning(warning)
     targets, groups = task.encode(rows.labels, rows.ids), rows.fold_groups(settings.folds)
-    baselines = Baselines(task, rows, {}, task.class_weights(recipe.model.class_weights, targets))
+    weights = task.class_weights(recipe.model.class_weights, targets)
+    baselines = Baselines(task, rows, {}, weights, recipe.data.ignore)
     repeats, total = [], settings.folds * settings.repeats
     with tqdm(desc="Folds", total=total, disable=settings.disable_tqdm or None) as bar:
         for repeat in range(settings.repeats):
