@@ -3,7 +3,7 @@
 PART is one of:
   walk      Runs the page's commands on NLBSE's issues.
   flipped   How many flipped labels `cross-validate` ranks first, beside two others. Needs cleanlab.
-  checked   How it ranks the errors that people confirmed in IMDB's test split.
+  checked   How the same doubt ranks the errors that people confirmed in IMDB's test split.
   unlike    How often `predict` says that documents are unlike the training rows.
 """
 
@@ -22,6 +22,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import hier_select
@@ -72,12 +73,17 @@ def our_doubts(rows: pd.DataFrame) -> np.ndarray:
         return np.array([json.loads(line)["label_doubt"] for line in file.open()])
 
 
+def regression() -> tuple[TfidfVectorizer, LogisticRegression]:
+    """A logistic regression, and its TF-IDF of words and word pairs."""
+    words = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2), min_df=2)
+    return words, LogisticRegression(C=10, max_iter=1000)
+
+
 def regression_probabilities(texts: pd.Series, targets: np.ndarray) -> np.ndarray:
-    """Held-out probabilities of a logistic regression on TF-IDF of words and word pairs."""
-    features = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2), min_df=2).fit_transform(texts)
-    model = LogisticRegression(C=10, max_iter=1000)
+    """Each row's probabilities, from the fold that held it out."""
+    (words, model), folds = regression(), KFold(5, shuffle=True, random_state=SEED)
     model = OneVsRestClassifier(model) if targets.ndim == 2 else model
-    folds = KFold(5, shuffle=True, random_state=SEED)
+    features = words.fit_transform(texts)
     return cross_val_predict(model, features, targets, cv=folds, method="predict_proba")
 
 
@@ -117,7 +123,7 @@ def rivals_rankings(rows: pd.DataFrame) -> list[np.ndarray]:
 
 def flipped(data: Path, corpora: list[str]) -> None:
     print("| Corpus | Flipped | Ours | Logistic regression | cleanlab | Rows that cleanlab flags |")
-    for corpus in corpora or ("IMDB", "AG-News", "Hallmarks"):
+    for corpus in corpora or ("IMDB", "Hallmarks"):
         found, clean = [], read(data, corpus, "train")
         for seed in SEEDS:
             rows, is_flipped = with_noise(clean, seed)
@@ -129,15 +135,23 @@ def flipped(data: Path, corpora: list[str]) -> None:
 
 
 def checked(data: Path, _: list[str]) -> None:
-    rows = read(data, "IMDB", "test")
+    """The checked rows are in the test split, so one fit on the training split holds all out."""
+    train, rows = (read(data, "IMDB", split) for split in ("train", "test"))
     votes = pd.read_csv(data / "imdb_label_errors/checked.csv")
     places = pd.Index(rows["id"]).get_indexer(votes["id"])
-    targets = pd.factorize(rows["label"], sort=True)[0]
-    theirs = 1 - regression_probabilities(rows["text"], targets)[np.arange(len(rows)), targets]
+    assert places.min() >= 0
+    with tempfile.TemporaryDirectory() as folder:
+        recipe = {"training": {"output_dir": folder, "seed": SEED}}
+        hier_select.train(recipe, train[["text", "label"]])
+        records = hier_select.predict(folder, rows[["text"]])
+    ours = pd.DataFrame([record["probabilities"] for record in records]).to_numpy()
+    rival = make_pipeline(*regression()).fit(train["text"], train["label"])
+    is_given = rival.classes_ == rows["label"].to_numpy(object)[:, None]
+    theirs, ours = rival.predict_proba(rows["text"])[~is_given], ours[~is_given]
     print(f"Checked: {len(votes)}. Errors: {votes['is_error'].sum()}.")
     print(f"Of the opposite class: {votes['is_flipped'].sum()}.")
     print("| Ranking | Errors in the first 1,310 | Median rank | AUC | Opposite class: the same |")
-    for name, doubts in (("Logistic regression", theirs), ("Ours", our_doubts(rows))):
+    for name, doubts in (("Logistic regression", theirs), ("Ours", ours)):
         ranks, cells = np.argsort(np.argsort(-doubts))[places] + 1, []
         for is_error in (votes["is_error"] > 0, votes["is_flipped"] > 0):
             own, auc = ranks[is_error], roc_auc_score(is_error, -ranks)
