@@ -15,13 +15,12 @@ from ...runtime.ngram_engine import NgramWeights
 from ..matrices import Matrices
 from ..model import NgramModel
 from ..preparation import Start, new_config, solver_targets, usual_k
+from ..tokens import tokenise
 from ..training import finish
-from .features import FeatureSpace, word_idf
-from .inputs import tokenise
-from .one_class import centred, examples_of
+from .features import FeatureSpace, extension_space, widened, word_idf, word_keys
+from .one_class import examples_of
 from .several_labels import label_corrections
 from .solver import SVM_C, UNCALIBRATED_GAIN, fit_correction, squared_hinge
-from .student import extension_space, widened
 
 
 def _one_class(space: FeatureSpace, corpus: Matrices, targets: np.ndarray) -> NgramWeights:
@@ -33,7 +32,7 @@ def _one_class(space: FeatureSpace, corpus: Matrices, targets: np.ndarray) -> Ng
     log_odds = log_probabilities - np.log(-np.expm1(log_probabilities.clip(max=-1e-6)))
     change = fit_correction(rows, log_odds / UNCALIBRATED_GAIN, squared_hinge(signs), SVM_C)
     # The true label rises and its rival falls, so each needs only half of the change.
-    return space.weights(centred(change).scaled(UNCALIBRATED_GAIN / 2))
+    return space.weights(change.centred().scaled(UNCALIBRATED_GAIN / 2))
 
 
 def correct(
@@ -49,8 +48,8 @@ def correct(
     is_whole = np.ones(len(rows), bool) if known is None else known.all(axis=1)
     has_label = bool(targets[is_whole].any(axis=1).all())
     config.always_one_label = saved.config.always_one_label and has_label
-    tokens = tokenise(recipe, task, rows, targets, start, known)
-    base = widened(saved.weights, tokens.word_keys(len(task.values)))
+    tokens = tokenise(recipe, task, rows, start, targets)
+    base = widened(saved.weights, word_keys(tokens, len(task.values)))
     corpus = tokens.matrices(base.keys, tokens.embeddings())
     space = extension_space(base, corpus, word_idf(corpus, base.keys, task.several_labels))
     if task.several_labels:

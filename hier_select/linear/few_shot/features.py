@@ -1,5 +1,6 @@
 """The features of a few-shot fit, and the conversion of its weights into a model's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -7,10 +8,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ...runtime.engine import flat
 from ...runtime.ngram_engine import NgramWeights, document_embeddings
-from ...runtime.ngrams import PADDING_KEY, is_word
-from ..features import damp_repeats, normalise, with_values
+from ...runtime.ngrams import NO_KEY, PADDING_KEY, is_word, ngram_keys, word_ids
+from ...runtime.ragged import split
+from ..features import damp_repeats, normalise, sentence_matrix, with_values
+from ..label_names import words_like
 from ..matrices import Matrices, count_columns
+from ..tokens import TrainingTokens
+
+# The weight of "governed" for the name "Governing law", where "law" has 1. On held-out training
+# rows, it did better than 0 and than 1.
+STEM_WEIGHT = 0.5
+# A new word barely counts in a sentence's norm, so that a saved model's votes stay as they were.
+_NEW_WORD_SCALE = 1e-3
 
 
 class Linear(NamedTuple):
@@ -26,9 +37,14 @@ class Linear(NamedTuple):
     def plus(self, other: "Linear") -> "Linear":
         return Linear(self.weights + other.weights, self.bias + other.bias)
 
+    def centred(self) -> "Linear":
+        """Remove what all classes share. A softmax ignores it, so the ranking of sentences must."""
+        weights, bias = self
+        return Linear(weights - weights.mean(axis=1, keepdims=True), bias - bias.mean())
+
 
 @dataclass(frozen=True)
-class Rows:
+class FeatureRows:
     """A [rows, features] matrix, whose first columns are dense and whose others are sparse."""
 
     dense: np.ndarray
@@ -37,15 +53,15 @@ class Rows:
     def __len__(self) -> int:
         return len(self.dense)
 
-    def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(self.dense[rows], self.ngrams[rows])
+    def take(self, rows: np.ndarray) -> "FeatureRows":
+        return FeatureRows(self.dense[rows], self.ngrams[rows])
 
-    def followed_by(self, other: "Rows") -> "Rows":
+    def followed_by(self, other: "FeatureRows") -> "FeatureRows":
         ngrams = sparse.vstack([self.ngrams, other.ngrams], format="csr")
-        return Rows(np.vstack([self.dense, other.dense]), ngrams)
+        return FeatureRows(np.vstack([self.dense, other.dense]), ngrams)
 
-    def averaged(self, averager: sparse.csr_array) -> "Rows":
-        return Rows(averager @ self.dense, averager @ self.ngrams)
+    def averaged(self, averager: sparse.csr_array) -> "FeatureRows":
+        return FeatureRows(averager @ self.dense, averager @ self.ngrams)
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         width = self.dense.shape[1]
@@ -67,6 +83,12 @@ class Rows:
     def squared_norms(self) -> np.ndarray:
         """[rows, 1]"""
         return (np.square(self.dense).sum(axis=1) + self.ngrams.power(2).sum(axis=1))[:, None]
+
+
+def word_keys(tokens: TrainingTokens, labels: int) -> np.ndarray:
+    """Return the sorted keys of the training rows' words."""
+    keys = tokens.vocabulary(labels)
+    return np.asarray(keys[is_word(keys)])
 
 
 def word_idf(corpus: Matrices, keys: np.ndarray, per_label: bool) -> np.ndarray:
@@ -99,13 +121,15 @@ class FeatureSpace:
         rows = with_values(rows, rows.data * self.idf[rows.indices])
         return rows[:, np.flatnonzero(self.idf)]
 
-    def documents(self, corpus: Matrices) -> Rows:
+    def documents(self, corpus: Matrices) -> FeatureRows:
         dense = document_embeddings(corpus.embeddings - self.base.dense_centre, corpus.lengths)
         counts = damp_repeats(corpus.documents, self.base.repeat_weight)
-        return Rows(dense, self._ngrams(counts))
+        return FeatureRows(dense, self._ngrams(counts))
 
-    def sentences(self, corpus: Matrices) -> Rows:
-        return Rows(corpus.embeddings - self.base.dense_centre, self._ngrams(corpus.sentences))
+    def sentences(self, corpus: Matrices) -> FeatureRows:
+        return FeatureRows(
+            corpus.embeddings - self.base.dense_centre, self._ngrams(corpus.sentences)
+        )
 
     def weights(self, linear: Linear) -> NgramWeights:
         """The model whose votes are `linear` of a sentence's features."""
@@ -116,3 +140,81 @@ class FeatureSpace:
         return replace(
             self.base, weights=weights, dense_weights=dense, bias=bias, document_bias=bias
         )
+
+
+def widened(saved: NgramWeights, new_keys: np.ndarray) -> NgramWeights:
+    """Return the same model, over its own n-grams and these."""
+    keys = np.union1d(saved.keys, new_keys)
+    own = keys.searchsorted(saved.keys)
+    scales = np.where(keys == PADDING_KEY, 0, _NEW_WORD_SCALE).astype(np.float32)
+    weights = np.zeros((len(keys), len(saved.bias)), np.float32)
+    scales[own], weights[own] = saved.scales, saved.weights
+    return replace(saved, keys=keys, scales=scales, weights=weights)
+
+
+def extension_space(saved: NgramWeights, corpus: Matrices, idf: np.ndarray) -> FeatureSpace:
+    """The saved model's normalisation, with features of about norm 1 for the words of `corpus`."""
+    # A few rows say little about how rare a word is. The saved scales know more, and a word that
+    # the saved model lacks is among the rarest.
+    rarity = np.where(saved.scales > _NEW_WORD_SCALE, saved.scales, saved.scales.max())
+    idf = idf * rarity * (corpus.document_counts > 0)
+    ngrams = FeatureSpace(saved, idf).documents(corpus).ngrams
+    size = np.sqrt(np.square(ngrams.data).sum() / ngrams.shape[0])
+    return FeatureSpace(saved, idf / np.float32(size or 1))
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-6), np.float32)
+
+
+def _encoded(texts: Sequence[str], tokens: TrainingTokens) -> tuple[np.ndarray, ...]:
+    """Return the texts' tokens, their words, and the lengths of their sentences and their own."""
+    ids, sentence_lengths, lengths = flat(tokens.start.encoder.encode([[text] for text in texts]))
+    return ids, word_ids(ids, sentence_lengths, tokens.subwords), sentence_lengths, lengths
+
+
+def description_keys(texts: Sequence[str], tokens: TrainingTokens) -> np.ndarray:
+    """Return the descriptions' words. The model must have them even if no training row does."""
+    _, words, sentence_lengths, _ = _encoded(texts, tokens)
+    keys = ngram_keys(words, sentence_lengths)[0]
+    return np.union1d(keys[keys != NO_KEY], [PADDING_KEY])
+
+
+@dataclass(frozen=True)
+class Descriptions:
+    """The features of the labels' names or descriptions: unit rows, or zeros for no text."""
+
+    embeddings: np.ndarray  # [labels, d]
+    words: np.ndarray  # [labels, word features]
+    centre: np.ndarray  # [d]
+
+    @classmethod
+    def of(
+        cls, texts: Sequence[str], tokens: TrainingTokens, space: FeatureSpace
+    ) -> "Descriptions":
+        start, keys = tokens.start, space.base.keys
+        assert start.embedder is not None
+        ids, words, sentence_lengths, lengths = _encoded(texts, tokens)
+        (sentences,) = start.embedder.embed(split(ids, sentence_lengths))
+        is_usable = np.array([bool(text) for text in texts])
+        embeddings = document_embeddings(sentences, lengths) * is_usable[:, None]
+        # Short names resemble each other more than they resemble documents, so they are centred on
+        # their own mean. A single name has only the documents' mean to be centred on.
+        centre = space.base.dense_centre
+        if is_usable.sum() > 1:
+            centre = embeddings[is_usable].mean(axis=0)
+
+        counts = Matrices(sentence_matrix(words, sentence_lengths, keys), sentences, lengths)
+        similar = words_like(texts, start.encoder.vocabulary, tokens.subwords)
+        stems = np.array([np.isin(keys, own) for own in similar])
+        weights = np.maximum(counts.documents.toarray() > 0, STEM_WEIGHT * stems) * space.idf
+        return cls(embeddings, _unit(weights[:, space.idf > 0] * is_usable[:, None]), centre)
+
+    @property
+    def is_usable(self) -> np.ndarray:
+        return np.asarray(self.embeddings.any(axis=1))
+
+    def vectors(self, words_norm: float) -> np.ndarray:
+        """[features, labels]: a centred embedding of norm 1, and words of `words_norm`."""
+        dense = _unit(self.embeddings - self.centre) * self.is_usable[:, None]
+        return np.vstack([dense.T, np.float32(words_norm) * self.words.T])

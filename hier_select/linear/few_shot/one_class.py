@@ -1,74 +1,218 @@
-"""The few-shot fit for one class a document: soft centroids, an SVM's correction, self-training.
+"""The few-shot fit for one class a document, at any balance of the classes.
 
-docs/label-names.md describes the method. The constants were chosen on held-out training rows of
-AG News, Banking77 and LEDGAR.
+The names and the labelled rows first say roughly how common each class is. Soft centroids then
+cluster the rows within those limits, and an SVM learns from the result. docs/label-names.md
+describes the method, and the training splits that chose its constants.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.special import softmax
+from scipy import sparse
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
 
 from ...data.marks import GOLD
+from ...runtime.ngram_engine import document_embeddings
 from ..matrices import Matrices
-from .features import FeatureSpace, Linear, Rows
+from .features import Descriptions, FeatureRows, FeatureSpace, Linear
 from .solver import SVM_C, UNCALIBRATED_GAIN, fit_correction, squared_hinge, svm_correction
 
 # A document's words outweigh its embedding of norm 1, since they tell close classes apart.
 DOCUMENT_WORDS_NORM = 1.5
-NAME_WORDS_NORM = 1.0
+
+# The first scores are logits: a multiple of the cosine with a name, and a little for its words.
+COSINE_GAIN, SHARED_WORDS_WEIGHT = 50.0, 0.2
+# From about this many classes, each name's scores are centred: some names are near every document.
+MANY_CLASSES = 20
+DOMINANT_SHARES = (0.25, 0.5)  # Centring fades out as the largest class grows through this range.
+CENTRED_DEVIATION = 2.0  # Of the centred scores, in logits.
+
+NEIGHBOURS, SMOOTHING, SMOOTHING_STEPS = 10, 0.85, 3
+MAX_NEIGHBOUR_CANDIDATES = 2000  # It keeps the cost linear in the rows.
+
+# A class that the first scores give r times an even share may grow by the factor 1 + GROWTH * r².
+GROWTH, SPARE_ROWS = 3.0, 2.0
+ROUNDS = 6  # Of assigning the unlabelled rows and moving the centroids. More change little.
 NAME_ROWS = 2.0  # In a centroid, a label's name counts as this many rows.
-ROUNDS = 8  # Of assigning the unlabelled rows and moving the centroids. More change little.
-SHARPNESS = 3.0  # Standardised scores are multiplied by it before the softmax.
-# The rest of a score stays with the names and the labelled rows, so that no centroid drifts away.
-MAX_UNLABELLED_SHARE = 0.85
-HALF_SHARE_ROWS = 3.0  # With this many unlabelled rows a class, they get half of that share.
+HALF_WEIGHT_ROWS = 5.0  # A class of this many rows counts half, in the mean of the classes.
+# The weights of the standardised centroid scores and of the smoothed first scores. The model
+# cannot smooth a new document's first scores, so there they count less.
+CENTROID_WEIGHT, SMOOTHED_WEIGHT, UNSMOOTHED_WEIGHT = 2.5, 0.7, 0.35
+
 # Before the SVM's correction, an average class has minus this margin, and a row's best class 0.
 PRIOR_MARGIN = 2.0
 DOUBTFUL_FRACTION = 0.3  # Self-training leaves out this share of each predicted class.
 # With this many unlabelled rows a class, self-training gives half of the weights. With few, it
 # only memorises its own mistakes.
-HALF_SELF_TRAINING_ROWS = 100.0
+HALF_SELF_TRAINING_ROWS = 50.0
+DOUBT = 0.6  # The final scores are fitted to the first scores' probabilities, softened by this.
 
 
-def _centroids(rows: Rows, names: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Unit centroids and the rows' scores, scaled so that the scores' deviation is 1.
+class _FirstScores(NamedTuple):
+    """What the names and the labelled rows say, before any clustering."""
 
-    `shares` is [rows, labels]. A row is scored against centroids without itself, since it would
-    otherwise stay in whichever small class it first fell into.
-    """
-    mean = rows.mean
-    sums = rows.weighted_sums(shares) - mean * shares.sum(axis=0) + NAME_ROWS * names
-    products = rows.times(sums) - mean.T @ sums
-    own = shares * (rows.squared_norms - 2 * rows.times(mean) + np.square(mean).sum())
-    squared_norms = np.square(sums).sum(axis=0).clip(min=1e-4)
-    without_own = (squared_norms - shares * (2 * products - own)).clip(min=1e-4)
-    scores = (products - own) / np.sqrt(without_own)
+    linear: Linear
+    smoothed: np.ndarray  # [rows, labels]: its logits, averaged with those of similar rows
+    centring: float  # From 0 to 1: how far the classes are taken to be many and all small.
+
+
+def _neighbour_means(vectors: np.ndarray, classes: int) -> sparse.csr_array:
+    """[rows, rows]: the matrix that averages each row's nearest rows, which include itself."""
+    size = len(vectors)
+    candidates = np.arange(size)
+    if size > MAX_NEIGHBOUR_CANDIDATES:
+        candidates = np.random.default_rng(0).choice(size, MAX_NEIGHBOUR_CANDIDATES, replace=False)
+    count = min(int(np.clip(len(candidates) / classes / 3, 2, NEIGHBOURS)), size)
+    blocks, others = np.array_split(vectors, size // 1000 + 1), -vectors[candidates].T
+    nearest = np.vstack([np.argpartition(b @ others, count - 1)[:, :count].copy() for b in blocks])
+    places = (candidates[nearest].ravel(), np.arange(size + 1) * count)
+    links = sparse.csr_array((np.ones(size * count, np.float32), *places), (size, size))
+    links = links + links.T
+    return sparse.csr_array(links.multiply(1 / links.sum(axis=1)[:, None]))
+
+
+def _smoothed(logits: np.ndarray, neighbours: sparse.csr_array, amount: float) -> np.ndarray:
+    smoothed = logits
+    for _ in range(SMOOTHING_STEPS):
+        smoothed = (1 - amount) * logits + amount * (neighbours @ smoothed)
+    return smoothed
+
+
+def _balancing_weights(memberships: np.ndarray) -> np.ndarray:
+    """[rows]: weights that sum to 1, under which all classes that occur count about equally."""
+    weights = memberships @ (1 / (memberships.sum(axis=0) + HALF_WEIGHT_ROWS))
+    return np.asarray(weights / weights.sum(), np.float32)
+
+
+def _deviation(scores: np.ndarray, weights: np.ndarray) -> float:
     # Where the rows are all alike, their deviation is only a rounding error.
-    deviation = max(float(np.sqrt(scores.var(axis=0).mean())), 0.01)
-    return sums / (np.sqrt(squared_norms) * deviation), scores / deviation
+    return max(float(np.sqrt((weights @ np.square(scores)).mean())), 0.01)
 
 
-def _soft_centroids(
-    rows: Rows, names: np.ndarray, targets: np.ndarray, guide: np.ndarray | None
-) -> Linear:
-    labelled, labels = targets.shape
-    shares = np.zeros((len(rows), labels), np.float32)
-    shares[:labelled] = targets
-    weights, scores = first_weights, first_scores = _centroids(rows, names, shares)
-    per_class = (len(rows) - labelled) / labels
-    share = MAX_UNLABELLED_SHARE * per_class / (per_class + HALF_SHARE_ROWS)
-    for _ in range(ROUNDS if per_class else 0):
-        logits = SHARPNESS * scores if guide is None else SHARPNESS * scores + guide
-        shares[labelled:] = softmax(logits[labelled:], axis=1)
-        weights, scores = _centroids(rows, names, shares)
-        weights = share * weights + (1 - share) * first_weights
-        scores = share * scores + (1 - share) * first_scores
-    # The floor is about the least that two classes give, and matters only for a handful of rows.
-    best = max(float(scores.max(axis=1).mean()), 0.5)
-    return Linear(weights, -(rows.mean.T @ weights)[0]).scaled(PRIOR_MARGIN / best, -PRIOR_MARGIN)
+def _as_margins(linear: Linear, logits: np.ndarray, margin: float) -> tuple[Linear, float]:
+    """Rescale centred logits, so that an average class gets `-margin` and the best about 0."""
+    # The floor matters only for a handful of rows.
+    factor = margin / max(float(logits.max(axis=1).mean()), 0.5)
+    return linear.scaled(factor, -margin), factor
 
 
-def _self_trained(rows: Rows, logits: np.ndarray, targets: np.ndarray) -> Linear:
-    """A new SVM, fitted to the labelled rows and to the most confidently predicted other rows.
+def _name_cosines(rows: FeatureRows, documents: np.ndarray, names: Descriptions) -> Linear:
+    """Logits from the cosines of the names with the `documents`, which are uncentred vectors.
+
+    Centred ones would make every class equally common. The features are centred, so the
+    documents' mean cosine comes back as a bias.
+    """
+    spread, mean = np.sqrt(documents.var(axis=0).sum()), documents.mean(axis=0)
+    dense = spread * names.embeddings.T
+    bias = names.embeddings @ mean - rows.dense.mean(axis=0) @ dense
+    bias[~names.is_usable] = bias.max()  # The labelled rows, or the guide, must speak for these.
+    weights = np.vstack([dense, SHARED_WORDS_WEIGHT * names.words.T])
+    return Linear(weights, bias).centred().scaled(COSINE_GAIN)
+
+
+def _first_scores(
+    rows: FeatureRows,
+    documents: np.ndarray,
+    names: Descriptions,
+    targets: np.ndarray,
+    guide: np.ndarray | float,
+) -> _FirstScores:
+    labelled, classes = targets.shape
+    neighbours = _neighbour_means(rows.dense, classes)
+    linear = _name_cosines(rows, documents, names)
+    logits = _smoothed(rows.margins(linear), neighbours, SMOOTHING) + guide
+
+    largest = np.bincount(logits.argmax(axis=1)).max() / len(rows)
+    centring = classes**2 / (classes**2 + MANY_CLASSES**2)
+    centring *= float(np.interp(largest, DOMINANT_SHARES, [1, 0]))
+    vectors, weights = names.vectors(DOCUMENT_WORDS_NORM), _balancing_weights(softmax(logits, 1))
+    scores = rows.times(vectors)
+    factor = centring * CENTRED_DEVIATION / _deviation(scores - weights @ scores, weights)
+    linear = linear.scaled(1 - centring).plus(Linear(vectors, -weights @ scores).scaled(factor))
+
+    if labelled:
+        prior, factor = _as_margins(linear, rows.margins(linear), PRIOR_MARGIN / 4)
+        examples, loss = rows.take(np.arange(labelled)), squared_hinge(np.where(targets, 1, -1))
+        change = fit_correction(examples, examples.margins(prior), loss, SVM_C, bias_scale=1.0)
+        linear = linear.plus(change.scaled(1 / factor)).centred()
+    # Among many small classes, a row's neighbours are often of other classes.
+    smoothed = _smoothed(rows.margins(linear), neighbours, SMOOTHING * (1 - centring))
+    return _FirstScores(linear, smoothed, centring)
+
+
+def _size_limits(sizes: np.ndarray, centring: float) -> np.ndarray:
+    """The most rows that clustering may give each class, from the `sizes` by the first scores.
+
+    Unchecked, it would split a large class among all the names. But it also finds the many rows
+    that a weak name misses, so a class that is already common may grow far.
+    """
+    even = sizes.mean()
+    limits = sizes * (1 + GROWTH * np.square(sizes / even))
+    dominance = sizes.max() / max(0.4 * sizes.sum(), 1.6 * even)
+    limits = np.where(sizes < sizes.max(), limits / max(dominance, 1), limits)
+    return np.asarray(limits + SPARE_ROWS + centring * even)
+
+
+def _centroids(
+    rows: FeatureRows, names: np.ndarray, memberships: np.ndarray
+) -> tuple[Linear, np.ndarray]:
+    """Standardised cosines with the classes' centroids: as a function, and for the `rows`.
+
+    A row is scored against centroids without itself, since it would otherwise stay in whichever
+    small class it first fell into.
+    """
+    weights = _balancing_weights(memberships)
+    mean = rows.weighted_sums(weights[:, None])
+    sums = rows.weighted_sums(memberships) - mean * memberships.sum(axis=0) + NAME_ROWS * names
+    products = rows.times(sums) - mean.T @ sums
+    own = memberships * (rows.squared_norms - 2 * rows.times(mean) + np.square(mean).sum())
+    squared_norms = np.square(sums).sum(axis=0).clip(min=1e-4)
+    without_own = (squared_norms - memberships * (2 * products - own)).clip(min=1e-4)
+    scores = (products - own) / np.sqrt(without_own)
+    deviation = _deviation(scores, weights)
+    linear = Linear(sums, -(mean.T @ sums)[0]).scaled(1 / (np.sqrt(squared_norms) * deviation))
+    return linear, scores / deviation
+
+
+def _clustered(
+    rows: FeatureRows,
+    names: Descriptions,
+    first: _FirstScores,
+    targets: np.ndarray,
+    guide: np.ndarray | float,
+) -> tuple[Linear, np.ndarray]:
+    """Cluster the rows around the names. Return margins for new rows, and these rows' logits."""
+
+    def assigned(logits: np.ndarray) -> np.ndarray:
+        memberships = softmax(logits, axis=1).astype(np.float32)
+        memberships[: len(targets)] = targets
+        return np.asarray(memberships)
+
+    memberships, vectors = assigned(first.smoothed + guide), names.vectors(words_norm=1.0)
+    sizes = np.bincount(memberships.argmax(axis=1), minlength=targets.shape[1])
+    limits, bias = _size_limits(sizes, first.centring), np.zeros(len(sizes))
+    for _ in range(ROUNDS):
+        centroids, scores = _centroids(rows, vectors, memberships)
+        logits = CENTROID_WEIGHT * scores + SMOOTHED_WEIGHT * first.smoothed + guide
+        for _ in range(5):
+            excess = np.log((assigned(logits + bias).sum(axis=0) + 1e-3) / limits)
+            bias = np.minimum(bias - excess, 0)
+        memberships = assigned(logits + bias)
+    logits = logits + bias
+
+    # The function for new rows gets the biases that give the classes the same sizes.
+    linear = centroids.scaled(CENTROID_WEIGHT).plus(first.linear.scaled(UNSMOOTHED_WEIGHT))
+    scores = CENTROID_WEIGHT * scores + UNSMOOTHED_WEIGHT * rows.margins(first.linear)
+    for _ in range(10):
+        found = softmax(scores + guide + bias, axis=1).sum(axis=0)
+        bias = bias + np.log((memberships.sum(axis=0) + 0.5) / (found + 0.5))
+    bias -= bias.mean()
+    return _as_margins(linear.scaled(1, bias), scores + bias, PRIOR_MARGIN)[0], logits
+
+
+def _self_trained(rows: FeatureRows, logits: np.ndarray, targets: np.ndarray) -> Linear:
+    """Fit a new SVM to the labelled rows, and to the most confidently predicted other rows.
 
     Unlike a centroid, it learns to ignore the features that vary within a class.
     """
@@ -84,10 +228,19 @@ def _self_trained(rows: Rows, logits: np.ndarray, targets: np.ndarray) -> Linear
     return fit_correction(confident, offsets, squared_hinge(signs), SVM_C, bias_scale=1.0)
 
 
+def _gain(margins: np.ndarray, probabilities: np.ndarray) -> float:
+    """The factor that turns the `margins` into the logits nearest to these `probabilities`."""
+
+    def cross_entropy(gain: float) -> float:
+        return float(-(probabilities * log_softmax(gain * margins, axis=1)).sum())
+
+    return float(minimize_scalar(cross_entropy, bounds=(1, 2 * UNCALIBRATED_GAIN)).x)
+
+
 def examples_of(
-    space: FeatureSpace, corpus: Matrices, documents: Rows, targets: np.ndarray
-) -> tuple[Rows, np.ndarray, np.ndarray]:
-    """The labelled documents and then the marked sentences; their signs; the sentences' places."""
+    space: FeatureSpace, corpus: Matrices, documents: FeatureRows, targets: np.ndarray
+) -> tuple[FeatureRows, np.ndarray, np.ndarray]:
+    """Return the labelled documents and marked sentences, their signs, and the latter's places."""
     examples, positives, gold = documents.take(np.arange(len(targets))), targets, np.zeros(0, int)
     if corpus.marks is not None:
         gold = np.flatnonzero((corpus.marks == GOLD).any(axis=1))
@@ -99,27 +252,30 @@ def examples_of(
 def fit_one_class(
     space: FeatureSpace,
     corpus: Matrices,
-    names: np.ndarray,
+    names: Descriptions,
     targets: np.ndarray,
-    guide: np.ndarray | None = None,
+    guide: np.ndarray | float = 0.0,
 ) -> Linear:
-    """Uncalibrated logits. `targets` is one-hot, for the first rows of `corpus`.
+    """Fit a function from a document's features to its logits.
 
-    `guide` is [rows, labels]. It is added to the logits by which unlabelled rows are assigned.
+    Args:
+        space: The features.
+        corpus: The labelled rows, and then the others.
+        names: The labels' descriptions.
+        targets: One-hot, for the labelled rows.
+        guide: [rows, labels]. It is added to the logits by which unlabelled rows are assigned.
     """
     rows = space.documents(corpus)
-    linear = _soft_centroids(rows, names, targets, guide)
+    documents = document_embeddings(corpus.embeddings, corpus.lengths)
+    first = _first_scores(rows, documents, names, targets, guide)
+    linear, logits = _clustered(rows, names, first, targets, guide)
     if len(targets):
         examples, signs, _ = examples_of(space, corpus, rows, targets)
         linear = linear.plus(svm_correction(examples, linear, signs))
     if per_class := (len(rows) - len(targets)) / targets.shape[1]:
-        logits = UNCALIBRATED_GAIN * rows.margins(linear) + (0 if guide is None else guide)
         share = per_class / (per_class + HALF_SELF_TRAINING_ROWS)
         linear = linear.scaled(1 - share).plus(_self_trained(rows, logits, targets).scaled(share))
-    return centred(linear).scaled(UNCALIBRATED_GAIN)
-
-
-def centred(linear: Linear) -> Linear:
-    """A softmax ignores what all classes share, so the ranking of sentences must too."""
-    weights, bias = linear
-    return Linear(weights - weights.mean(axis=1, keepdims=True), bias - bias.mean())
+    # Self-training makes a model sure of itself, so it is held to the doubt of the first scores.
+    probabilities = softmax(DOUBT * first.smoothed + guide, axis=1)
+    probabilities[: len(targets)] = targets
+    return linear.centred().scaled(_gain(rows.margins(linear), probabilities))

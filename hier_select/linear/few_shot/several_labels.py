@@ -9,7 +9,7 @@ import numpy as np
 from ...data.marks import GOLD, NOT_GOLD, best_of_each
 from ..features import top_k_averager
 from ..matrices import Matrices
-from .features import FeatureSpace, Linear, Rows
+from .features import Descriptions, FeatureRows, FeatureSpace, Linear
 from .solver import SVM_C, UNCALIBRATED_GAIN, fit_correction, squared_error, squared_hinge
 
 NAME_WORDS_NORM = 3.0  # A clause often has its label's very words, so they outweigh the embedding.
@@ -28,13 +28,13 @@ HEADING_LENGTH, HEADING_PENALTY = 1 / 3, 3.0
 HARD_NEGATIVES = 5  # Of a marked document's other sentences, only the best can displace the gold.
 
 
-def _standardised(sentences: Rows, weights: np.ndarray) -> Linear:
+def _standardised(sentences: FeatureRows, weights: np.ndarray) -> Linear:
     scores = sentences.times(weights)
     # Where the sentences are all alike, their deviation is only a rounding error.
     return Linear(weights, -scores.mean(axis=0)).scaled(1 / scores.std(axis=0).clip(min=0.01))
 
 
-def _heading_margins(sentences: Rows, corpus: Matrices) -> Linear:
+def _heading_margins(sentences: FeatureRows, corpus: Matrices) -> Linear:
     """One function, which is about 1 for a heading and 0 for any other sentence."""
     word_counts = np.diff(corpus.sentences.indptr)[:, None]
     is_heading = word_counts < HEADING_LENGTH * np.median(word_counts)
@@ -44,7 +44,7 @@ def _heading_margins(sentences: Rows, corpus: Matrices) -> Linear:
 
 
 def _retrieval(
-    sentences: Rows, corpus: Matrices, names: np.ndarray, signs: np.ndarray, k: float
+    sentences: FeatureRows, corpus: Matrices, names: np.ndarray, signs: np.ndarray, k: float
 ) -> Linear:
     """Margins from the names, the marked sentences and feedback, but not yet from the SVM."""
     lengths, labels = corpus.lengths, names.shape[1]
@@ -77,7 +77,12 @@ def _retrieval(
 
 
 def _correction(
-    sentences: Rows, corpus: Matrices, margins: np.ndarray, signs: np.ndarray, label: int, k: float
+    sentences: FeatureRows,
+    corpus: Matrices,
+    margins: np.ndarray,
+    signs: np.ndarray,
+    label: int,
+    k: float,
 ) -> Linear:
     """A labelled document is an example by the sentences that it selects for the label."""
     gold = np.zeros(len(margins), bool) if corpus.marks is None else corpus.marks[:, label] == GOLD
@@ -93,7 +98,7 @@ def _correction(
 
 
 def label_corrections(
-    sentences: Rows, corpus: Matrices, margins: np.ndarray, signs: np.ndarray, k: float
+    sentences: FeatureRows, corpus: Matrices, margins: np.ndarray, signs: np.ndarray, k: float
 ) -> Linear:
     """The smallest change to the sentences' `margins` that gives the documents their `signs`."""
     parts = [
@@ -104,13 +109,13 @@ def label_corrections(
 
 
 def fit_several_labels(
-    space: FeatureSpace, corpus: Matrices, names: np.ndarray, signs: np.ndarray, k: float
+    space: FeatureSpace, corpus: Matrices, names: Descriptions, signs: np.ndarray, k: float
 ) -> Linear:
     """Uncalibrated logits. `signs` is [rows, labels], for the first rows of `corpus`.
 
     A sign is 1 for yes, -1 for no, and 0 where the answer is not known.
     """
-    linear = _retrieval(space.sentences(corpus), corpus, names, signs, k)
+    linear = _retrieval(space.sentences(corpus), corpus, names.vectors(NAME_WORDS_NORM), signs, k)
     if len(signs):
         labelled = corpus.take(np.arange(len(corpus.lengths)) < len(signs))
         sentences = space.sentences(labelled)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from .features import Linear, Rows
+from .features import FeatureRows, Linear
 
 SVM_C = 1.0  # scikit-learn's default, for features of about the same norm.
 UNCALIBRATED_GAIN = 3.0  # From an SVM's margins to logits. Calibration starts from this too.
@@ -33,7 +33,7 @@ Loss = Callable[[np.ndarray], LossTerms]
 
 
 def squared_hinge(signs: np.ndarray) -> Loss:
-    """`signs` are 1 for a positive, -1 for a negative, and 0 where the answer is not known."""
+    """An SVM's loss. A sign is 1 for a positive, -1 for a negative, and 0 where it is not known."""
     signs = signs.astype(np.float32)
     known = np.abs(signs)
 
@@ -64,7 +64,7 @@ def logistic(targets: np.ndarray) -> Loss:
     return loss
 
 
-def _newton_step(rows: Rows, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+def _newton_step(rows: FeatureRows, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
     step, residual = np.zeros_like(gradient), -gradient
     direction, size = residual, np.square(residual).sum(axis=0)
     for _ in range(_CONJUGATE_GRADIENT_STEPS):
@@ -78,11 +78,11 @@ def _newton_step(rows: Rows, gradient: np.ndarray, curvature: np.ndarray) -> np.
 
 
 def fit_correction(
-    rows: Rows, offsets: np.ndarray, loss: Loss, C: float, bias_scale: float = 0.0
+    rows: FeatureRows, offsets: np.ndarray, loss: Loss, C: float, bias_scale: float = 0.0
 ) -> Linear:
-    """`bias_scale` is the value of the constant feature. With 0, no bias is fitted."""
+    """Fit what to add to `offsets`. `bias_scale` is the constant feature, and 0 fits no bias."""
     constant = np.full((len(rows), 1), bias_scale, np.float32)
-    rows = Rows(np.hstack([constant, rows.dense]), rows.ngrams)
+    rows = FeatureRows(np.hstack([constant, rows.dense]), rows.ngrams)
     margins = offsets.astype(np.float32)
     weights = np.zeros((len(rows.mean), margins.shape[1]), np.float32)
 
@@ -106,6 +106,6 @@ def fit_correction(
     return Linear(weights[1:], weights[0] * np.float32(bias_scale))
 
 
-def svm_correction(rows: Rows, prior: Linear, signs: np.ndarray) -> Linear:
+def svm_correction(rows: FeatureRows, prior: Linear, signs: np.ndarray) -> Linear:
     """The smallest change to `prior` that separates the rows. It grows as rows are added."""
     return fit_correction(rows, rows.margins(prior), squared_hinge(signs), SVM_C)

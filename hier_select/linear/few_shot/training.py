@@ -16,11 +16,10 @@ from ..matrices import held_out_masks, inner_folds
 from ..model import NgramModel, ngram_engine
 from ..preparation import Start, new_config, solver_targets, usual_k
 from ..search import CrossValidation
-from ..training import finish, strata_of
-from .inputs import tokenise
+from ..tokens import tokenise
+from ..training import finish, known_labels, strata_of
+from .learners import Student, Teacher
 from .solver import UNCALIBRATED_GAIN
-from .student import Student
-from .teacher import Teacher
 
 logger = logging.getLogger(__name__)
 
@@ -92,12 +91,13 @@ def train(
     config = new_config(recipe, task, labelled, start)
     config.data_fingerprint = rows.fingerprint()
     targets = solver_targets(config, labelled)
-    tokens = tokenise(recipe, task, rows, targets, teacher_start, known)
-    teacher = Teacher.of(tokens, descriptions, task.several_labels, usual_k(config))
-    teacher = replace(teacher, known=known)
+    tokens = tokenise(recipe, task, rows, teacher_start, targets)
+    teacher = Teacher.of(
+        tokens, descriptions, config, known_labels(task, labelled).reshape(targets.shape)
+    )
     learner: Teacher | Student = teacher
     if start is not teacher_start:
-        learner = Student.of(teacher, tokenise(recipe, task, rows, targets, start))
+        learner = Student.of(teacher, tokenise(recipe, task, rows, start, targets))
     elif saved:
         learner = Student.of(teacher, tokens)
     weights = learner.fit(np.ones(len(rows), bool), targets)

@@ -1,48 +1,76 @@
-"""Fits weights to a teacher's probabilities: a distilled model, or a saved model's new labels.
+"""The two learners of a few-shot fit: a teacher that reads the names, and its student.
 
-A saved model's own weights never change, which is why its old rows are not needed.
+The teacher is the result, unless the model is to have no sentence encoder, or is a saved one that
+gains labels. A saved model's own weights never change, which is why its old rows are not needed.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
 from ...runtime.ngram_engine import NgramWeights
-from ...runtime.ngrams import PADDING_KEY
+from ...storage.config import NgramConfig
 from ..features import top_k_averager
 from ..matrices import Matrices
-from .features import FeatureSpace, Linear
-from .inputs import Tokenised
-from .one_class import centred
+from ..preparation import usual_k
+from ..tokens import TrainingTokens
+from .features import (
+    Descriptions,
+    FeatureSpace,
+    Linear,
+    description_keys,
+    extension_space,
+    widened,
+    word_keys,
+)
+from .one_class import DOCUMENT_WORDS_NORM, fit_one_class
+from .several_labels import fit_several_labels
 from .solver import fit_correction, logistic
-from .teacher import Teacher
 
 DISTILLATION_C = 10.0  # The usual range for logistic regression on features of norm 1.
 NEW_LABEL_C = 30.0  # On held-out training rows of AG News, 10 found fewer rows, and 100 no more.
-# A new word barely counts in a sentence's norm, so that the old labels' votes stay as they were.
-_NEW_WORD_SCALE = 1e-3
 
 
-def widened(saved: NgramWeights, new_keys: np.ndarray) -> NgramWeights:
-    """The same model, over its own n-grams and these."""
-    keys = np.union1d(saved.keys, new_keys)
-    own = keys.searchsorted(saved.keys)
-    scales = np.where(keys == PADDING_KEY, 0, _NEW_WORD_SCALE).astype(np.float32)
-    weights = np.zeros((len(keys), len(saved.bias)), np.float32)
-    scales[own], weights[own] = saved.scales, saved.weights
-    return replace(saved, keys=keys, scales=scales, weights=weights)
+@dataclass(frozen=True)
+class Teacher:
+    """Fits a model that has the sentence encoder. It holds what all fits to these rows share."""
 
+    tokens: TrainingTokens
+    corpus: Matrices
+    space: FeatureSpace
+    names: Descriptions
+    per_label: bool
+    k: float
+    known: np.ndarray  # [labelled rows, labels]: whether the label was answered
 
-def extension_space(saved: NgramWeights, corpus: Matrices, idf: np.ndarray) -> FeatureSpace:
-    """The saved model's normalisation, with features of about norm 1 for the words of `corpus`."""
-    # A few rows say little about how rare a word is. The saved scales know more, and a word that
-    # the saved model lacks is among the rarest.
-    rarity = np.where(saved.scales > _NEW_WORD_SCALE, saved.scales, saved.scales.max())
-    idf = idf * rarity * (corpus.document_counts > 0)
-    ngrams = FeatureSpace(saved, idf).documents(corpus).ngrams
-    size = np.sqrt(np.square(ngrams.data).sum() / ngrams.shape[0])
-    return FeatureSpace(saved, idf / np.float32(size or 1))
+    @classmethod
+    def of(
+        cls,
+        tokens: TrainingTokens,
+        descriptions: Sequence[str],
+        config: NgramConfig,
+        known: np.ndarray,
+    ) -> "Teacher":
+        keys, per_label = word_keys(tokens, len(descriptions)), config.per_label
+        keys = np.union1d(keys, description_keys(descriptions, tokens))
+        corpus = tokens.matrices(keys, tokens.embeddings())
+        space = FeatureSpace.of(corpus, keys, per_label)
+        if not per_label:
+            space = replace(space, idf=space.idf * np.float32(DOCUMENT_WORDS_NORM))
+        names = Descriptions.of(descriptions, tokens, space)
+        return cls(tokens, corpus, space, names, per_label, usual_k(config), known)
+
+    def fit(
+        self, kept: np.ndarray, targets: np.ndarray, guide: np.ndarray | float = 0.0
+    ) -> NgramWeights:
+        """Fit to the rows of the mask `kept`. `targets` are those of its labelled rows."""
+        inputs = (self.space, self.corpus.take(kept), self.names)
+        if not self.per_label:
+            return self.space.weights(fit_one_class(*inputs, targets, guide))
+        signs = np.where(targets, 1, -1) * self.known[kept[: len(self.known)]]
+        return self.space.weights(fit_several_labels(*inputs, signs, self.k))
 
 
 def _with_new_labels(old: NgramWeights, new: NgramWeights) -> NgramWeights:
@@ -57,14 +85,16 @@ def _with_new_labels(old: NgramWeights, new: NgramWeights) -> NgramWeights:
 
 @dataclass(frozen=True)
 class Student:
+    """Fits a model of words, or a saved model's new labels, to a teacher's probabilities."""
+
     teacher: Teacher
     corpus: Matrices  # The teacher's rows, under the student's tokenizer.
     space: FeatureSpace  # With a saved model, its `base` is that model.
     teacher_sentences: np.ndarray  # For each sentence, the teacher's one in which it starts.
 
     @classmethod
-    def of(cls, teacher: Teacher, tokens: Tokenised) -> "Student":
-        keys, saved, base = tokens.word_keys(teacher.names.shape[1]), tokens.start.saved, None
+    def of(cls, teacher: Teacher, tokens: TrainingTokens) -> "Student":
+        keys, saved, base = word_keys(tokens, teacher.known.shape[1]), tokens.start.saved, None
         if saved:
             assert isinstance(saved.weights, NgramWeights)
             base = widened(saved.weights, keys)
@@ -83,19 +113,19 @@ class Student:
         return len(self.space.base.bias)
 
     def _one_class(self, kept: np.ndarray, targets: np.ndarray) -> Linear:
-        corpus, old, guide = self.corpus.take(kept), self._old_labels(), None
+        corpus, old = self.corpus.take(kept), self._old_labels()
+        guide = np.zeros((len(corpus.lengths), targets.shape[1]), np.float32)
         if old:
             old_logits = self.space.base.document_margins(corpus.for_runtime())
             # The saved model says which old label suits a row, and nothing about the new ones.
-            guide = np.zeros((len(old_logits), targets.shape[1]), np.float32)
             guide[:, :old] = old_logits - old_logits.max(axis=1, keepdims=True)
         taught = self.teacher.fit(kept, targets, guide)
         logits = taught.document_margins(self.teacher.corpus.take(kept).for_runtime())
-        probabilities = softmax(logits if guide is None else logits + guide, axis=1)
+        probabilities = softmax(logits + guide, axis=1)
         probabilities[: len(targets)] = targets
         rows, loss = self.space.documents(corpus), logistic(probabilities[:, old:])
         if not old:
-            return centred(fit_correction(rows, np.zeros_like(logits), loss, DISTILLATION_C, 1.0))
+            return fit_correction(rows, np.zeros_like(logits), loss, DISTILLATION_C, 1.0).centred()
         # Under a softmax, a new label's log-odds are its logit less the old logits' logsumexp.
         usual = self.space.base.document_bias.mean()
         offsets = np.tile(usual - logsumexp(old_logits, axis=1)[:, None], logits.shape[1] - old)
@@ -118,7 +148,7 @@ class Student:
         return linear.scaled(1, mean_logits(votes) - mean_logits(sentences.margins(linear)))
 
     def fit(self, kept: np.ndarray, targets: np.ndarray) -> NgramWeights:
-        """As `Teacher.fit`."""
+        """Fit to the rows of the mask `kept`. `targets` are those of its labelled rows."""
         fit = self._several_labels if self.teacher.per_label else self._one_class
         weights = self.space.weights(fit(kept, targets))
         return _with_new_labels(self.space.base, weights) if self._old_labels() else weights
