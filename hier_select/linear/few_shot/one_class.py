@@ -33,6 +33,10 @@ MAX_NEIGHBOUR_CANDIDATES = 2000  # It keeps the cost linear in the rows.
 
 # A class that the first scores give r times an even share may grow by the factor 1 + GROWTH * r².
 GROWTH, SPARE_ROWS = 3.0, 2.0
+# As one class's `_lead` grows through this range, the clusters are more and more its own topics.
+# The others then stop growing, the centroids count less, and the shares become a prior.
+DOMINANT_LEADS = (0.25, 0.5)
+DOMINANT_DISCOUNT, PRIOR_WEIGHT = 0.5, 0.5
 ROUNDS = 6  # Of assigning the unlabelled rows and moving the centroids. More change little.
 NAME_ROWS = 2.0  # In a centroid, a label's name counts as this many rows.
 HALF_WEIGHT_ROWS = 5.0  # A class of this many rows counts half, in the mean of the classes.
@@ -42,11 +46,12 @@ CENTROID_WEIGHT, SMOOTHED_WEIGHT, UNSMOOTHED_WEIGHT = 2.5, 0.7, 0.35
 
 # Before the SVM's correction, an average class has minus this margin, and a row's best class 0.
 PRIOR_MARGIN = 2.0
+FIRST_MARGIN = 0.5  # The same for the first scores, which the labelled rows may change more.
 DOUBTFUL_FRACTION = 0.3  # Self-training leaves out this share of each predicted class.
 # With this many unlabelled rows a class, self-training gives half of the weights. With few, it
 # only memorises its own mistakes.
 HALF_SELF_TRAINING_ROWS = 50.0
-DOUBT = 0.6  # The final scores are fitted to the first scores' probabilities, softened by this.
+SHARPNESS = 1.3  # The final scores are fitted to the softmax of this times the first scores.
 
 
 class _FirstScores(NamedTuple):
@@ -81,8 +86,13 @@ def _smoothed(logits: np.ndarray, neighbours: sparse.csr_array, amount: float) -
 
 def _balancing_weights(memberships: np.ndarray) -> np.ndarray:
     """[rows]: weights that sum to 1, under which all classes that occur count about equally."""
-    weights = memberships @ (1 / (memberships.sum(axis=0) + HALF_WEIGHT_ROWS))
+    weights = (memberships / (memberships.sum(axis=0) + HALF_WEIGHT_ROWS)).sum(axis=1)
     return np.asarray(weights / weights.sum(), np.float32)
+
+
+def _lead(sizes: np.ndarray) -> float:
+    """How uneven classes are: 0 if they have the same size, and 1 if one has every row."""
+    return float((sizes.max() - sizes.mean()) / (sizes.sum() - sizes.mean()))
 
 
 def _deviation(scores: np.ndarray, weights: np.ndarray) -> float:
@@ -132,26 +142,27 @@ def _first_scores(
     linear = linear.scaled(1 - centring).plus(Linear(vectors, -weights @ scores).scaled(factor))
 
     if labelled:
-        prior, factor = _as_margins(linear, rows.margins(linear), PRIOR_MARGIN / 4)
+        prior, factor = _as_margins(linear, rows.margins(linear), FIRST_MARGIN)
         examples, loss = rows.take(np.arange(labelled)), squared_hinge(np.where(targets, 1, -1))
         change = fit_correction(examples, examples.margins(prior), loss, SVM_C, bias_scale=1.0)
+        # If most labelled rows have one class, the SVM's bias would give every row that class.
+        change = change.scaled(1, -_lead(targets.sum(axis=0)) * weights @ rows.margins(change))
         linear = linear.plus(change.scaled(1 / factor)).centred()
     # Among many small classes, a row's neighbours are often of other classes.
     smoothed = _smoothed(rows.margins(linear), neighbours, SMOOTHING * (1 - centring))
     return _FirstScores(linear, smoothed, centring)
 
 
-def _size_limits(sizes: np.ndarray, centring: float) -> np.ndarray:
+def _size_limits(sizes: np.ndarray, dominance: float, centring: float) -> np.ndarray:
     """The most rows that clustering may give each class, from the `sizes` by the first scores.
 
     Unchecked, it would split a large class among all the names. But it also finds the many rows
     that a weak name misses, so a class that is already common may grow far.
     """
     even = sizes.mean()
-    limits = sizes * (1 + GROWTH * np.square(sizes / even))
-    dominance = sizes.max() / max(0.4 * sizes.sum(), 1.6 * even)
-    limits = np.where(sizes < sizes.max(), limits / max(dominance, 1), limits)
-    return np.asarray(limits + SPARE_ROWS + centring * even)
+    growth = GROWTH * (1 - dominance) * np.square(sizes / even)
+    limits = sizes * (1 + growth) + SPARE_ROWS + centring * even
+    return np.where(sizes < sizes.max(), limits, sizes.sum())
 
 
 def _centroids(
@@ -191,10 +202,13 @@ def _clustered(
 
     memberships, vectors = assigned(first.smoothed + guide), names.vectors(words_norm=1.0)
     sizes = np.bincount(memberships.argmax(axis=1), minlength=targets.shape[1])
-    limits, bias = _size_limits(sizes, first.centring), np.zeros(len(sizes))
+    dominance = float(np.interp(_lead(sizes), DOMINANT_LEADS, [0, 1]))
+    trust = CENTROID_WEIGHT * (1 - DOMINANT_DISCOUNT * dominance)
+    limits, bias = _size_limits(sizes, dominance, first.centring), np.zeros(len(sizes))
     for _ in range(ROUNDS):
         centroids, scores = _centroids(rows, vectors, memberships)
-        logits = CENTROID_WEIGHT * scores + SMOOTHED_WEIGHT * first.smoothed + guide
+        logits = trust * scores + SMOOTHED_WEIGHT * first.smoothed + guide
+        logits += dominance * PRIOR_WEIGHT * np.log(memberships.sum(axis=0) + 1)
         for _ in range(5):
             excess = np.log((assigned(logits + bias).sum(axis=0) + 1e-3) / limits)
             bias = np.minimum(bias - excess, 0)
@@ -202,8 +216,8 @@ def _clustered(
     logits = logits + bias
 
     # The function for new rows gets the biases that give the classes the same sizes.
-    linear = centroids.scaled(CENTROID_WEIGHT).plus(first.linear.scaled(UNSMOOTHED_WEIGHT))
-    scores = CENTROID_WEIGHT * scores + UNSMOOTHED_WEIGHT * rows.margins(first.linear)
+    linear = centroids.scaled(trust).plus(first.linear.scaled(UNSMOOTHED_WEIGHT))
+    scores = trust * scores + UNSMOOTHED_WEIGHT * rows.margins(first.linear)
     for _ in range(10):
         found = softmax(scores + guide + bias, axis=1).sum(axis=0)
         bias = bias + np.log((memberships.sum(axis=0) + 0.5) / (found + 0.5))
@@ -276,6 +290,6 @@ def fit_one_class(
         share = per_class / (per_class + HALF_SELF_TRAINING_ROWS)
         linear = linear.scaled(1 - share).plus(_self_trained(rows, logits, targets).scaled(share))
     # Self-training makes a model sure of itself, so it is held to the doubt of the first scores.
-    probabilities = softmax(DOUBT * first.smoothed + guide, axis=1)
+    probabilities = softmax(SHARPNESS * first.smoothed + guide, axis=1)
     probabilities[: len(targets)] = targets
     return linear.centred().scaled(_gain(rows.margins(linear), probabilities))
