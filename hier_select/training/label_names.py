@@ -11,11 +11,9 @@ from ..data.tasks.base import refuse_near_duplicates
 from ..data.tasks.column import as_classes
 from ..errors import InputError, listing
 from ..linear.few_shot import training
-from ..linear.few_shot.correction import correct
 from ..linear.model import NgramModel
 from ..linear.preparation import Start, word_encoder
 from ..linear.search import CrossValidation
-from ..linear.training import known_labels
 from ..model import Model
 from ..recipe import Recipe
 from .starting_points import FitOptions, ngrams_of, sentence_encoder, starting_point
@@ -30,6 +28,7 @@ def with_sentence_encoder(recipe: Recipe, saved: NgramModel | None) -> Start:
     """Load the encoder that reads the labels' names. It splits texts as the `saved` model does."""
     options = recipe.data.text_options(saved.encoder.options if saved else None)
     keys = {key: getattr(options, key) for key in ("language", "unit", "backslash_escapes")}
+    keys["ignore"] = list(options.ignore)
     recipe = replace(recipe, data=recipe.data.model_copy(update=keys))
     default = ENGLISH_ENCODER if options.language == "en" else MULTILINGUAL_ENCODER
     name = recipe.model.sentence_embeddings or default
@@ -119,13 +118,11 @@ def train(
     loaded, validate = options.sentence_encoder, options.validate
     splits.task_class = type(task)
     splits.log_sizes()
-    is_answered = known_labels(task, labelled)
-    answered = None if is_answered.all() else is_answered
     if parent and len(task.values) == len(parent.config.id2label):
         if not len(labelled):
             raise InputError("model.init_from has all of data.labels, and no row has a label.")
         start = _continued(recipe, labelled, parent, loaded)
-        return correct(recipe, task, labelled, start, answered), None
+        return training.correct(recipe, task, labelled, start), None
     old = saved.config.labels.names if saved else []
     row_counts = task.marks(task.encode(labelled.labels, labelled.ids)).sum(axis=0)
     known = {*old, *(name for name, rows in zip(task.names, row_counts, strict=True) if rows)}
@@ -133,4 +130,4 @@ def train(
     descriptions = usable_descriptions(texts, known)
     teacher, start = _starts(recipe, labelled.followed_by(unlabelled), parent, loaded)
     rows = (labelled, unlabelled)
-    return training.train(recipe, task, descriptions, *rows, teacher, start, answered, validate)
+    return training.train(recipe, task, descriptions, *rows, teacher, start, validate)

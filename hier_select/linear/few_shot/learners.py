@@ -33,6 +33,16 @@ DISTILLATION_C = 10.0  # The usual range for logistic regression on features of 
 NEW_LABEL_C = 30.0  # On held-out training rows of AG News, 10 found fewer rows, and 100 no more.
 
 
+def deciding_k(config: NgramConfig) -> float:
+    """How many sentences' mean vote decides whether a label is given."""
+    return 1 if config.label_rule == "best" else usual_k(config)
+
+
+def with_guide_scale(weights: NgramWeights, scale: float) -> NgramWeights:
+    """Return the weights whose logits, under this `guide_scale`, follow these document margins."""
+    return replace(weights, bias=scale * weights.document_bias).rescaled(1 / scale)
+
+
 @dataclass(frozen=True)
 class Teacher:
     """Fits a model that has the sentence encoder. It holds what all fits to these rows share."""
@@ -60,7 +70,7 @@ class Teacher:
         if not per_label:
             space = replace(space, idf=space.idf * np.float32(DOCUMENT_WORDS_NORM))
         names = Descriptions.of(descriptions, tokens, space)
-        return cls(tokens, corpus, space, names, per_label, usual_k(config), known)
+        return cls(tokens, corpus, space, names, per_label, deciding_k(config), known)
 
     def fit(
         self, kept: np.ndarray, targets: np.ndarray, guide: np.ndarray | float = 0.0
@@ -91,9 +101,10 @@ class Student:
     corpus: Matrices  # The teacher's rows, under the student's tokenizer.
     space: FeatureSpace  # With a saved model, its `base` is that model.
     teacher_sentences: np.ndarray  # For each sentence, the teacher's one in which it starts.
+    guide_scale: float  # A saved model's logits follow this multiple of its document margins.
 
     @classmethod
-    def of(cls, teacher: Teacher, tokens: TrainingTokens) -> "Student":
+    def of(cls, teacher: Teacher, tokens: TrainingTokens, config: NgramConfig) -> "Student":
         keys, saved, base = word_keys(tokens, teacher.known.shape[1]), tokens.start.saved, None
         if saved:
             assert isinstance(saved.weights, NgramWeights)
@@ -107,7 +118,7 @@ class Student:
             space = extension_space(base, corpus, space.idf)
         # Tokenizers cut an overlong sentence at different places.
         places = teacher.tokens.places.searchsorted(tokens.places, side="right") - 1
-        return cls(teacher, corpus, space, places)
+        return cls(teacher, corpus, space, places, config.guide_scale or 1.0)
 
     def _old_labels(self) -> int:
         return len(self.space.base.bias)
@@ -116,7 +127,7 @@ class Student:
         corpus, old = self.corpus.take(kept), self._old_labels()
         guide = np.zeros((len(corpus.lengths), targets.shape[1]), np.float32)
         if old:
-            old_logits = self.space.base.document_margins(corpus.for_runtime())
+            old_logits = self.guide_scale * self.space.base.document_margins(corpus.for_runtime())
             # The saved model says which old label suits a row, and nothing about the new ones.
             guide[:, :old] = old_logits - old_logits.max(axis=1, keepdims=True)
         taught = self.teacher.fit(kept, targets, guide)
@@ -127,7 +138,7 @@ class Student:
         if not old:
             return fit_correction(rows, np.zeros_like(logits), loss, DISTILLATION_C, 1.0).centred()
         # Under a softmax, a new label's log-odds are its logit less the old logits' logsumexp.
-        usual = self.space.base.document_bias.mean()
+        usual = self.guide_scale * self.space.base.document_bias.mean()
         offsets = np.tile(usual - logsumexp(old_logits, axis=1)[:, None], logits.shape[1] - old)
         # No bias is fitted, since it would take every doubtful row from the old labels.
         return fit_correction(rows, offsets, loss, NEW_LABEL_C).scaled(1, usual)
@@ -150,5 +161,5 @@ class Student:
     def fit(self, kept: np.ndarray, targets: np.ndarray) -> NgramWeights:
         """Fit to the rows of the mask `kept`. `targets` are those of its labelled rows."""
         fit = self._several_labels if self.teacher.per_label else self._one_class
-        weights = self.space.weights(fit(kept, targets))
+        weights = with_guide_scale(self.space.weights(fit(kept, targets)), self.guide_scale)
         return _with_new_labels(self.space.base, weights) if self._old_labels() else weights

@@ -251,7 +251,7 @@ def _gain(margins: np.ndarray, probabilities: np.ndarray) -> float:
     return float(minimize_scalar(cross_entropy, bounds=(1, 2 * UNCALIBRATED_GAIN)).x)
 
 
-def examples_of(
+def _examples(
     space: FeatureSpace, corpus: Matrices, documents: FeatureRows, targets: np.ndarray
 ) -> tuple[FeatureRows, np.ndarray, np.ndarray]:
     """Return the labelled documents and marked sentences, their signs, and the latter's places."""
@@ -284,7 +284,7 @@ def fit_one_class(
     first = _first_scores(rows, documents, names, targets, guide)
     linear, logits = _clustered(rows, names, first, targets, guide)
     if len(targets):
-        examples, signs, _ = examples_of(space, corpus, rows, targets)
+        examples, signs, _ = _examples(space, corpus, rows, targets)
         linear = linear.plus(svm_correction(examples, linear, signs))
     if per_class := (len(rows) - len(targets)) / targets.shape[1]:
         share = per_class / (per_class + HALF_SELF_TRAINING_ROWS)
@@ -293,3 +293,18 @@ def fit_one_class(
     probabilities = softmax(SHARPNESS * first.smoothed + guide, axis=1)
     probabilities[: len(targets)] = targets
     return linear.centred().scaled(_gain(rows.margins(linear), probabilities))
+
+
+def class_correction(
+    space: FeatureSpace, corpus: Matrices, targets: np.ndarray, guide_scale: float
+) -> Linear:
+    """Fit the smallest change to the saved model `space.base` that gives the rows their classes."""
+    saved, sentences = space.base, corpus.for_runtime()
+    rows, signs, gold = _examples(space, corpus, space.documents(corpus), targets)
+    votes = saved.sentence_margins(sentences)[gold] + saved.bias
+    logits = np.vstack([guide_scale * saved.document_margins(sentences), votes])
+    log_probabilities = log_softmax(logits, axis=1)
+    log_odds = log_probabilities - np.log(-np.expm1(log_probabilities.clip(max=-1e-6)))
+    change = fit_correction(rows, log_odds / UNCALIBRATED_GAIN, squared_hinge(signs), SVM_C)
+    # The true label rises and its rival falls, so each needs only half of the change.
+    return change.centred().scaled(UNCALIBRATED_GAIN / 2 / guide_scale)
