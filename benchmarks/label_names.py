@@ -1,35 +1,58 @@
-"""Accuracy from the labels' names, by the number of labelled rows a class: docs/label-names.md.
+"""Models from the labels' names, beside their baselines: the tables of docs/label-names.md.
 
-python -m benchmarks.label_names DATA RESULTS.jsonl --cache FOLDER [--systems ...] [--rows ...]
-python -m benchmarks.label_names DATA RESULTS.jsonl --plot docs/images/label-names.png
+python -m benchmarks.label_names DATA PART... --cache FOLDER [--corpora ...] [--systems ...]
 
-DATA has a folder for each corpus, with train.parquet and test.parquet. Each run is appended to
-RESULTS.jsonl, and a run that is already there is skipped.
+DATA has a folder for each corpus, with train.parquet and test.parquet. A model trains on rows of
+the first, and is scored on the second. The part `speed` takes no cache, and prints CPU seconds.
 """
 
 import argparse
-import json
 import logging
+import resource
+import subprocess
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
+from scipy.special import softmax
+
+if TYPE_CHECKING:  # SetFit runs in an environment that lacks the package.
+    from hier_select.linear.preparation import Start
+    from hier_select.model import Model
+    from hier_select.runtime.text.encoder import Encoded
 
 CORPORA = ("ag_news", "bbc_news", "banking77", "ledgar_1k")
-ROWS = ("0", "1", "2", "8", "32", "all")
 DRAWS = 3
 PLAIN_C = 10  # scikit-learn's 1 underfits vectors of norm 1, and would be too easy to beat.
 SETFIT_STEPS = 40  # Of 16 pairs each. SetFit's default, every pair once, is too slow on one core.
+MIX_ROWS, MIX_LABELLED, UNRELATED_LABEL = 1000, 40, "Cooking"
+SHORT = 45_000  # Characters.
+UNLABELLED_DOCUMENTS = {"cuad": 40, "unfair_tos": 20, "hoc": 250}  # The first short ones.
+NEW_LABEL_ROWS, TIMED_CONTRACTS = 8, 25
+
+
+@cache
+def encoder() -> "Start":
+    from hier_select.recipe import Recipe
+    from hier_select.training.label_names import with_sentence_encoder
+
+    return with_sentence_encoder(Recipe.parse({"data": {}, "model": {}, "training": {}}), None)
+
+
+def vectors_of(texts: Any) -> np.ndarray:
+    """The unit mean of each text's sentence embeddings."""
+    from hier_select.runtime.engine import flat
+    from hier_select.runtime.ngram_engine import document_embeddings
+    from hier_select.runtime.ragged import split
+
+    ids, sentence_lengths, lengths = flat(encoder().encoder.encode(list(texts)))
+    return document_embeddings(encoder().embedder.embed(split(ids, sentence_lengths))[0], lengths)
 
 
 @dataclass(eq=False)
@@ -52,62 +75,83 @@ class Data:
         places = self.train.sample(frac=1, random_state=seed).groupby("label").cumcount()
         return places.sort_index() < (np.inf if rows == "all" else int(rows))
 
+    def mix(self, shares: pd.Series) -> tuple[pd.DataFrame, np.ndarray]:
+        """Training rows in which the classes have these shares, and test rows' weights to match."""
+        size = min(MIX_ROWS, (self.train["label"].value_counts() / shares).min())
+        rows = self.train.sample(frac=1, random_state=0)
+        rows = rows[rows.groupby("label").cumcount() < rows["label"].map(size * shares).round()]
+        weights = self.test["label"].map(shares / self.test["label"].value_counts())
+        return rows.sample(frac=1, random_state=1), weights.to_numpy()
+
     @cached_property
-    def vectors(self) -> list[np.ndarray]:
-        """Unit means of the sentence embeddings: of the training rows, test rows and names."""
-        from hier_select.neural import ngram_conversion
-        from hier_select.recipe import Recipe
-        from hier_select.runtime.engine import flat
-        from hier_select.runtime.ngram_engine import document_embeddings
-        from hier_select.runtime.ragged import split
-        from hier_select.training.label_names import ENGLISH_ENCODER
+    def test_vectors(self) -> np.ndarray:
+        return vectors_of(self.test["text"])
 
-        recipe = Recipe.parse({"data": {}, "model": {}, "training": {}})
-        start, vectors = ngram_conversion.start_with_embeddings(recipe, ENGLISH_ENCODER), []
-        for texts in (self.train["text"], self.test["text"], self.names):
-            ids, sentence_lengths, lengths = flat(start.encoder.encode(list(texts)))
-            (embeddings,) = start.embedder.embed(split(ids, sentence_lengths))
-            vectors.append(document_embeddings(embeddings, lengths))
-        return vectors
+    @cached_property
+    def test_tokens(self) -> "list[Encoded]":
+        return encoder().encoder.encode(list(self.test["text"]))
 
-    def accuracy(self, predicted: Any) -> float:
-        return float(np.mean(np.asarray(predicted) == self.test["label"].to_numpy()))
+    def nearest_names(self, names: list[str]) -> np.ndarray:
+        return np.array(names)[(self.test_vectors @ vectors_of(names).T).argmax(axis=1)]
 
+    def logits(self, model: "Model") -> np.ndarray:
+        if model.is_plain_ngrams:
+            return model.engine.run(model.encoder.encode(list(self.test["text"]))).logits
+        return model.engine.run(self.test_tokens).logits
 
-def train(rows: pd.DataFrame, test: pd.DataFrame, folder: str, **sections: Any) -> dict[str, Any]:
-    import hier_select  # SetFit runs in an environment that lacks it.
+    def is_right(self, predicted: Any) -> np.ndarray:
+        if hasattr(predicted, "engine"):
+            predicted = predicted.task.labels_of(self.logits(predicted))
+        return np.asarray(predicted) == self.test["label"].to_numpy()
 
-    run = {"output_dir": folder, "overwrite_output_dir": True, "disable_tqdm": True, "seed": 0}
-    return hier_select.train({**sections, "training": run}, {"train": rows, "test": test})
+    def accuracy(self, predicted: Any, weights: np.ndarray | None = None) -> float:
+        """In percent. `predicted` is a model, or its labels for the test rows."""
+        return 100 * float(np.average(self.is_right(predicted), weights=weights))
 
 
-def _accuracy(rows: pd.DataFrame, data: Data, sections: dict[str, Any]) -> float:
+def fitted(
+    rows: pd.DataFrame, start: "Model | None" = None, distill: bool = False, **data: Any
+) -> "Model":
+    """The model that `train` would save, without the folds that only calibrate it."""
+    from hier_select.recipe import Recipe
+    from hier_select.training.specs import choose_spec, fit
+    from hier_select.training.starting_points import FitOptions
+    from hier_select.training.train import splits_of
+
+    model, run = {"distill": True} if distill else {}, {"disable_tqdm": True, "seed": 0}
+    spec = choose_spec(Recipe.parse({"data": data, "model": model, "training": run}))
+    options = FitOptions(sentence_encoder=encoder() if "labels" in data else None, validate=False)
     with tempfile.TemporaryDirectory() as folder:
-        return train(rows, data.test, folder, **sections)["test_accuracy"]
+        splits = splits_of(spec.recipe, {"train": rows}, 0, Path(folder))
+        return fit(spec, splits, start, options).model
 
 
-def names(data: Data, labelled: pd.Series, distill: bool = False) -> float:
-    rows = data.train.assign(label=data.train["label"].where(labelled))
-    return _accuracy(rows, data, {"data": {"labels": data.names}, "model": {"distill": distill}})
+def labelled_where(rows: pd.DataFrame, mask: Any) -> pd.DataFrame:
+    return rows.assign(label=rows["label"].where(mask))
 
 
-def plain(data: Data, labelled: pd.Series) -> float:
+def plain(data: Data, labelled: pd.Series) -> np.ndarray:
     """The nearest name if no row has a label, and otherwise logistic regression."""
-    rows, test, of_names = data.vectors
+    from sklearn.linear_model import LogisticRegression
+
     if not labelled.any():
-        return data.accuracy(np.array(data.names)[(test @ of_names.T).argmax(axis=1)])
-    model = LogisticRegression(C=PLAIN_C, max_iter=300)
-    return data.accuracy(model.fit(rows[labelled], data.train["label"][labelled]).predict(test))
+        return data.nearest_names(data.names)
+    model, rows = LogisticRegression(C=PLAIN_C, max_iter=300), data.train[labelled]
+    return model.fit(vectors_of(rows["text"]), rows["label"]).predict(data.test_vectors)
 
 
-def svm(data: Data, labelled: pd.Series) -> float:
+def svm(data: Data, labelled: pd.Series) -> np.ndarray:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.svm import LinearSVC
+
     rows = data.train[labelled]
     words = TfidfVectorizer(sublinear_tf=True, min_df=1 if len(rows) <= 200 else 2)
     model = make_pipeline(words, LinearSVC(class_weight="balanced", random_state=0))
-    return data.accuracy(model.fit(rows["text"], rows["label"]).predict(data.test["text"]))
+    return model.fit(rows["text"], rows["label"]).predict(data.test["text"])
 
 
-def setfit(data: Data, labelled: pd.Series) -> float:
+def setfit(data: Data, labelled: pd.Series) -> Any:
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -117,76 +161,202 @@ def setfit(data: Data, labelled: pd.Series) -> float:
         options = {"save_strategy": "no", "report_to": "none", "seed": 0}
         arguments = TrainingArguments(folder, max_steps=SETFIT_STEPS, **options)
         Trainer(model=model, args=arguments, train_dataset=rows).train()
-    return data.accuracy(model.predict(list(data.test["text"])))
+    return model.predict(list(data.test["text"]))
 
 
-SYSTEMS: dict[str, tuple[str, Callable[[Data, pd.Series], float]]] = {
-    "names": ("data.labels", names),
-    "distilled": ("Distilled", lambda data, mask: names(data, mask, distill=True)),
-    "plain": ("Plain MiniLM", plain),
-    "default": ("The default", lambda data, mask: _accuracy(data.train[mask], data, {})),
-    "svm": ("Word SVM", svm),
-    "setfit": ("SetFit", setfit),
+def names(data: Data, labelled: pd.Series, distill: bool = False) -> "Model":
+    return fitted(labelled_where(data.train, labelled), None, distill, labels=data.names)
+
+
+# Each system, and the numbers of labelled rows a class that it is run with.
+SYSTEMS: dict[str, tuple[Callable[[Data, pd.Series], Any], tuple[str, ...]]] = {
+    "names": (names, ("0", "8", "all")),
+    "distilled": (lambda data, mask: names(data, mask, distill=True), ("0",)),
+    "plain": (plain, ("0", "8", "all")),
+    "svm": (svm, ("8",)),
+    "setfit": (setfit, ("8",)),
 }
-NEED_LABELS = ("default", "svm", "setfit")
 
 
-def read_results(file: Path) -> pd.DataFrame:
-    lines = file.read_text("utf-8").splitlines() if file.exists() else []
-    columns = ["corpus", "system", "rows", "seed", "accuracy"]
-    return pd.DataFrame(map(json.loads, lines), columns=columns)
+def even(options: argparse.Namespace) -> None:
+    """Each corpus as it is, by the number of labelled rows a class."""
+    for corpus in options.corpora or CORPORA:
+        data = Data.read(options.data / corpus)
+        for name in options.systems:
+            system, counts = SYSTEMS[name]
+            for rows in counts:
+                seeds = range(1 if rows in ("0", "all") or name == "setfit" else DRAWS)
+                found = [system(data, data.draw(rows, seed)) for seed in seeds]
+                line = f"{corpus}, {name}, {rows} rows: {np.mean([*map(data.accuracy, found)]):.1f}"
+                if (name, rows) == ("names", "0"):
+                    line += f". {_scores(data, found[0], options.data)}"
+                print(line, flush=True)
 
 
-def plot(means: pd.DataFrame, path: Path) -> None:
-    from .plots import figure_of
+def _scores(data: Data, model: "Model", root: Path) -> str:
+    """How often high scores are right, and the scores of documents from another corpus."""
+    scores = softmax(data.logits(model), axis=1).max(axis=1)
+    other = "ag_news" if len(data.names) > 10 else "banking77"
+    texts = Data.read(root / other).test["text"].sample(300, random_state=0)
+    foreign = softmax(model.engine.run(model.encoder.encode(list(texts))).logits, axis=1)
+    is_high = scores >= 0.9
+    return (
+        f"{is_high.mean():.0%} score 0.9, of which {data.is_right(model)[is_high].mean():.1%} are "
+        f"right. Mean score {scores.mean():.2f}; on {other} {foreign.max(axis=1).mean():.2f}"
+    )
 
-    with figure_of(path, len(CORPORA)) as panels:
-        for panel, corpus in zip(panels, CORPORA, strict=True):
-            for colour, (system, (title, _)) in enumerate(SYSTEMS.items()):
-                if (corpus, system) in means.index:
-                    curve = means.loc[corpus, system]
-                    panel.plot(range(len(ROWS)), curve, f"C{colour}o-", label=title)
-                else:
-                    panel.plot([], [], " ", label=f"{title}: not run")
-            panel.set(title=corpus, xlabel="Labelled rows a class", ylabel="Test accuracy")
-            panel.set_xticks(range(len(ROWS)), ROWS)
+
+def _mixes(data: Data, shares: tuple[float, ...]) -> Iterator[tuple[float, str, pd.Series]]:
+    """Each class in turn has each of the shares, and the others divide the rest evenly."""
+    for share in shares:
+        for name in data.names:
+            mix = pd.Series((1 - share) / (len(data.names) - 1), data.names)
+            mix[name] = share
+            yield share, name, mix
+
+
+def _reviewed(data: Data, rows: pd.DataFrame, model: "Model") -> "Model":
+    """The model after two rounds of labelling rows in the order that `review` suggests."""
+    from hier_select.review.ordering import doubts_of, suggested_order
+
+    tokens, is_labelled = model.encoder.encode(list(rows["text"])), np.zeros(len(rows), bool)
+    luck = np.random.default_rng(0).random(len(rows))
+    for _ in range(2):
+        margins, labels = doubts_of(model.task, model.engine.run(tokens).logits)
+        places = np.flatnonzero(~is_labelled)
+        order = suggested_order(margins[places], labels[places], luck[places])
+        is_labelled[places[order[: MIX_LABELLED // 2]]] = True
+        model = fitted(labelled_where(rows, is_labelled), labels=data.names)
+    return model
+
+
+def uneven(options: argparse.Namespace) -> None:
+    """One class a document, where a class has 60% or 90% of the rows, or none."""
+    for corpus in options.corpora or CORPORA[:2]:
+        data, table = Data.read(options.data / corpus), []
+        for share, name, mix in _mixes(data, (0.6, 0.9, 0.0)):
+            rows, weights = data.mix(mix)
+            model = fitted(rows[["text"]], labels=data.names)
+            found = {"nearest name": data.nearest_names(data.names), "names": model}
+            if share == 0.9:
+                few = labelled_where(rows, np.arange(len(rows)) < MIX_LABELLED)
+                found["random rows"] = fitted(few, labels=data.names)
+                found["suggested rows"] = _reviewed(data, rows, model)
+            if share == 0:
+                others = [other for other in data.names if other != name]
+                found["without the label"] = fitted(rows[["text"]], labels=others)
+            figures = {key: data.accuracy(own, weights) for key, own in found.items()}
+            table.append({"share": share, "class": name, **figures})
+        _print_mixes(corpus, pd.DataFrame(table))
+        rows, weights = data.mix(pd.Series(1 / len(data.names), data.names))
+        models = [
+            fitted(rows[["text"]], labels=data.names + own) for own in ([], [UNRELATED_LABEL])
+        ]
+        accuracies = [round(data.accuracy(model, weights), 1) for model in models]
+        print(f"Even, without and with the label {UNRELATED_LABEL}: {accuracies}", flush=True)
+
+
+def _print_mixes(corpus: str, table: pd.DataFrame) -> None:
+    means = table.groupby("share").mean(numeric_only=True)
+    print(corpus, *(own.round(1).to_string(na_rep="") for own in (table, means)), sep="\n")
+
+
+def uneven_several(options: argparse.Namespace) -> None:
+    """The same mixes, for a model that may give any number of labels. The figures are micro F1."""
+    for corpus in options.corpora or CORPORA[:2]:
+        data, table = Data.read(options.data / corpus), []
+        gold = data.test["label"].to_numpy()[:, None] == np.array(data.names)
+        for share, name, mix in _mixes(data, (0.6, 0.9, 0.0)):
+            rows, weights = data.mix(mix)
+            model = fitted(rows[["text"]], labels=data.names, task="multi_label")
+            given = model.task.decide(data.logits(model))
+            f1 = 200 * weights @ (given & gold).sum(1) / (weights @ (given.sum(1) + 1))
+            nearest = data.accuracy(data.nearest_names(data.names), weights)
+            own = 100 * weights @ given[:, data.names.index(name)]
+            table.append([share, name, nearest, f1, own])
+        columns = ["share", "class", "nearest name", "names", "rows given that class"]
+        _print_mixes(corpus, pd.DataFrame(table, columns=columns))
+
+
+def several(options: argparse.Namespace) -> None:
+    """Top sentences and micro F1, from the names of several labels."""
+    import hier_select
+
+    for corpus in options.corpora or UNLABELLED_DOCUMENTS:
+        data = Data.read(options.data / corpus)
+        rows = data.train[data.train["text"].str.len() < SHORT][: UNLABELLED_DOCUMENTS[corpus]]
+        keys = {"labels": data.names, "task": "multi_label", "rationale_column": "label_rationales"}
+        with tempfile.TemporaryDirectory() as folder:
+            recipe = {"data": keys, "training": {"output_dir": folder, "disable_tqdm": True}}
+            found = hier_select.train(recipe, {"train": rows[["text"]], "test": data.test})
+        share = data.test["label"].str.len().mean() / len(data.names)
+        print(
+            f"{corpus}: top sentence {found['test_evidence_precision_at_1']:.3f}, micro F1 "
+            f"{found['test_micro_f1']:.3f}, with every label {2 * share / (1 + share):.3f}",
+            flush=True,
+        )
+
+
+def added(options: argparse.Namespace) -> None:
+    """Each of AG News's labels in turn is left out of a model, and then added to it."""
+    data, table = Data.read(options.data / "ag_news"), []
+    first, later = data.train[:2000], data.train[2000:]
+    for label in data.names:
+        few = later[later["label"] == label][:NEW_LABEL_ROWS]
+        unlabelled = later.drop(few.index)[:MIX_ROWS][["text"]]
+        old_names = {"labels": [name for name in data.names if name != label]}
+        for kind, keys in (("default", {}), ("data.labels", old_names)):
+            old = fitted(first[first["label"] != label], **keys)
+            models = {
+                "before": old,
+                "unlabelled rows": fitted(unlabelled, old, labels=[label]),
+                "8 rows alone": fitted(few, old, labels=[label]),
+            }
+            for case, model in models.items():
+                recalls = 100 * pd.Series(data.is_right(model)).groupby(data.test["label"]).mean()
+                table.append([kind, case, recalls.drop(label).mean(), recalls[label]])
+    columns = ["model", "case", "old labels' recall", "new label's"]
+    print(pd.DataFrame(table, columns=columns).groupby(columns[:2], sort=False).mean().round(1))
+
+
+def speed(options: argparse.Namespace) -> None:
+    """Whole commands on CUAD, for whichever hier_select the current folder has."""
+    data = Data.read(options.data / "cuad")
+
+    def run(*arguments: object) -> None:
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        subprocess.run([sys.executable, "-m", "hier_select", *map(str, arguments)], check=True)
+        seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        print(f"{arguments[0]}: {seconds:.1f} CPU seconds", flush=True)
+
+    with tempfile.TemporaryDirectory() as name:
+        files = ("train.parquet", "test.parquet", "model", "out.jsonl")
+        train, test, model, output = (Path(name, file) for file in files)
+        data.train[:TIMED_CONTRACTS][["text"]].to_parquet(train)
+        data.test[:TIMED_CONTRACTS][["text"]].to_parquet(test)
+        keys = ("--data.task", "multi_label", "--data.labels", data.names)
+        run("train", "--data.path", train, *keys, "--training.output_dir", model)
+        run("predict", model, test, "--output", output)
+        data.test[:TIMED_CONTRACTS].to_parquet(test)
+        run("evaluate", model, test, "--rationale-column", "label_rationales")
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (even, uneven, uneven_several, several, added, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("results", type=Path)
-    parser.add_argument("--corpora", nargs="+", default=CORPORA)
-    parser.add_argument("--systems", nargs="+", default=[], choices=SYSTEMS)
-    parser.add_argument("--rows", nargs="+", default=ROWS, choices=ROWS)
-    parser.add_argument("--draws", type=int, default=DRAWS)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--corpora", nargs="+")
+    parser.add_argument("--systems", nargs="+", default=list(SYSTEMS)[:-1], choices=SYSTEMS)
     parser.add_argument("--cache", type=Path, help="a folder for sentence embeddings")
-    parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
     logging.getLogger("hier_select").setLevel(logging.ERROR)
     if options.cache:
-        from .embedding_cache import cache_embeddings, load_encoder_once
+        from .embedding_cache import cache_embeddings
 
         cache_embeddings(options.cache)
-        load_encoder_once()
-    done = {run[:4] for run in read_results(options.results).itertuples(index=False)}
-    read = cache(lambda corpus: Data.read(options.data / corpus))
-    runs = product(range(options.draws), options.rows, options.corpora, options.systems)
-    for seed, rows, corpus, system in runs:
-        is_repeat = seed > 0 and rows in ("0", "all")  # Those have nothing to draw.
-        run = (corpus, system, rows, seed)
-        if is_repeat or run in done or (rows == "0" and system in NEED_LABELS):
-            continue
-        data = read(corpus)
-        accuracy = SYSTEMS[system][1](data, data.draw(rows, seed))
-        with options.results.open("a", encoding="utf-8") as file:
-            file.write(json.dumps([*run, accuracy]) + "\n")
-    by_point = read_results(options.results).groupby(["corpus", "system", "rows"])["accuracy"]
-    means = (100 * by_point.mean()).unstack().reindex(columns=ROWS)
-    print(means.round(1).to_string(na_rep=""))
-    print("Draws:", by_point.size().unstack().reindex(columns=ROWS).to_string(na_rep=""), sep="\n")
-    if options.plot:
-        plot(means, options.plot)
+    for part in options.parts:
+        parts[part](options)
 
 
 if __name__ == "__main__":

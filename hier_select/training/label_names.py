@@ -130,4 +130,7 @@ def train(
     descriptions = usable_descriptions(texts, known)
     teacher, start = _starts(recipe, labelled.followed_by(unlabelled), parent, loaded)
     rows = (labelled, unlabelled)
-    return training.train(recipe, task, descriptions, *rows, teacher, start, validate)
+    # A caller that keeps an encoder will fit again with labelled rows, which need every vector.
+    return training.train(
+        recipe, task, descriptions, *rows, teacher, start, validate, loaded is None
+    )

@@ -6,6 +6,7 @@ import re
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.svm import LinearSVC
@@ -14,10 +15,10 @@ import hier_select
 from examples.generate_messages import REQUESTS, messages, write_messages
 from hier_select.data.named_labels import descriptions_of, usable_descriptions
 from hier_select.errors import InputError
-from hier_select.linear.few_shot.features import Linear, Rows
+from hier_select.linear.few_shot.features import FeatureRows, Linear
 from hier_select.linear.few_shot.solver import svm_correction
-from hier_select.linear.model import NOT_CALIBRATED, load_without_torch
-from hier_select.neural import ngram_conversion
+from hier_select.linear.model import NOT_CALIBRATED
+from hier_select.training import label_names
 from hier_select.training.label_names import MULTILINGUAL_ENCODER
 
 from ..models import ROOT
@@ -29,7 +30,7 @@ TEXTS = [{"text": row["text"]} for row in ROWS]
 
 @pytest.fixture(scope="module", autouse=True)
 def encoder_loads_once():
-    load, loaded = ngram_conversion.start_with_embeddings, {}
+    load, loaded = label_names.sentence_encoder, {}
 
     def cached(recipe, name):
         if name not in loaded:
@@ -37,7 +38,7 @@ def encoder_loads_once():
         return loaded[name]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ngram_conversion, "start_with_embeddings", cached)
+        patch.setattr(label_names, "sentence_encoder", cached)
         yield
 
 
@@ -67,7 +68,7 @@ def test_the_how_to_page_runs_and_claims_nothing_unmeasured(tmp_path, monkeypatc
     assert hier_select.evaluate(model, TEST)["accuracy"] == 1
 
     small = tmp_path / "out/small"
-    assert load_without_torch(str(small), json.loads((small / "config.json").read_bytes()))
+    assert hier_select.load(small).is_plain_ngrams
     assert hier_select.evaluate(small, TEST)["accuracy"] == 1
 
 
@@ -82,6 +83,31 @@ def test_labelled_rows_overrule_the_names_and_give_a_validation_figure(tmp_path)
     by_label = json.loads((tmp_path / "metrics.json").read_bytes())["validation_per_label"]
     assert sum(own["rows"] for own in by_label.values()) == 40
     assert hier_select.predict(tmp_path, TEST[:1])[0]["warning"] is None
+
+
+def answers(folder, rows):
+    return [record["label"] for record in hier_select.predict(folder, rows)]
+
+
+@pytest.mark.parametrize("labelled", [0, 8])
+def test_a_large_class_is_not_split_among_the_names(tmp_path, labelled):
+    pool = messages(240, 3)
+    rows = [row for row in pool if row["label"] == "Delivery"]
+    rows += [next(row for row in pool if row["label"] == name) for name in NAMES] * 2
+    train(tmp_path, rows[:labelled] + [{"text": row["text"]} for row in rows[labelled:]])
+    assert answers(tmp_path, rows) == [row["label"] for row in rows]
+
+
+def test_a_label_that_never_occurs_gets_no_row(tmp_path):
+    train(tmp_path, TEXTS, labels=[*NAMES, "Job application"])
+    assert answers(tmp_path, TEST) == [row["label"] for row in TEST]
+
+
+@pytest.mark.slow
+def test_uneven_news_beats_the_nearest_name(tmp_path, real_data):
+    rows = pd.read_csv(real_data / "failing/runs/uneven_gold.csv")
+    train(tmp_path, rows[["text"]], labels=["Sports", "Business", "World"])
+    assert np.mean(answers(tmp_path, rows[["text"]]) == rows["label"]) > 0.93
 
 
 def test_a_correction_labels_a_row_of_a_table_without_labels(tmp_path, caplog):
@@ -128,7 +154,7 @@ def test_a_label_is_added_by_its_name_and_the_old_votes_stay(tmp_path, old_names
         for r in (before, after)
     ]
     assert odds[1] == pytest.approx(odds[0], rel=1e-3)
-    with pytest.raises(InputError, match="the model has all of these"):
+    with pytest.raises(InputError, match="has all of data.labels"):
         train(tmp_path / "again", rows, {"init_from": str(old)}, labels=NAMES[:2])
 
 
@@ -171,7 +197,7 @@ def test_another_language_says_which_encoder_to_download(tmp_path, monkeypatch):
     def unreachable(recipe, name):
         raise InputError("Could not load the encoder.")
 
-    monkeypatch.setattr(ngram_conversion, "start_with_embeddings", unreachable)
+    monkeypatch.setattr(label_names, "sentence_encoder", unreachable)
     with pytest.raises(InputError, match=f"hf download {MULTILINGUAL_ENCODER} --local-dir"):
         train(tmp_path, TEXTS, language="de")
 
@@ -224,7 +250,7 @@ def test_without_a_prior_the_correction_is_liblinears_svm():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(60, 12)).astype(np.float32) / 3
     signs = np.sign(features[:, :1] + features[:, -1:] + 0.2 * rng.normal(size=(60, 1)))
-    rows = Rows(features[:, :5], sparse.csr_array(features[:, 5:]))
+    rows = FeatureRows(features[:, :5], sparse.csr_array(features[:, 5:]))
     zero = Linear(np.zeros((12, 1), np.float32), np.zeros(1, np.float32))
     # Our loss is half of liblinear's.
     expected = LinearSVC(C=0.5, fit_intercept=False, tol=1e-8).fit(features, signs[:, 0]).coef_.T

@@ -92,7 +92,7 @@ def word_keys(tokens: TrainingTokens, labels: int) -> np.ndarray:
 
 
 def word_idf(corpus: Matrices, keys: np.ndarray, per_label: bool) -> np.ndarray:
-    """Each word's IDF. Phrases get 0, since a few labels cannot say what each one means.
+    """Return each word's IDF. Phrases get 0, since a few labels cannot say what each one means.
 
     Where each label selects its own sentences, it counts sentences instead of documents.
     """
@@ -116,7 +116,8 @@ class FeatureSpace:
         empty = np.zeros(0, np.float32)
         return cls(NgramWeights(keys, idf, epsilon, empty, empty, centre, empty, empty, 1.0), idf)
 
-    def _ngrams(self, counts: sparse.csr_array) -> sparse.csr_array:
+    def ngrams(self, counts: sparse.csr_array) -> sparse.csr_array:
+        """Turn counts of n-grams into the sparse part of the features."""
         rows = normalise(counts, self.base.scales, self.base.norm_epsilon)
         rows = with_values(rows, rows.data * self.idf[rows.indices])
         return rows[:, np.flatnonzero(self.idf)]
@@ -124,15 +125,15 @@ class FeatureSpace:
     def documents(self, corpus: Matrices) -> FeatureRows:
         dense = document_embeddings(corpus.embeddings - self.base.dense_centre, corpus.lengths)
         counts = damp_repeats(corpus.documents, self.base.repeat_weight)
-        return FeatureRows(dense, self._ngrams(counts))
+        return FeatureRows(dense, self.ngrams(counts))
 
     def sentences(self, corpus: Matrices) -> FeatureRows:
         return FeatureRows(
-            corpus.embeddings - self.base.dense_centre, self._ngrams(corpus.sentences)
+            corpus.embeddings - self.base.dense_centre, self.ngrams(corpus.sentences)
         )
 
     def weights(self, linear: Linear) -> NgramWeights:
-        """The model whose votes are `linear` of a sentence's features."""
+        """Return the model whose votes are `linear` of a sentence's features."""
         dense, of_features = np.split(linear.weights, [len(self.base.dense_centre)])
         weights = np.zeros((len(self.idf), len(linear.bias)), np.float32)
         weights[self.idf > 0] = of_features * self.idf[self.idf > 0, None]
@@ -153,7 +154,7 @@ def widened(saved: NgramWeights, new_keys: np.ndarray) -> NgramWeights:
 
 
 def extension_space(saved: NgramWeights, corpus: Matrices, idf: np.ndarray) -> FeatureSpace:
-    """The saved model's normalisation, with features of about norm 1 for the words of `corpus`."""
+    """Keep a saved model's normalisation, with features of about norm 1 for `corpus`'s words."""
     # A few rows say little about how rare a word is. The saved scales know more, and a word that
     # the saved model lacks is among the rarest.
     rarity = np.where(saved.scales > _NEW_WORD_SCALE, saved.scales, saved.scales.max())
@@ -163,7 +164,7 @@ def extension_space(saved: NgramWeights, corpus: Matrices, idf: np.ndarray) -> F
     return FeatureSpace(saved, idf / np.float32(size or 1))
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
+def unit_rows(rows: np.ndarray) -> np.ndarray:
     return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-6), np.float32)
 
 
@@ -186,7 +187,6 @@ class Descriptions:
 
     embeddings: np.ndarray  # [labels, d]
     words: np.ndarray  # [labels, word features]
-    centre: np.ndarray  # [d]
 
     @classmethod
     def of(
@@ -198,23 +198,23 @@ class Descriptions:
         (sentences,) = start.embedder.embed(split(ids, sentence_lengths))
         is_usable = np.array([bool(text) for text in texts])
         embeddings = document_embeddings(sentences, lengths) * is_usable[:, None]
-        # Short names resemble each other more than they resemble documents, so they are centred on
-        # their own mean. A single name has only the documents' mean to be centred on.
-        centre = space.base.dense_centre
-        if is_usable.sum() > 1:
-            centre = embeddings[is_usable].mean(axis=0)
-
         counts = Matrices(sentence_matrix(words, sentence_lengths, keys), sentences, lengths)
         similar = words_like(texts, start.encoder.vocabulary, tokens.subwords)
         stems = np.array([np.isin(keys, own) for own in similar])
         weights = np.maximum(counts.documents.toarray() > 0, STEM_WEIGHT * stems) * space.idf
-        return cls(embeddings, _unit(weights[:, space.idf > 0] * is_usable[:, None]), centre)
+        return cls(embeddings, unit_rows(weights[:, space.idf > 0] * is_usable[:, None]))
 
     @property
     def is_usable(self) -> np.ndarray:
         return np.asarray(self.embeddings.any(axis=1))
 
-    def vectors(self, words_norm: float) -> np.ndarray:
-        """[features, labels]: a centred embedding of norm 1, and words of `words_norm`."""
-        dense = _unit(self.embeddings - self.centre) * self.is_usable[:, None]
+    def vectors(self, words_norm: float, centre: np.ndarray | float = 0.0) -> np.ndarray:
+        """[features, labels]: a centred embedding of norm 1, and words of `words_norm`.
+
+        Short names resemble each other more than they resemble documents, so they are centred on
+        their own mean. Only a single name needs another `centre`.
+        """
+        if self.is_usable.sum() > 1:
+            centre = self.embeddings[self.is_usable].mean(axis=0)
+        dense = unit_rows(self.embeddings - centre) * self.is_usable[:, None]
         return np.vstack([dense.T, np.float32(words_norm) * self.words.T])

@@ -27,6 +27,7 @@ from .features import (
 )
 from .one_class import DOCUMENT_WORDS_NORM, fit_one_class
 from .several_labels import fit_several_labels
+from .shortlist import listed_sentences, with_related_words
 from .solver import fit_correction, logistic
 
 DISTILLATION_C = 10.0  # The usual range for logistic regression on features of norm 1.
@@ -65,11 +66,22 @@ class Teacher:
     ) -> "Teacher":
         keys, per_label = word_keys(tokens, len(descriptions)), config.per_label
         keys = np.union1d(keys, description_keys(descriptions, tokens))
-        corpus = tokens.matrices(keys, tokens.embeddings())
+        assert tokens.start.embedder is not None
+        shape = (len(tokens.sentence_lengths), tokens.start.embedder.width)
+        is_whole = bool(tokens.start.saved) or not config.shortlist
+        corpus = tokens.matrices(keys, tokens.embeddings() if is_whole else np.zeros(shape, "f4"))
         space = FeatureSpace.of(corpus, keys, per_label)
         if not per_label:
             space = replace(space, idf=space.idf * np.float32(DOCUMENT_WORDS_NORM))
         names = Descriptions.of(descriptions, tokens, space)
+        if config.shortlist and not is_whole:
+            names = with_related_words(names, tokens, corpus, space)
+            listed = listed_sentences(names, corpus, space, config.shortlist)
+            vectors = tokens.embeddings(np.flatnonzero(listed))
+            # At the centre, an embedding adds nothing to its sentence's vote.
+            centre = vectors.mean(axis=0)
+            corpus.embeddings[:], corpus.embeddings[listed] = centre, vectors
+            space = replace(space, base=replace(space.base, dense_centre=centre))
         return cls(tokens, corpus, space, names, per_label, deciding_k(config), known)
 
     def fit(

@@ -22,6 +22,7 @@ from .features import extension_space, widened, word_idf, word_keys
 from .learners import Student, Teacher, deciding_k, with_guide_scale
 from .one_class import class_correction
 from .several_labels import label_corrections
+from .shortlist import with_shortlist
 from .solver import UNCALIBRATED_GAIN
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,8 @@ def _config(recipe: Recipe, task: Task, labelled: Corpus, start: Start) -> Ngram
         config.label_rule = saved.label_rule if config.label_rule else None
         config.guide_scale = saved.guide_scale if is_guided(config) else None
         thresholds = saved.thresholds or []
+        if saved.shortlist:
+            config = replace(config, shortlist=saved.shortlist, strict=False)
     if task.several_labels:
         config.thresholds = [*thresholds, *[0.5] * (len(task.values) - len(thresholds))]
     return config
@@ -113,6 +116,7 @@ def train(
     teacher_start: Start,
     start: Start,
     validate: bool = True,
+    may_shortlist: bool = True,
 ) -> tuple[NgramModel, CrossValidation | None]:
     """Fit a model from label descriptions, unlabelled rows and any labelled ones.
 
@@ -125,6 +129,7 @@ def train(
         teacher_start: The sentence encoder that reads the descriptions.
         start: What the result is built on. It is `teacher_start` itself if they share the encoder.
         validate: Whether folds of the labelled rows, if there are enough, calibrate the scores.
+        may_shortlist: Whether a fit from names alone may encode only a part of long documents.
 
     Returns:
         The model, and the held-out logits of those folds.
@@ -135,6 +140,10 @@ def train(
     targets = solver_targets(config, labelled)
     known = known_labels(task, labelled).reshape(targets.shape)
     tokens = tokenise(recipe, task, rows, teacher_start, targets)
+    given = recipe.model.given()
+    is_plain = start is teacher_start and not (saved or len(labelled) or given.get("strict"))
+    if may_shortlist and is_plain:
+        config = with_shortlist(config, tokens.lengths, keeps_k="sentence_pooling" in given)
     teacher = Teacher.of(tokens, descriptions, config, known)
     learner: Teacher | Student = teacher
     if start is not teacher_start:
