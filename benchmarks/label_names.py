@@ -217,12 +217,13 @@ def _mixes(data: Data, shares: tuple[float, ...]) -> Iterator[tuple[float, str, 
 
 def _reviewed(data: Data, rows: pd.DataFrame, model: "Model") -> "Model":
     """The model after two rounds of labelling rows in the order that `review` suggests."""
-    from hier_select.review.ordering import doubts_of, suggested_order
+    from hier_select.review.listing import suggested_order
 
     tokens, is_labelled = model.encoder.encode(list(rows["text"])), np.zeros(len(rows), bool)
     luck = np.random.default_rng(0).random(len(rows))
     for _ in range(2):
-        margins, labels = doubts_of(model.task, model.engine.run(tokens).logits)
+        logits = model.engine.run(tokens).logits
+        margins, labels = np.diff(np.sort(logits)[:, -2:])[:, 0], logits.argmax(axis=1)
         places = np.flatnonzero(~is_labelled)
         order = suggested_order(margins[places], labels[places], luck[places])
         is_labelled[places[order[: MIX_LABELLED // 2]]] = True
@@ -337,8 +338,6 @@ def speed(options: argparse.Namespace) -> None:
         keys = ("--data.task", "multi_label", "--data.labels", data.names)
         run("train", "--data.path", train, *keys, "--training.output_dir", model)
         run("predict", model, test, "--output", output)
-        data.test[:TIMED_CONTRACTS].to_parquet(test)
-        run("evaluate", model, test, "--rationale-column", "label_rationales")
 
 
 def main() -> None:

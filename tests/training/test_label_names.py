@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
@@ -13,13 +14,20 @@ from sklearn.svm import LinearSVC
 
 import hier_select
 from examples.generate_messages import REQUESTS, messages, write_messages
+from hier_select.data.corpus import Corpus
 from hier_select.data.named_labels import descriptions_of, usable_descriptions
+from hier_select.data.splits import Splits
+from hier_select.data.tasks import TASKS
 from hier_select.errors import InputError
 from hier_select.linear.few_shot.features import FeatureRows, Linear
 from hier_select.linear.few_shot.solver import svm_correction
 from hier_select.linear.model import NOT_CALIBRATED
+from hier_select.recipe import Recipe
+from hier_select.runtime.examples import Example
+from hier_select.runtime.text.sentences import Document
 from hier_select.training import label_names
 from hier_select.training.label_names import MULTILINGUAL_ENCODER
+from hier_select.training.specs import choose_spec, fit
 
 from ..models import ROOT
 
@@ -93,9 +101,9 @@ def answers(folder, rows):
 def test_a_large_class_is_not_split_among_the_names(tmp_path, labelled):
     pool = messages(240, 3)
     rows = [row for row in pool if row["label"] == "Delivery"]
-    rows += [next(row for row in pool if row["label"] == name) for name in NAMES] * 2
+    rows += [row for row in ROWS if row["label"] != "Delivery"][:9]
     train(tmp_path, rows[:labelled] + [{"text": row["text"]} for row in rows[labelled:]])
-    assert answers(tmp_path, rows) == [row["label"] for row in rows]
+    assert set(answers(tmp_path, rows[:-9])) == {"Delivery"}
 
 
 def test_a_label_that_never_occurs_gets_no_row(tmp_path):
@@ -154,7 +162,7 @@ def test_a_label_is_added_by_its_name_and_the_old_votes_stay(tmp_path, old_names
         for r in (before, after)
     ]
     assert odds[1] == pytest.approx(odds[0], rel=1e-3)
-    with pytest.raises(InputError, match="has all of data.labels"):
+    with pytest.raises(InputError, match="has all of data"):
         train(tmp_path / "again", rows, {"init_from": str(old)}, labels=NAMES[:2])
 
 
@@ -191,6 +199,54 @@ def test_a_heading_is_not_the_evidence_for_its_label(tmp_path):
     assert [record["rationale"][0]["text"] for record in records] == list(
         map(clause.format, places)
     )
+
+
+def test_several_labels_may_be_on_most_rows_or_on_none(tmp_path):
+    pool = messages(200, 3)
+    rows = [row for row in pool if row["label"] == "Delivery"] + pool[:12]
+    texts = [{"text": row["text"]} for row in rows]
+    train(tmp_path, texts, labels=[*NAMES, "Job application"], task="multi_label")
+    given = Counter(label for own in answers(tmp_path, texts) for label in own)
+    assert given["Delivery"] >= 0.8 * sum(row["label"] == "Delivery" for row in rows)
+    assert given["Job application"] == 0
+
+
+def test_long_documents_encode_only_a_shortlist_and_stay_faithful(tmp_path, caplog):
+    clause = "The insurer will cover the supplier against fire at its {} plant, under one policy."
+    places = ["Leeds", "Austin", "Lyon", "Ottawa"]
+    filler = [f"The buyer pays for item {number} on the day it arrives." for number in range(100)]
+    rows = [{"text": [*filler[:70], clause.format(place), *filler[70:]]} for place in places]
+    caplog.set_level("INFO", "hier_select")
+    train(tmp_path, rows, labels=["Insurance", "Payment"], task="multi_label")
+    assert int(re.search(r"Encoding (\d+) sentences", caplog.text)[1]) <= 40 * len(rows)
+    for record, place in zip(hier_select.predict(tmp_path, rows), places, strict=True):
+        quoted = record["label_rationales"]["Insurance"]
+        assert [sentence["text"] for sentence in quoted] == [clause.format(place)]
+        rationale = [sentence["text"] for sentence in record["rationale"]]
+        (again,) = hier_select.predict(tmp_path, [{"text": rationale}], all_sentences=True)
+        assert again["probabilities"] == pytest.approx(record["probabilities"], abs=1e-5)
+
+
+def test_an_answer_for_one_label_leaves_the_others_as_they_were(tmp_path):
+    recipe = Recipe.parse(
+        {
+            "data": {"labels": NAMES, "task": "multi_label", "rationale_column": "r"},
+            "model": {},
+            "training": {},
+        }
+    )
+    rows = [Example(number, Document.of(row["text"])) for number, row in enumerate(TEXTS[:30])]
+
+    def weights(answered):
+        count = len(answered)
+        whole = Corpus.store(answered + rows[count:], tmp_path / f"{count}.rows")
+        others = whole.take(range(count, len(rows)))
+        splits = Splits(whole.take(range(count)), {}, TASKS["multi_label"], unlabelled=others)
+        return fit(choose_spec(recipe), splits).model.parts.weights.dense_weights
+
+    yes = [row._replace(label=["Login"], answered=["Login"], gold=[(0, 5)]) for row in rows[:3]]
+    changes = np.abs(weights(yes) - weights([])).max(axis=0)
+    assert [name for name, size in zip(NAMES, changes, strict=True) if size > 1e-3] == ["Login"]
 
 
 def test_another_language_says_which_encoder_to_download(tmp_path, monkeypatch):

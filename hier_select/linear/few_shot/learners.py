@@ -90,7 +90,7 @@ class Teacher:
         """Fit to the rows of the mask `kept`. `targets` are those of its labelled rows."""
         inputs = (self.space, self.corpus.take(kept), self.names)
         if not self.per_label:
-            return self.space.weights(fit_one_class(*inputs, targets, guide))
+            return fit_one_class(*inputs, targets, guide)
         signs = np.where(targets, 1, -1) * self.known[kept[: len(self.known)]]
         return self.space.weights(fit_several_labels(*inputs, signs, self.k))
 

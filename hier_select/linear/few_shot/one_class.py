@@ -5,6 +5,7 @@ cluster the rows within those limits, and an SVM learns from the result. docs/la
 describes the method, and the training splits that chose its constants.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,19 +14,20 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 from ...data.marks import GOLD
-from ...runtime.ngram_engine import document_embeddings
+from ...runtime.ngram_engine import NgramWeights, document_embeddings
+from ...runtime.ragged import sums
 from ..matrices import Matrices
-from .features import Descriptions, FeatureRows, FeatureSpace, Linear
+from .features import Descriptions, FeatureRows, FeatureSpace, Linear, unit_rows
 from .solver import SVM_C, UNCALIBRATED_GAIN, fit_correction, squared_hinge, svm_correction
 
 # A document's words outweigh its embedding of norm 1, since they tell close classes apart.
 DOCUMENT_WORDS_NORM = 1.5
 
-# The first scores are logits: a multiple of the cosine with a name, and a little for its words.
-COSINE_GAIN, SHARED_WORDS_WEIGHT = 50.0, 0.2
+# The first scores are logits: multiples of the cosines with a name's embedding and with its words.
+COSINE_GAIN, SHARED_WORDS_GAIN = 50.0, 10.0
 # From about this many classes, each name's scores are centred: some names are near every document.
 MANY_CLASSES = 20
-DOMINANT_SHARES = (0.25, 0.5)  # Centring fades out as the largest class grows through this range.
+DOMINANT_SHARES = (0.35, 0.55)  # Centring fades as the largest class grows through this range.
 CENTRED_DEVIATION = 2.0  # Of the centred scores, in logits.
 
 NEIGHBOURS, SMOOTHING, SMOOTHING_STEPS = 10, 0.85, 3
@@ -59,7 +61,7 @@ class _FirstScores(NamedTuple):
 
     linear: Linear
     smoothed: np.ndarray  # [rows, labels]: its logits, averaged with those of similar rows
-    centring: float  # From 0 to 1: how far the classes are taken to be many and all small.
+    centring: float  # As in `_NameCosines`.
 
 
 def _neighbour_means(vectors: np.ndarray, classes: int) -> sparse.csr_array:
@@ -107,36 +109,46 @@ def _as_margins(linear: Linear, logits: np.ndarray, margin: float) -> tuple[Line
     return linear.scaled(factor, -margin), factor
 
 
-def _name_cosines(rows: FeatureRows, documents: np.ndarray, names: Descriptions) -> Linear:
-    """Logits from the cosines of the names with the `documents`, which are uncentred vectors.
+class _NameCosines:
+    """The cosines of the names with the documents' uncentred vectors, as logits.
 
-    Centred ones would make every class equally common. The features are centred, so the
-    documents' mean cosine comes back as a bias.
+    Centred vectors would make every class equally common.
     """
-    spread, mean = np.sqrt(documents.var(axis=0).sum()), documents.mean(axis=0)
-    dense = spread * names.embeddings.T
-    bias = names.embeddings @ mean - rows.dense.mean(axis=0) @ dense
-    bias[~names.is_usable] = bias.max()  # The labelled rows, or the guide, must speak for these.
-    weights = np.vstack([dense, SHARED_WORDS_WEIGHT * names.words.T])
-    return Linear(weights, bias).centred().scaled(COSINE_GAIN)
+
+    def __init__(self, corpus: Matrices, names: Descriptions, guide: np.ndarray | float) -> None:
+        self.documents = document_embeddings(corpus.embeddings, corpus.lengths)
+        cosines = self.documents @ names.embeddings.T
+        # The labelled rows, or the guide, must speak for a class without a usable name.
+        cosines[:, ~names.is_usable] = cosines.mean(axis=0).max()
+        self.logits = COSINE_GAIN * (cosines - cosines.mean(axis=1, keepdims=True))
+        centred = unit_rows(self.documents - self.documents.mean(axis=0))
+        self.neighbours = _neighbour_means(centred, len(names.embeddings))
+        memberships = softmax(_smoothed(self.logits, self.neighbours, SMOOTHING) + guide, axis=1)
+        size, classes = memberships.shape
+        largest = np.bincount(memberships.argmax(axis=1)).max() / size
+        # From 0 to 1: how far the classes are many and all small, so that centring does no harm.
+        self.centring = classes**2 / (classes**2 + MANY_CLASSES**2)
+        self.centring *= float(np.interp(largest, DOMINANT_SHARES, [1, 0]))
+        self.weights = (1 - self.centring) * _balancing_weights(memberships) + self.centring / size
+
+    def approximation(self, rows: FeatureRows, names: Descriptions) -> Linear:
+        """Return a function of the centred features that is close to `logits`."""
+        spread = _deviation(self.documents - self.weights @ self.documents, self.weights)
+        dense = COSINE_GAIN * spread * np.sqrt(self.documents.shape[1]) * names.embeddings.T
+        weights = np.vstack([dense, np.zeros_like(names.words.T)])
+        return Linear(weights, self.weights @ (self.logits - rows.dense @ dense)).centred()
 
 
 def _first_scores(
-    rows: FeatureRows,
-    documents: np.ndarray,
-    names: Descriptions,
-    targets: np.ndarray,
-    guide: np.ndarray | float,
+    rows: FeatureRows, cosines: _NameCosines, names: Descriptions, targets: np.ndarray
 ) -> _FirstScores:
-    labelled, classes = targets.shape
-    neighbours = _neighbour_means(rows.dense, classes)
-    linear = _name_cosines(rows, documents, names)
-    logits = _smoothed(rows.margins(linear), neighbours, SMOOTHING) + guide
+    (labelled, classes), weights, centring = targets.shape, cosines.weights, cosines.centring
+    linear = cosines.approximation(rows, names)
+    error = cosines.logits - rows.margins(linear)
+    words = np.vstack([np.zeros_like(names.embeddings.T), names.words.T])
+    linear = linear.plus(Linear(words, np.zeros(classes)).centred().scaled(SHARED_WORDS_GAIN))
 
-    largest = np.bincount(logits.argmax(axis=1)).max() / len(rows)
-    centring = classes**2 / (classes**2 + MANY_CLASSES**2)
-    centring *= float(np.interp(largest, DOMINANT_SHARES, [1, 0]))
-    vectors, weights = names.vectors(DOCUMENT_WORDS_NORM), _balancing_weights(softmax(logits, 1))
+    vectors = names.vectors(DOCUMENT_WORDS_NORM)
     scores = rows.times(vectors)
     factor = centring * CENTRED_DEVIATION / _deviation(scores - weights @ scores, weights)
     linear = linear.scaled(1 - centring).plus(Linear(vectors, -weights @ scores).scaled(factor))
@@ -148,8 +160,9 @@ def _first_scores(
         # If most labelled rows have one class, the SVM's bias would give every row that class.
         change = change.scaled(1, -_lead(targets.sum(axis=0)) * weights @ rows.margins(change))
         linear = linear.plus(change.scaled(1 / factor)).centred()
+    logits = rows.margins(linear) + (1 - centring) * error
     # Among many small classes, a row's neighbours are often of other classes.
-    smoothed = _smoothed(rows.margins(linear), neighbours, SMOOTHING * (1 - centring))
+    smoothed = _smoothed(logits, cosines.neighbours, SMOOTHING * (1 - centring))
     return _FirstScores(linear, smoothed, centring)
 
 
@@ -175,14 +188,14 @@ def _centroids(
     """
     weights = _balancing_weights(memberships)
     mean = rows.weighted_sums(weights[:, None])
-    sums = rows.weighted_sums(memberships) - mean * memberships.sum(axis=0) + NAME_ROWS * names
-    products = rows.times(sums) - mean.T @ sums
+    totals = rows.weighted_sums(memberships) - mean * memberships.sum(axis=0) + NAME_ROWS * names
+    products = rows.times(totals) - mean.T @ totals
     own = memberships * (rows.squared_norms - 2 * rows.times(mean) + np.square(mean).sum())
-    squared_norms = np.square(sums).sum(axis=0).clip(min=1e-4)
+    squared_norms = np.square(totals).sum(axis=0).clip(min=1e-4)
     without_own = (squared_norms - memberships * (2 * products - own)).clip(min=1e-4)
     scores = (products - own) / np.sqrt(without_own)
     deviation = _deviation(scores, weights)
-    linear = Linear(sums, -(mean.T @ sums)[0]).scaled(1 / (np.sqrt(squared_norms) * deviation))
+    linear = Linear(totals, -(mean.T @ totals)[0]).scaled(1 / (np.sqrt(squared_norms) * deviation))
     return linear, scores / deviation
 
 
@@ -269,8 +282,8 @@ def fit_one_class(
     names: Descriptions,
     targets: np.ndarray,
     guide: np.ndarray | float = 0.0,
-) -> Linear:
-    """Fit a function from a document's features to its logits.
+) -> NgramWeights:
+    """Fit the weights whose document margins are the classes' logits.
 
     Args:
         space: The features.
@@ -279,9 +292,12 @@ def fit_one_class(
         targets: One-hot, for the labelled rows.
         guide: [rows, labels]. It is added to the logits by which unlabelled rows are assigned.
     """
+    cosines = _NameCosines(corpus, names, guide)
+    # The documents' own mean would lie inside a large class, and leave only its noise.
+    centre = cosines.weights @ (sums(corpus.embeddings, corpus.lengths) / corpus.lengths[:, None])
+    space = replace(space, base=replace(space.base, dense_centre=centre.astype(np.float32)))
     rows = space.documents(corpus)
-    documents = document_embeddings(corpus.embeddings, corpus.lengths)
-    first = _first_scores(rows, documents, names, targets, guide)
+    first = _first_scores(rows, cosines, names, targets)
     linear, logits = _clustered(rows, names, first, targets, guide)
     if len(targets):
         examples, signs, _ = _examples(space, corpus, rows, targets)
@@ -292,7 +308,7 @@ def fit_one_class(
     # Self-training makes a model sure of itself, so it is held to the doubt of the first scores.
     probabilities = softmax(SHARPNESS * first.smoothed + guide, axis=1)
     probabilities[: len(targets)] = targets
-    return linear.centred().scaled(_gain(rows.margins(linear), probabilities))
+    return space.weights(linear.centred().scaled(_gain(rows.margins(linear), probabilities)))
 
 
 def class_correction(
