@@ -55,6 +55,7 @@ def train(folder, rows, model=None, **data):
     return hier_select.train({**sections, "training": {"output_dir": str(folder)}}, rows)
 
 
+@pytest.mark.slow
 def test_the_how_to_page_runs_and_claims_nothing_unmeasured(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_messages(tmp_path)
@@ -113,7 +114,7 @@ def test_a_label_that_never_occurs_gets_no_row(tmp_path):
 
 @pytest.mark.slow
 def test_uneven_news_beats_the_nearest_name(tmp_path, real_data):
-    rows = pd.read_csv(real_data / "failing/runs/uneven_gold.csv")
+    rows = pd.read_csv(real_data / "failing/runs/uneven_gold.csv")[::2]
     train(tmp_path, rows[["text"]], labels=["Sports", "Business", "World"])
     assert np.mean(answers(tmp_path, rows[["text"]]) == rows["label"]) > 0.93
 

@@ -10,6 +10,7 @@ from ...runtime.ragged import maxima
 from ..features import top_k_averager
 from ..matrices import Matrices
 from .features import Descriptions, FeatureRows, FeatureSpace, Linear
+from .one_class import fit_one_class
 from .solver import SVM_C, UNCALIBRATED_GAIN, fit_correction, squared_error, squared_hinge
 
 NAME_WORDS_NORM = 3.0  # A clause often has its label's very words, so they outweigh the embedding.
@@ -25,9 +26,10 @@ SENTENCE_DEVIATIONS, DOCUMENT_DEVIATIONS = 3.0, 0.5
 # reaches both this value and this ratio of any label's.
 POSSIBLE_COSINE, POSSIBLE_RATIO = 0.2, 0.5
 GROWTH = 3.0  # A label that a share p of the documents may have is given to 1 + GROWTH * p as many.
-# A document of up to this many sentences is about its nearest name, if their cosine reaches the
-# first value. A lone name has no rival to beat, so it needs the second.
-TOPIC_LENGTH, TOPIC_COSINE, LONE_TOPIC_COSINE = 50, 0.1, 0.3
+# In documents of up to this many sentences on average, a fit for one class gives this share of the
+# scores. More would suit labels that exclude each other, and less those that often occur together.
+TOPIC_LENGTH, TOPIC_SHARE = 50, 0.6
+LONE_TOPIC_COSINE = 0.3
 MARGIN_PER_DEVIATION = 0.5  # A sentence two deviations past the threshold has the SVM's margin.
 # A heading often is the label's very name, but is no evidence. It is taken to be a sentence with
 # less than this share of the median number of words, and loses this many deviations.
@@ -55,52 +57,56 @@ def _heading_margins(sentences: FeatureRows, corpus: Matrices) -> Linear:
     )
 
 
-def _likely_counts(
-    corpus: Matrices, names: Descriptions, has: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The fewest and the most documents that may have each label, by the names' plain cosines.
+def _most_documents(corpus: Matrices, names: Descriptions, has: np.ndarray) -> np.ndarray:
+    """The most documents that may have each label, by the names' plain cosines.
 
     Standardised scores cannot tell, since some documents stand out for any name. `has` is
     [documents, labels]: 1 for yes, -1 for no, and otherwise 0.
     """
     cosines = corpus.embeddings @ names.embeddings.T
     best = maxima(cosines, corpus.lengths)
-    of_any_label = best.max(axis=1, keepdims=True)
     is_nearest = maxima(cosines - cosines.max(axis=1, keepdims=True), corpus.lengths) >= 0
-    is_possible = is_nearest & (best > np.maximum(POSSIBLE_COSINE, POSSIBLE_RATIO * of_any_label))
-    floor = TOPIC_COSINE if names.is_usable.sum() > 1 else LONE_TOPIC_COSINE
-    is_topic = (best == of_any_label) & (best > floor) & (corpus.lengths <= TOPIC_LENGTH)[:, None]
-    fewest, most = (np.where(has, has > 0, own).sum(axis=0) for own in (is_topic, is_possible))
-    most = np.rint(most * (1 + GROWTH * most / len(has))).astype(int)
-    return fewest, np.where(names.is_usable, most, len(has))
+    floors = np.maximum(POSSIBLE_COSINE, POSSIBLE_RATIO * best.max(axis=1, keepdims=True))
+    counts = np.where(has, has > 0, is_nearest & (best > floors)).sum(axis=0)
+    counts = np.rint(counts * (1 + GROWTH * counts / len(has))).astype(int)
+    return np.where(names.is_usable, counts, len(has)).clip(max=len(has))
 
 
-def _thresholds(votes: np.ndarray, fewest: np.ndarray, most: np.ndarray) -> np.ndarray:
-    """Each label's threshold on the documents' `votes`, which are [labels, documents]."""
-    usual = votes.mean(axis=1) + DOCUMENT_DEVIATIONS * votes.std(axis=1)
-    ranked = -np.sort(-votes, axis=1)
+def _document_votes(votes: np.ndarray, lengths: np.ndarray, k: float) -> np.ndarray:
+    """[labels, documents]: the mean of each label's `k` best votes."""
+    return np.stack([top_k_averager(own, lengths, k) @ own for own in votes.T])
+
+
+def _thresholds_for(counts: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """The thresholds on the documents' `votes` that give each label to `counts` of them."""
+    ranked, labels = -np.sort(-votes, axis=1), np.arange(len(votes))
     ranked = np.hstack([ranked[:, :1] + 2, ranked, ranked[:, -1:] - 2])
-    cuts = (ranked[:, :-1] + ranked[:, 1:]) / 2  # `cuts[label, n]` gives it to n documents.
-    labels, size = np.arange(len(votes)), votes.shape[1]
-    lowest = np.where(most < size, cuts[labels, most.clip(max=size)], -np.inf)
-    highest = np.where(fewest > 0, cuts[labels, fewest], np.inf)
-    return np.asarray(np.minimum(usual.clip(max=SENTENCE_DEVIATIONS).clip(min=lowest), highest))
+    return np.asarray((ranked[labels, counts] + ranked[labels, counts + 1]) / 2)
+
+
+def _topics(
+    space: FeatureSpace, corpus: Matrices, names: Descriptions
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take the labels for topics, one a document. Return their weights, and their counts.
+
+    Retrieval finds what stands out, and so misses a label that most documents have.
+    """
+    labels = len(names.embeddings)
+    if labels == 1:  # With no rival to beat, only a high cosine shows a topic.
+        best = maxima(corpus.embeddings @ names.embeddings.T, corpus.lengths)
+        return np.zeros((1, 1), np.float32), (best > LONE_TOPIC_COSINE).sum(axis=0)
+    model = fit_one_class(space, corpus, names, np.zeros((0, labels), bool))
+    answers = model.document_margins(corpus.for_runtime()).argmax(axis=1)
+    words = model.weights[space.idf > 0] / space.idf[space.idf > 0, None]
+    return np.vstack([model.dense_weights, words]), np.bincount(answers, minlength=labels)
 
 
 def _retrieval(
-    sentences: FeatureRows,
-    corpus: Matrices,
-    descriptions: Descriptions,
-    signs: np.ndarray,
-    k: float,
+    sentences: FeatureRows, corpus: Matrices, descriptions: Descriptions, has: np.ndarray
 ) -> Linear:
-    """Fit margins to the names, the marked sentences and feedback. The SVM corrects them later."""
-    lengths, names = (
-        corpus.lengths,
-        descriptions.vectors(NAME_WORDS_NORM, corpus.embeddings.mean(axis=0)),
-    )
-    has = np.zeros((len(lengths), names.shape[1]))
-    has[: len(signs)] = signs
+    """Fit standardised scores to the names, the marked sentences and feedback."""
+    lengths = corpus.lengths
+    names = descriptions.vectors(NAME_WORDS_NORM, corpus.embeddings.mean(axis=0))
     by_name = _standardised(sentences, names)
     against_headings = _heading_margins(sentences, corpus).scaled(-HEADING_PENALTY)
     count = min(FEEDBACK_DOCUMENTS, int(np.ceil(MAX_FEEDBACK_FRACTION * len(lengths))))
@@ -120,9 +126,28 @@ def _retrieval(
     linear = by_name.scaled(1 - FEEDBACK_SHARE).plus(
         _standardised(sentences, feedback).scaled(FEEDBACK_SHARE)
     )
-    linear = linear.plus(against_headings)
-    votes = np.stack([top_k_averager(own, lengths, k) @ own for own in sentences.margins(linear).T])
-    thresholds = _thresholds(votes, *_likely_counts(corpus, descriptions, has))
+    return linear.plus(against_headings)
+
+
+def _first_margins(
+    space: FeatureSpace, corpus: Matrices, names: Descriptions, signs: np.ndarray, k: float
+) -> Linear:
+    """Fit the margins that the SVM will correct, with a threshold for each label's share."""
+    sentences, lengths = space.sentences(corpus), corpus.lengths
+    has = np.pad(signs, ((0, len(lengths) - len(signs)), (0, 0)))
+    linear = _retrieval(sentences, corpus, names, has)
+    votes = _document_votes(sentences.margins(linear), lengths, k)
+    usual = votes.mean(axis=1) + DOCUMENT_DEVIATIONS * votes.std(axis=1)
+    lowest = _thresholds_for(_most_documents(corpus, names, has), votes)
+    thresholds = np.maximum(usual.clip(max=SENTENCE_DEVIATIONS), lowest)
+    if lengths.mean() <= TOPIC_LENGTH and names.is_usable.all():
+        weights, fewest = _topics(space, corpus, names)
+        counts = np.maximum((votes > thresholds[:, None]).sum(axis=1), fewest)
+        if weights.any():
+            factor = TOPIC_SHARE / max(float(sentences.times(weights).std()), 0.01)
+            topics = Linear(weights, np.zeros_like(linear.bias)).scaled(factor)
+            linear = linear.scaled(1 - TOPIC_SHARE).plus(topics)
+        thresholds = _thresholds_for(counts, _document_votes(sentences.margins(linear), lengths, k))
     return linear.scaled(MARGIN_PER_DEVIATION, -MARGIN_PER_DEVIATION * thresholds)
 
 
@@ -166,7 +191,7 @@ def fit_several_labels(
     `signs` is [rows, labels], for the first rows of `corpus`: 1 for yes, -1 for no, and 0 where
     the answer is not known.
     """
-    linear = _retrieval(space.sentences(corpus), corpus, names, signs, k)
+    linear = _first_margins(space, corpus, names, signs, k)
     if len(signs):
         labelled = corpus.take(np.arange(len(corpus.lengths)) < len(signs))
         sentences = space.sentences(labelled)

@@ -46,14 +46,15 @@ def with_related_words(
     words = [number for token, number in vocabulary.items() if token.lstrip("▁Ġ").isalpha()]
     chosen = np.flatnonzero(np.isin(ids, words) & (uses >= _FEWEST_USES))
     chosen = chosen[np.argsort(-uses[chosen], kind="stable")[:_MAX_STATIC_VECTORS]]
-    if len(chosen) <= RELATED_WORDS:
+    count = min(RELATED_WORDS, len(chosen) // 8)
+    if not count:
         return names
     first = tokens.ids[: tokens.sentence_lengths[0]]
     before, after = first[: subwords.before], first[len(first) - subwords.after :]
     (vectors,) = embedder.embed([np.concatenate([before, [own], after]) for own in ids[chosen]])
 
     cosines = names.embeddings @ unit_rows(vectors - vectors.mean(axis=0)).T
-    excess = (cosines - np.sort(cosines, axis=1)[:, [-RELATED_WORDS - 1]]).clip(min=0)
+    excess = (cosines - np.sort(cosines, axis=1)[:, [-count - 1]]).clip(min=0)
     related = RELATED_WEIGHT * excess / excess.max(axis=1, keepdims=True).clip(min=1e-6)
     idf = space.idf[is_feature]
     weights = names.words / idf
