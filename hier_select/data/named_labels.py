@@ -23,9 +23,9 @@ Label = str | int
 
 
 class BlankIsUnlabelled(LabelledColumns):
-    """With `data.label_separator`, a blank cell would otherwise say that a row has no label at all.
+    """Columns in which a blank label cell means that nobody has labelled the row.
 
-    Here it says that nobody has labelled the row, and only `[]` says that no label applies.
+    Only `[]` says that no label applies. With `data.label_separator`, a blank otherwise would.
     """
 
     def _label(self, row: Mapping[str, object], where: str) -> object:
@@ -35,7 +35,7 @@ class BlankIsUnlabelled(LabelledColumns):
 
 
 def descriptions_of(labels: Sequence[Label] | Mapping[Any, str | None]) -> dict[str, str]:
-    """Each label's description, or else its name with spaces for underscores."""
+    """Return each label's description, or else its name with spaces for underscores."""
     given = labels if isinstance(labels, Mapping) else dict.fromkeys(labels)
     return {
         str(name): " ".join((text or str(name).replace("_", " ")).split())
@@ -58,9 +58,9 @@ def _problems(texts: Mapping[str, str]) -> dict[str, str]:
 
 
 def usable_descriptions(texts: Mapping[str, str], known: Collection[str]) -> list[str]:
-    """Each label's text, or "" if it is useless. Only a label that is `known` can do without one.
+    """Return each label's text, or "" if it is useless.
 
-    A label is known from its labelled rows, or from the model that is being extended.
+    Only a `known` label can do without one: it has labelled rows, or is in the extended model.
     """
     problems = _problems(texts)
     for reason in dict.fromkeys(problems.values()):
@@ -78,7 +78,7 @@ def usable_descriptions(texts: Mapping[str, str], known: Collection[str]) -> lis
 def named_task(
     task_class: type[Task], values: Sequence[Any], cells: Sequence[Any], ids: Sequence[Any]
 ) -> Task:
-    """The task whose labels are `values`, in that order. `cells` are the labelled rows'."""
+    """Make the task whose labels are `values`, and check the labelled rows' `cells` against it."""
     if not task_class.has_classes:
         raise InputError(f"data.labels needs classes, and this task is {task_class.name}.")
     if len(values) < (1 if task_class.several_labels else 2):

@@ -7,7 +7,7 @@ from ..data.corpus import Corpus
 from ..data.named_labels import descriptions_of, named_task, usable_descriptions
 from ..data.splits import Splits
 from ..data.tasks import TASKS, Task
-from ..data.tasks.base import refuse_near_duplicates
+from ..data.tasks.base import label_name, refuse_near_duplicates
 from ..data.tasks.column import as_classes
 from ..errors import InputError, listing
 from ..linear.few_shot import training
@@ -48,7 +48,7 @@ def with_sentence_encoder(recipe: Recipe, saved: NgramModel | None) -> Start:
 def _starts(
     recipe: Recipe, rows: Corpus, parent: Model | None, loaded: Start | None
 ) -> tuple[Start, Start]:
-    """The teacher's start and the result's, which are one object if they share an encoder."""
+    """Return the teacher's start and the result's, which are one object if they share an encoder."""
     model = recipe.model
     if parent is None:
         teacher = loaded or with_sentence_encoder(recipe, None)
@@ -78,7 +78,8 @@ def _extended_task(recipe: Recipe, splits: Splits, saved: NgramModel, values: li
         raise InputError("A label cannot be added to a rating, since that changes its scale.")
     if recipe.model.class_weights:
         raise InputError("model.class_weights would change the old labels of model.init_from.")
-    new = [value for value in values if str(value) not in old.numbering]
+    old_names = set(map(label_name, old.names))
+    new = [value for value in values if label_name(str(value)) not in old_names]
     refuse_near_duplicates([*old.values, *new])
     task = named_task(type(old), [*old.values, *new], rows.labels, rows.ids)
     task.always_one_label = old.always_one_label and [] not in rows.labels
@@ -90,6 +91,7 @@ def _extended_task(recipe: Recipe, splits: Splits, saved: NgramModel, values: li
 
 
 def task_of(recipe: Recipe, splits: Splits, saved: NgramModel | None = None) -> Task:
+    """Return the task whose labels are `data.labels`, after those of any `saved` model."""
     values, rows = as_classes(list(recipe.data.labels or [])), splits.train
     if saved:
         return _extended_task(recipe, splits, saved, values)
