@@ -1,7 +1,7 @@
-"""A label's name as a hint of where its evidence is: "Audit Rights" points to "auditors".
+"""Finds the words that resemble a label's name: "Audit Rights" points to "auditors".
 
-Labels alone say little about that when a document has hundreds of sentences. The hint changes only
-which sentences training learns from, and search.py drops a hint that harms the held-out rows.
+They hint at where the evidence is, which labels alone hardly say in a long document. The hint
+changes only which sentences training learns from, and search.py drops one that does harm.
 """
 
 import re
@@ -22,7 +22,7 @@ HINT_STRENGTH = 6.0  # The size of a typical hint, in standard deviations of the
 def words_like(
     names: Sequence[str], vocabulary: dict[str, int], subwords: Subwords | None
 ) -> list[np.ndarray]:
-    """For each name, the ids of the words that start as one of its own words does."""
+    """Return, for each name, the ids of the words that start as one of its own words does."""
     by_stem = defaultdict(list)
     for word, number in vocabulary.items():
         by_stem[word.lstrip("▁Ġ").lower()[:_STEM_LETTERS]].append(number)
@@ -47,7 +47,7 @@ def label_name_similarity(
 
 
 def with_hint(votes: np.ndarray, similarity: sparse.csc_array, label: int) -> np.ndarray:
-    """The sentences' votes for a label, raised where they resemble its name."""
+    """Return the sentences' votes for a label, raised where they resemble its name."""
     hint = similarity[:, [label]].toarray()[:, 0]
     if not hint.any():
         return votes

@@ -48,7 +48,7 @@ def with_sentence_encoder(recipe: Recipe, saved: NgramModel | None) -> Start:
 def _starts(
     recipe: Recipe, rows: Corpus, parent: Model | None, loaded: Start | None
 ) -> tuple[Start, Start]:
-    """Return the teacher's start and the result's, which are one object if they share an encoder."""
+    """Return the teacher's start and the result's: one object, if they share an encoder."""
     model = recipe.model
     if parent is None:
         teacher = loaded or with_sentence_encoder(recipe, None)
