@@ -314,6 +314,8 @@ class Model(Predictor):
         examples, drift = source.examples(split, quiet=is_quiet), Drift(self.config)
         if source is not data and not is_quiet:  # A server's calls would repeat the notice.
             examples = drift.watch(examples)
+        if any(os.path.isfile(name) for name in filter(None, (path, html))):
+            examples = _not_overwritten(examples, path, html)
         rows = tqdm(examples, "Predicting", unit=" rows", disable=None if to_file else True)
         as_columns = as_columns and issubclass(kind, ColumnWriter) and not (html or highlights)
         make = model.batch_columns if as_columns else model.batch_records
@@ -407,6 +409,14 @@ class Model(Predictor):
         documents = [Document([given], example.document.query) for given, example in pairs]
         groups = batches(self.encoder.encode(documents), lambda document: len(document.text))
         return np.concatenate([self.engine.run(group, top_k).logits for group in groups])
+
+
+def _not_overwritten(examples: Iterable[Example], *outputs: FilePath | None) -> Iterator[Example]:
+    """Pass on the examples, but refuse an output that is a document which a row names."""
+    for example in examples:
+        if example.file:
+            refuse_same_file(example.file.path, *outputs)
+        yield example
 
 
 def _drop_unselected(records: list[Record]) -> None:

@@ -166,3 +166,12 @@ print(hier_select.load({str(folder)!r})({TEXTS[0]!r})["score"], "torch" in sys.m
 )
 def test_ignore_takes_one_pattern_or_a_list(flag, patterns):
     assert Recipe.parse(read_sections(None, {"data.ignore": RawFlag(flag)})).data.ignore == patterns
+
+
+def test_an_output_never_replaces_a_document_that_a_table_names(tmp_path):
+    (tmp_path / "page.html").write_text("<p>The soup was awful.</p>")
+    (tmp_path / "rows.csv").write_text("file\npage.html\n")
+    options = {"file_column": "file", "html": tmp_path / "page.html"}
+    with pytest.raises(InputError, match="would be overwritten"):
+        hier_select.predict(STORED / "ngrams", tmp_path / "rows.csv", **options)
+    assert (tmp_path / "page.html").read_text() == "<p>The soup was awful.</p>"

@@ -133,7 +133,8 @@ def starting_point(
             return loaded or sentence_encoder(recipe, name)
         return Start(word_encoder(recipe, rows))
     saved = ngrams_of(parent)
-    if recipe.data.labels and (saved.config.reader or saved.config.shortlist):
+    has_one_shortlist = saved.config.shortlist and not saved.config.per_label
+    if recipe.data.labels and (saved.config.reader or has_one_shortlist):
         raise InputError("data.labels cannot add labels to a model with a reader or a shortlist.")
     if name:
         if not saved.embedder:

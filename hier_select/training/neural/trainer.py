@@ -18,7 +18,7 @@ from transformers import (
 )
 from transformers.trainer_callback import PrinterCallback, ProgressCallback
 
-from ...atomic import STAGING, disk_errors, flush, remove_folder
+from ...atomic import STAGING, disk_errors, flush, private_like, remove_folder
 from ...data.token_rows import logits_and_precision
 from ...errors import InputError
 from ...evaluation.library_metrics import with_library_metrics
@@ -203,6 +203,7 @@ class DocumentTrainer(Trainer):
         write_recipe(staged, self._recipe)
         (staged / "training_args.bin").unlink(missing_ok=True)  # Nothing reads this pickle.
         flush(staged)
+        private_like(staged, final.parent / "config.json")  # That of a model which it replaces.
         if final.exists():
             remove_folder(final)
         staged.rename(final)
