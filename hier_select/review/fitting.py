@@ -91,7 +91,8 @@ def load_given_model(name: str, device: str | None) -> Model:
 
 def _can_build_on(model: Model) -> bool:
     config = model.config
-    is_plain = not (config.query_column or config.reader or config.shortlist)
+    has_cascade = config.reader or (config.shortlist and not config.per_label)
+    is_plain = not (config.query_column or has_cascade)
     return config.encoder == "ngrams" and config.labels.has_classes and is_plain
 
 
