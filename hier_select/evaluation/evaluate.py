@@ -310,6 +310,8 @@ def score(model: Model, source: Source, split: str, wanted: Evaluation) -> dict[
     figures |= board.result() if board and own.labels else {}
     figures |= own.fields.metrics(model.min_score) if own.fields else {}
     figures |= _label_tables(own) if own.labels else {}
+    if wanted.by and set(groups) == {NO_GROUP}:
+        raise InputError(f"No row has a value in the column {wanted.by!r}.")
     if wanted.by:
         figures["by"] = by_group(groups, own.row_scores, other.row_scores if other else {})
     if wanted.html and other:
@@ -326,9 +328,9 @@ def _write_page(
     warnings: list[str],
 ) -> None:
     """Write the rows that changed: first those that broke, and the largest changes first."""
-    if not own.labels:
-        raise InputError("html shows the labels that changed, and no row has a label.")
     metric = own.task.main_metric
+    if metric not in own.row_scores.keys() & other.row_scores.keys():
+        raise InputError("html shows the labels that changed, and only fields could be compared.")
     gains = _gains(own, other, metric)
     changed = [row for row in np.lexsort((-np.abs(gains), gains > 0)).tolist() if gains[row]]
     name = Path(other.model.config.name_or_path).name or "the other model"

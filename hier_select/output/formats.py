@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from ..data.whitespace_tokens import Tokens, without_overlaps
 from ..runtime.selection import TopK
@@ -101,14 +100,14 @@ class Eraser(Writer):
     takes_bags = False
     needs_unselected = True
 
-    def _probabilities(self, records: Sequence[Record], part: str, top_k: TopK) -> list[Any]:
+    def _probabilities(self, records: Sequence[Record], part: str, top_k: TopK) -> list[object]:
         """Each record's probabilities when the model is given only one part of its sentences."""
         documents = [[entry["text"] for entry in record[part]] for record in records]
         examples = [record.example for record in records]
         answers = self.task.answers(self.model.logits_given(documents, examples, top_k))
         return [answer["probabilities"] for answer in answers]
 
-    def _rationale(self, record: Record) -> dict[str, Any]:
+    def _rationale(self, record: Record) -> dict[str, object]:
         tokens = Tokens(record.example.document.text)
         entries = record["rationale"] + record["unselected"]
         ranges = tokens.ranges([(entry["start"], entry["end"]) for entry in entries])
@@ -138,4 +137,4 @@ class Eraser(Writer):
                 row = dict.fromkeys(row) | {"annotation_id": row["annotation_id"], "rationales": []}
             if record["warning"]:
                 row["warning"] = record["warning"]
-            self.file.write(json.dumps(row) + "\n")
+            self.file.write(json.dumps(kept_cells(record) | row) + "\n")

@@ -79,6 +79,7 @@ def write_doubts(
         page.notices.append(notice)
         for record, task in records:
             labels = PageLabels.of_task(task)
+            record.example = record.example._replace(kept=None)  # The card says all of that.
             card = make_card(record, labels)
             _add_given_label(record, card, labels)
             page.add(record, card)

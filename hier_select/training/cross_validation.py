@@ -3,12 +3,12 @@
 import heapq
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -37,6 +37,10 @@ from ..storage.config import DocumentConfig
 from .label_names import task_of
 from .specs import FitOptions, Spec, choose_spec, fit
 from .train import MEMORY_ADVICE, splits_of
+
+if TYPE_CHECKING:
+    from ..evaluation.fields import Found
+    from ..runtime.fields.reader import FieldReader
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +120,7 @@ class _HeldOutRecords:
     for_file: bool
     for_page: bool
     config: DocumentConfig = field(init=False)
-    fields: object = None
+    fields: "FieldReader | None" = None
     by_place: dict[int, Record] = field(default_factory=dict)  # By their place in the data.
     # A heap of the most doubtful records, which list all of their sentences.
     doubtful: list[tuple[float, int, Record, Task]] = field(default_factory=list)
@@ -145,7 +149,7 @@ class _HeldOutRecords:
                     self.by_place[place].pop("unselected", None)
 
     def add_values(
-        self, blank: Model, examples: list[Example], places: list[int], found: list[Any]
+        self, blank: Model, examples: list[Example], places: list[int], found: "Sequence[Found]"
     ) -> None:
         """Add each row's held-out values. `blank` makes the records of rows without a label."""
         labelled = next(iter(self.by_place.values()), None)
@@ -215,7 +219,7 @@ def _field_figures(
     if records and records.for_file:
         records.fields = fitted.reader
         blank = without_labels(recipe, replace(splits, train=splits.train.take([])))
-        records.add_values(blank, examples, splits.field_rows.places, list(fitted.held_out))
+        records.add_values(blank, examples, splits.field_rows.places, fitted.held_out)
     results = FieldResults.of(fitted.reader, [row.cells for row in examples], fitted.held_out)
     return results.metrics() if results.known.any() or not splits.has_labels else {}
 
