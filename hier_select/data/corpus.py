@@ -20,7 +20,7 @@ from .row_file import RowFile
 class Corpus:
     """A selection of the rows of a stored split, in any order."""
 
-    stored: RowFile[Example]
+    stored: RowFile[Example] | Sequence[Example]
     places: list[int]  # Each row's number in `stored`.
     ids: list[int | str]
     labels: list[Any]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError, listing
+from ..runtime.fields.cells import typed_column
 from ..runtime.fields.reader import FieldReader, FieldValue
 
 logger = logging.getLogger(__name__)
@@ -39,8 +40,7 @@ class FieldResults(NamedTuple):
         wanted, given = np.zeros(known.shape, int), []
         for field, name in enumerate(names):
             kind = reader.type_of(name)
-            typed = {row: own[name] for row, own in enumerate(cells) if own and name in own}
-            typed = typed if any(typed.values()) else {}  # An empty column is still to be filled.
+            typed = typed_column(name, cells)
             column = reader.read_column(name, list(typed.values()))
             for row, cell in zip(typed, column, strict=True):
                 known[row, field], wanted[row, field] = True, len(cell)
@@ -85,7 +85,8 @@ class FieldResults(NamedTuple):
         check_share(target)
         most = max(len(self.names), int(np.bincount(self.rows).max(initial=0)))
         ones = np.ones(len(self.scores), int)
-        certificate = certify(Outcomes(self.scores, ones, ones - self.is_right, most), target)
+        outcomes = Outcomes(self.scores, ones, ones - self.is_right, most, self.rows)
+        certificate = certify(outcomes, target)
         level = logging.WARNING if certificate.min_score is None else logging.INFO
         logger.log(level, "Fields: %s", certificate.describe(target))
         return {

@@ -2,19 +2,22 @@
 
 import logging
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ..data.splits import Splits
-from ..errors import listing
+from ..errors import InputError, listing
 from ..evaluation.fields import FieldResults
 from ..evaluation.model_labels import as_agreement
-from ..linear.fields.fit import FitCache, fit_fields, log_fit
+from ..linear.fields.fit import FitCache, FittedFields, fit_fields, log_fit
+from ..linear.fields.teacher import Teacher
 from ..linear.model import NgramModel
 from ..linear.preparation import Start, new_config
 from ..model import Model
 from ..recipe import Recipe
+from ..runtime.examples import Example
 from ..runtime.fields.reader import FieldReader
 from ..runtime.fields.spec import parse_fields
 from ..runtime.ngram_engine import NgramWeights
@@ -56,17 +59,45 @@ def _figures(split: str, results: FieldResults, model_labelled: int) -> dict[str
     return {f"{split}_{key}": value for key, value in as_agreement(found, model_labelled).items()}
 
 
+def _teacher(recipe: Recipe) -> Teacher | None:
+    """The model that answers the fields' questions, or None if there is none to be had."""
+    name = recipe.model.field_teacher
+    is_default = "field_teacher" not in recipe.model.model_fields_set
+    if name is None or (is_default and recipe.data.language_code != "en"):
+        return None
+    from ..neural.answers import load_answer_model  # It imports torch.
+
+    try:
+        return load_answer_model(name, recipe.run.device_name or "cpu")
+    except InputError:
+        if not is_default:
+            raise
+        logger.warning(
+            "%s could not be downloaded, so a field with few filled rows has only its question's "
+            "words to go by. Fill more rows, or set model.field_teacher to a folder that holds it.",
+            name,
+        )
+        return None
+
+
+def fit_rows(recipe: Recipe, rows: list[Example], cache: FitCache | None = None) -> FittedFields:
+    """Fit the recipe's fields to these rows, and log what the user should know of their cells."""
+    # The language keeps its region here, which settles dates such as 04/05/2022.
+    options = replace(recipe.data.text_options(), language=recipe.data.language)
+    specs, teacher = parse_fields(recipe.data.fields), lru_cache(lambda: _teacher(recipe))
+    fitted = fit_fields(specs, rows, options, cache, teacher, recipe.run.folds)
+    log_fit(fitted)
+    return fitted
+
+
 def fit_and_score(
     recipe: Recipe, splits: Splits, inherited: FieldReader | None, cache: FitCache | None
 ) -> tuple[FieldReader, dict[str, Any]]:
     """Return a reader of the recipe's fields and of the `inherited` ones, and its metrics."""
     rows = splits.field_rows
     assert rows is not None
-    # The language keeps its region here, which settles dates such as 04/05/2022.
-    options = replace(recipe.data.text_options(), language=recipe.data.language)
     examples = list(rows)
-    fitted = fit_fields(parse_fields(recipe.data.fields), examples, options, cache)
-    log_fit(fitted)
+    fitted = fit_rows(recipe, examples, cache)
     reader, metrics = fitted.reader, {}
     if "validation" not in splits.field_held_out:  # The folds stand in for that split.
         results = FieldResults.of(reader, [row.cells for row in examples], fitted.held_out)
@@ -79,5 +110,5 @@ def fit_and_score(
     if inherited:
         if again := [name for name in reader.scorers if name in inherited.scorers]:
             logger.warning("These fields are fitted afresh, on these rows: %s.", listing(again))
-        reader = FieldReader(list((inherited.scorers | reader.scorers).values()), options)
+        reader = FieldReader(list((inherited.scorers | reader.scorers).values()), reader.options)
     return reader, metrics

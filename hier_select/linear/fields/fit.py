@@ -1,16 +1,18 @@
 """Fits a `FieldReader` to any number of filled rows, including none."""
 
 import logging
-from collections.abc import Iterable, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
+from ...data.folds import merge_groups
 from ...runtime.errors import listing
 from ...runtime.examples import Example
 from ...runtime.fields.base import FieldType, Value
-from ...runtime.fields.cells import column_order, read_column, type_of
+from ...runtime.fields.cells import column_order, read_column, type_of, typed_column
 from ...runtime.fields.dates import is_ambiguous
 from ...runtime.fields.features import Candidates, Passage, candidates_of
 from ...runtime.fields.language import day_comes_first
@@ -20,10 +22,14 @@ from ...runtime.ragged import split
 from ...runtime.text.options import TextOptions
 from .prior import prior_weights
 from .solver import Bag, Problem
+from .teacher import Teacher, teacher_targets
 
 logger = logging.getLogger(__name__)
 
-FOLDS = 5
+ENOUGH_ROWS = 10  # With this many filled rows, a field needs no teacher.
+MOST_TAUGHT_ROWS = 100
+TAUGHT_WEIGHT = 0.3  # of a row that the teacher read, beside a filled one
+_SMALLEST_WEIGHT = 1e-4
 # What one fit leaves for the next, such as each document's candidates. Any dict will do.
 FitCache = MutableMapping[object, object]
 
@@ -93,62 +99,100 @@ def _bag(
     return Bag(candidates, targets, float(not cell or len(missing) < len(cell))), missing
 
 
-def _folds(rows: Sequence[Example], passages: Sequence[Passage]) -> np.ndarray:
+def _folds(documents: _Documents, count: int) -> np.ndarray:
     """Each row's fold. A group stays together, and so do copies of a document."""
-    numbers: dict[object, int] = {}
-    keys = (row.group or passage for row, passage in zip(rows, passages, strict=True))
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys]) % FOLDS
+    if not (rows := documents.rows):
+        return np.zeros(0, int)
+    groups = merge_groups([row.group for row in rows], [hash(row.document.text) for row in rows])
+    filled = np.array([bool(row.cells) for row in rows], bool)
+    # Groups are dealt in turn, those with filled rows first, so that each fold gets its share.
+    order = dict.fromkeys([*groups[filled].tolist(), *groups.tolist()])
+    places = {group: place for place, group in enumerate(order)}
+    return np.array([places[group] % count for group in groups.tolist()], int)
 
 
 def _fit_scorer(
     start: FieldScorer, bags: list[Bag], folds: np.ndarray
 ) -> tuple[FieldScorer, list[np.ndarray]]:
-    """The calibrated scorer, and each bag's held-out logits."""
+    """The calibrated scorer, and held-out logits. Only the first bags have folds."""
     problem = Problem(bags, start.spec.several)
+    folds = np.pad(folds, (0, len(bags) - len(folds)), constant_values=-1)
     held_out = np.zeros(len(problem.values))
-    for fold in np.unique(folds):
+    for fold in np.unique(folds[folds >= 0]):
         own = np.repeat(folds == fold, problem.lengths)
         held_out[own] = problem.logits(*problem.fit(start.general, folds != fold))[own]
-    everything = np.ones(len(bags), bool)
-    slope, shift = problem.calibrate(held_out, everything)
-    general, weights = problem.fit(start.general, everything)
-    used = np.abs(weights) > 1e-4
+    slope, shift = problem.calibrate(held_out, folds >= 0)
+    general, weights = problem.fit(start.general, np.ones(len(bags), bool))
+    used = np.abs(weights) > _SMALLEST_WEIGHT
     scorer = replace(start, general=general, keys=problem.keys[used], weights=weights[used])
     return replace(scorer, slope=slope, shift=shift), split(held_out, problem.lengths)
 
 
-def _fit_field(spec: FieldSpec, documents: _Documents, result: FittedFields) -> FieldScorer:
-    """Fit one field, and add its held-out values and its missing ones to `result`."""
-    language, examples = documents.options.language, documents.rows
-    typed = {
-        n: row.cells[spec.name] for n, row in enumerate(examples) if spec.name in (row.cells or ())
-    }
-    if not any(typed.values()):  # An empty column is one that is still to be filled.
-        typed = {}
-    rows, cells = list(typed), read_column(spec, list(typed.values()), language)
+def _starting_scorer(
+    spec: FieldSpec,
+    documents: _Documents,
+    typed: dict[int, Sequence[str]],
+    cells: list[list[Value]],
+) -> FieldScorer:
+    """The prior, with the order of day and month that the documents' numeric dates have."""
     day_first = None
     if spec.type == "date":
         orders = [
-            _order_in_documents(spec, documents, rows, cells),
-            day_comes_first(language),
+            _order_in_documents(spec, documents, list(typed), cells),
+            day_comes_first(documents.options.language),
             column_order(spec, typed.values()),
         ]
         day_first = next((order for order in orders if order is not None), None)
-    kind, empty = type_of(spec, language, day_first), np.zeros(0, np.float32)
-    scorer = FieldScorer(spec, prior_weights(spec), empty.astype(np.uint32), empty)
-    scorer = replace(scorer, day_first=day_first, rows=len(rows))
-    bags = []
-    for row, cell in zip(rows, cells, strict=True):
+    keys, weights = np.zeros(0, np.uint32), np.zeros(0, np.float32)
+    return FieldScorer(
+        spec, prior_weights(spec), keys, weights, day_first=day_first, rows=len(typed)
+    )
+
+
+def _taught_bags(
+    start: FieldScorer, kind: FieldType, documents: _Documents, rows: list[int], teacher: Teacher
+) -> list[Bag]:
+    """Bags whose targets are the teacher's. They count for less as filled rows come in."""
+    spec, bags = start.spec, []
+    weight = TAUGHT_WEIGHT if start.rows else 1.0
+    for row in tqdm(rows, f"Reading for {spec.name}", unit=" rows", leave=False, disable=None):
+        candidates, passage = documents.candidates(row, spec, kind), documents.passage(row)
+        key = "taught", passage, spec, kind
+        if not isinstance(targets := documents.cache.get(key), np.ndarray):
+            targets = documents.cache[key] = teacher_targets(teacher, start, passage, candidates)
+        bags.append(Bag(candidates, targets, weight))
+    return bags
+
+
+def _fit_field(
+    spec: FieldSpec,
+    documents: _Documents,
+    folds: np.ndarray,
+    load_teacher: Callable[[], Teacher | None] | None,
+    result: FittedFields,
+) -> FieldScorer:
+    """Fit one field, and add its held-out values and its missing ones to `result`."""
+    language, examples = documents.options.language, documents.rows
+    typed = typed_column(spec.name, [example.cells for example in examples])
+    cells = read_column(spec, list(typed.values()), language)
+    scorer = _starting_scorer(spec, documents, typed, cells)
+    kind, bags = type_of(spec, language, scorer.day_first), []
+    for row, cell in zip(typed, cells, strict=True):
         bag, missing = _bag(documents.candidates(row, spec, kind), cell, kind, spec.several)
         bags.append(bag)
         result.missing.extend(MissingValue(examples[row].id, spec.name, v.text) for v in missing)
-    if not bags:
-        return scorer
-    passages = [documents.passage(row) for row in rows]
-    scorer, held_out = _fit_scorer(scorer, bags, _folds([examples[row] for row in rows], passages))
-    for row, passage, bag, logits in zip(rows, passages, bags, held_out, strict=True):
+    unfilled = [row for row in range(len(examples)) if row not in typed][:MOST_TAUGHT_ROWS]
+    needs_teacher = len(typed) < min(ENOUGH_ROWS, len(unfilled)) and spec.type != "pattern"
+    if needs_teacher and load_teacher and (teacher := load_teacher()):
+        bags += _taught_bags(scorer, kind, documents, unfilled, teacher)
+    if not any(bag.candidates.mentions for bag in bags):
+        held_out = [np.zeros(0)] * len(bags)
+    else:
+        scorer, held_out = _fit_scorer(scorer, bags, folds[list(typed)])
+    for row, bag, logits in zip(typed, bags, held_out, strict=False):
         chosen = scorer.chosen(scorer.ranked(bag.candidates, logits))
-        result.held_out[row][spec.name] = [field_value(examples[row], passage, *c) for c in chosen]
+        values = [field_value(examples[row], documents.passage(row), *pair) for pair in chosen]
+        result.held_out[row][spec.name] = values
     return scorer
 
 
@@ -157,11 +201,23 @@ def fit_fields(
     rows: Iterable[Example],
     options: TextOptions,
     cache: FitCache | None = None,
+    load_teacher: Callable[[], Teacher | None] | None = None,
+    folds: int = 5,
 ) -> FittedFields:
-    """Fit a reader to the rows' `cells`. Rows without cells may be among them."""
+    """Fit a reader to the rows' `cells`.
+
+    Args:
+        specs: The fields.
+        rows: Documents with or without cells, in random order.
+        options: How the documents are split, and their language.
+        cache: Pass the same dict to the next fit, and no document is read twice.
+        load_teacher: It is called if a field has few filled rows, and more that are not filled.
+        folds: The number of folds for calibration and for `held_out`.
+    """
     documents = _Documents(list(rows), options, {} if cache is None else cache)
     result = FittedFields(FieldReader([], options), [{} for _ in documents.rows], [])
-    scorers = [_fit_field(spec, documents, result) for spec in specs]
+    numbers = _folds(documents, folds)
+    scorers = [_fit_field(spec, documents, numbers, load_teacher, result) for spec in specs]
     return result._replace(reader=FieldReader(scorers, options))
 
 

@@ -5,20 +5,25 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
 
 from ..errors import InputError
-from ..text.normalise import MappedText
+from ..text.ignore import compile_pattern
+from ..text.normalise import MappedText, Span
 from ..text.sentences import visible
 
 _ENTITY = regex.compile(r"&(?:#\d{1,7}|#x[0-9a-fA-F]{1,6}|[a-zA-Z]{2,30});")
 _UNUSUAL = regex.compile(r"[\p{NFKC_QC=N}\p{DI}‐‑--\s™…]|\p{L}\p{M}+", regex.V1)
 _BROKEN_WORD = regex.compile(r"[-\u00ad] *\n *(?=\p{Ll})(?<=\p{Ll}[-\u00ad]\s+)")
+_LAST_HYPHEN = re.compile(r"- *\n")  # A quick test for the pattern above.
+_STRAY_SPACE = regex.compile(r" (?=\.(?![.\d]| \.))(?<=\p{L} )")  # PDFs give "Inc ." for "Inc."
 _IGNORABLE = regex.compile(r"\p{DI}")
 _ACCENT = regex.compile("[\u0300-\u036f]")
 _NOT_WORD = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_WORD = re.compile(r"[^\W\d_]+")
 _PATTERN_SECONDS = 10
 
 
@@ -50,8 +55,12 @@ def readable(text: str, backslash_escapes: bool = False) -> MappedText:
     if "&" in text:
         mapped = mapped.replace(_ENTITY, lambda match: html.unescape(match[0]))
     mapped = mapped._replace(text=visible(mapped.text, backslash_escapes))
-    mapped = mapped.replace(_BROKEN_WORD, lambda _: "")
-    return mapped if mapped.text.isascii() else mapped.replace(_UNUSUAL, _usual)
+    if "\u00ad" in text or _LAST_HYPHEN.search(mapped.text):
+        mapped = mapped.replace(_BROKEN_WORD, lambda _: "")
+    if " ." in text:
+        mapped = mapped.replace(_STRAY_SPACE, lambda _: "")
+    is_usual = mapped.text.isascii() or not _UNUSUAL.search("a" + "a".join(set(mapped.text)))
+    return mapped if is_usual else mapped.replace(_UNUSUAL, _usual)
 
 
 def lower(text: str) -> str:
@@ -70,6 +79,26 @@ def one_of(words: Iterable[str]) -> str:
     """A regular expression that matches the longest of the words."""
     ordered = sorted(set(words), key=lambda word: (-len(word), word))
     return f"(?:{'|'.join(map(re.escape, ordered)) or '(?!)'})"
+
+
+def word_spans(text: str, words: Iterable[str]) -> list[Span]:
+    """Where the whole words are, in order. It is ten times as fast as a regular expression."""
+    spans = []
+    for word in words:
+        start = text.find(word)
+        while start >= 0:
+            end = start + len(word)
+            # A script without case may have no spaces either.
+            if not (text[start - 1 : start].islower() or text[end : end + 1].islower()):
+                spans.append((start, end))
+            start = text.find(word, end)
+    return sorted(spans)
+
+
+@lru_cache(maxsize=2)  # Several types ask about the same document in turn.
+def words_of(text: str) -> frozenset[str]:
+    """The text's distinct words."""
+    return frozenset(_WORD.findall(" ".join(set(text.split()))))
 
 
 class FieldType(ABC):
@@ -98,7 +127,7 @@ class Patterns(FieldType):
     """The matches of a user's regular expression."""
 
     def __init__(self, pattern: str) -> None:
-        self.pattern = regex.compile(pattern)
+        self.pattern = compile_pattern(pattern)
 
     def find(self, text: str) -> list[Mention]:
         try:

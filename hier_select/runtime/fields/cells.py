@@ -1,6 +1,6 @@
 """Understands the cells of a field's column, however they were typed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from ..errors import InputError
@@ -32,6 +32,14 @@ def type_of(spec: FieldSpec, language: str, day_first: bool | None = None) -> Fi
     if day_first is None and spec.type == "date":
         day_first = day_comes_first(language)
     return _type(spec.type, spec.pattern, language, day_first if spec.type == "date" else None)
+
+
+def typed_column(
+    name: str, rows: Sequence[Mapping[str, Sequence[str]] | None]
+) -> dict[int, Sequence[str]]:
+    """A field's cells by row number. A column without any value is still to be filled."""
+    typed = {number: cells[name] for number, cells in enumerate(rows) if cells and name in cells}
+    return typed if any(typed.values()) else {}
 
 
 def column_order(spec: FieldSpec, cells: Iterable[Sequence[str]]) -> bool | None:

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 import regex
 
-from .base import FieldType, Mention, Value, lower, one_of
+from .base import FieldType, Mention, Value, lower, word_spans
 from .language import calendar_words, spelled_number
 
 _MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september",
@@ -70,7 +70,6 @@ class Dates(FieldType):
             for name in words[month]
             if name.isalpha()
         }
-        self.month = re.compile(rf"(?<![^\W\d_]){one_of(self.months)}(?![^\W\d_])")
         day = r"(?P<day>\d\d?) ?(?:st|nd|rd|th|er|[dº°o])?"
         spelled = r"(?P<words>(?:(?:twenty|thirty)[ -])?\p{L}+)"
         self.day_before = regex.compile(
@@ -89,8 +88,8 @@ class Dates(FieldType):
 
     def _worded(self, text: str) -> Iterator[Mention]:
         text = lower(text)
-        for name in self.month.finditer(text):
-            start, end = name.span()
+        for start, end in word_spans(text, self.months):
+            month = self.months[text[start:end]]
             after = self.day_after.match(text, end)
             if after and (day := self._day(after)) and (year := self.year.match(text, after.end())):
                 pass
@@ -100,7 +99,7 @@ class Dates(FieldType):
                 start = before.start() if before and day else start
             else:
                 continue
-            if value := _iso(year[1] or year[2], self.months[name[0]], day):
+            if value := _iso(year[1] or year[2], month, day):
                 yield Mention(start, year.end(), value, () if day else ("partial",))
 
     def _numeric(self, text: str) -> Iterator[Mention]:

@@ -4,10 +4,10 @@ A few general features, such as how near the question's words are, have default 
 the prior. The words around a candidate are hashed, and get their weights from filled rows.
 """
 
-import re
+import unicodedata
 import zlib
-from collections.abc import Iterable
 from functools import cached_property, lru_cache
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,30 +15,53 @@ import numpy as np
 from ..ragged import owners_of, places_of
 from ..text.normalise import Span
 from ..text.options import TextOptions
-from ..text.sentences import Document, split_sentences
-from .base import FieldType, Mention, fold, readable
+from ..text.sentences import Document, hidden_spans, split_sentences
+from .base import FieldType, Mention, fold, readable, words_of
 from .language import STOP_WORDS
 from .spec import FieldSpec
 
-# Chinese and Japanese have no spaces, so each of their characters is a token.
-_TOKEN = re.compile(r"([^\W\d_\u3040-\u9fff]+|\d+|[^\s_])")
+_SPACE, _LETTER, _DIGIT, _SINGLE = range(4)
+_QUOTES = str.maketrans("“”„«»‘’", '"""""\'\'')
 _STEM_LETTERS = 5
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _NEAR, _WIDE = 8, 30  # tokens on each side
 _TRAITS = ("partial", "legal form", "form inside", "form follows", "joined", "two lines",
            "two sentences", "cut left", "cut right", "one word", "ordinary words", "district",
-           "alias")  # fmt: skip
+           "alias", "short name")  # fmt: skip
 GENERAL = ("bias", "question near", "question wide", "question in sentence", "question missing",
            "question behind best", "first", "rank", "position", "repeats", "mentions",
            *_TRAITS)  # fmt: skip
 
 
-@lru_cache(maxsize=200_000)
-def _token_id(token: str) -> int:
-    """Words that start alike share an id, and so do all numbers."""
-    stem = "0" if token.isdigit() else fold(token)[:_STEM_LETTERS] or token
-    stem = '"' if stem in "“”„«»" else "'" if stem in "‘’" else stem
-    return zlib.crc32(stem.encode()) + 1
+@lru_cache(maxsize=65_536)
+def _character(code: int) -> tuple[int, int]:
+    """A character's kind, and its code without case or accent. All digits share one."""
+    character = chr(code)
+    if character.isspace() or character == "_":
+        return _SPACE, 0
+    if character.isdigit():
+        return _DIGIT, 0
+    # Chinese and Japanese have no spaces, so each of their characters is a token.
+    if unicodedata.category(character)[0] in "LM" and not 0x3040 <= code <= 0x9FFF:
+        return _LETTER, ord((fold(character) or character)[0])
+    return _SINGLE, ord(character.translate(_QUOTES))
+
+
+def tokenise(text: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each token's id and offset. Words that start alike share an id, and so do all numbers."""
+    codes = np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32)
+    present = np.flatnonzero(np.bincount(codes))
+    table = np.zeros((2, codes.max(initial=0) + 1), np.int32)
+    table[:, present] = np.array(list(map(_character, present.tolist()))).reshape(-1, 2).T
+    kinds, letters = table[0].take(codes), table[1].take(codes)
+    edges = np.flatnonzero((np.diff(kinds, prepend=_SPACE) != 0) | (kinds == _SINGLE))
+    is_token = kinds[edges] != _SPACE
+    starts, lengths = edges[is_token], np.diff(edges, append=len(codes))[is_token]
+    ids = np.ones(len(starts), np.uint64)
+    for place in range(_STEM_LETTERS):
+        own = letters.take(starts + place, mode="clip") * (place < lengths)
+        ids = (ids + own.astype(np.uint64)) * _MIX
+    return ids >> np.uint64(32), starts
 
 
 @lru_cache(maxsize=10_000)
@@ -46,9 +69,11 @@ def _trait_id(trait: str) -> int:
     return zlib.crc32(trait.encode())
 
 
-def question_ids(words: Iterable[str]) -> np.ndarray:
-    kept = {_token_id(word) for word in words if word.isalpha() and word.lower() not in STOP_WORDS}
-    return np.array(sorted(kept), np.uint64)
+@lru_cache(maxsize=1000)
+def question_ids(question: str) -> np.ndarray:
+    """The ids of the question's words, but for those such as "what" and "the"."""
+    words = (word for word in words_of(question.lower()) if word not in STOP_WORDS and word != "s")
+    return np.unique(tokenise(" ".join(words))[0])
 
 
 class Passage:
@@ -57,7 +82,12 @@ class Passage:
     def __init__(self, document: Document, options: TextOptions) -> None:
         self.document, self.options, self.text = document, options, document.text
         escapes = options.backslash_escapes and document.may_have_escapes
-        self.readable = readable(self.text, escapes)
+        hidden = hidden_spans(document, options.ignore)
+        edges = [0, *chain.from_iterable(hidden), len(self.text)]
+        pieces = enumerate(self.text[start:end] for start, end in pairwise(edges))
+        # What `data.ignore` hides is blank here, at the same offsets.
+        self.shown = "".join(" " * len(piece) if n % 2 else piece for n, piece in pieces)
+        self.readable = readable(self.shown, escapes)
         self._mentions: dict[FieldType, list[Mention]] = {}
 
     @cached_property
@@ -76,9 +106,7 @@ class Passage:
     @cached_property
     def tokens(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each token's id, its offset in `readable`, and its sentence's number."""
-        pieces = _TOKEN.split(self.readable.text)  # Gaps alternate with tokens.
-        ids = np.fromiter(map(_token_id, pieces[1::2]), np.uint64)
-        starts = np.fromiter(map(len, pieces), np.int64).cumsum()[:-1:2]
+        ids, starts = tokenise(self.readable.text)
         origins = self.readable.origins
         original = starts if origins is None else origins[starts, 0]
         return ids, starts, self.sentences[:, 0].searchsorted(original, "right")
@@ -113,9 +141,9 @@ def _question_features(
             continue
         holders = np.unique(sentence_of[places])
         weight = np.log((count + 20) / len(holders))
-        following = places.searchsorted(firsts)
         padded = np.concatenate([[-(10**9)], places, [10**9]])
-        gaps = np.minimum(firsts - padded[following] - 1, padded[following + 1] - ends).clip(0)
+        before, after = padded[places.searchsorted(firsts)], padded[places.searchsorted(ends) + 1]
+        gaps = np.minimum(firsts - before - 1, after - ends)
         near += weight * np.exp(-gaps / 6)
         wide += weight * np.exp(-gaps / 30)
         inside += weight * np.isin(sentence_of[firsts], holders)
@@ -128,7 +156,10 @@ def _question_features(
 def _hashed(
     passage: Passage, mentions: list[Mention], firsts: np.ndarray, ends: np.ndarray, is_name: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The words around and in each mention, and its traits, as (owners, keys, amounts)."""
+    """The words around and in each mention, and its traits, as (owners, keys, amounts).
+
+    Words that are further away have smaller amounts, so the L2 penalty holds them back more.
+    """
     ids, _, sentence_of = passage.tokens
     rows, blocks = np.arange(len(mentions), dtype=np.int32), []
 
@@ -149,29 +180,25 @@ def _hashed(
         words = padded[places[:, :_NEAR]]
         pairs = words[:, 1:] * _MIX + words[:, :-1]
         add(rows, words[:, 0], side, 1)
-        add(rows, words[:, 1], 2 + side, WEIGHTS["second"])
-        add(rows, pairs[:, 0], 4 + side, WEIGHTS["second"])
-        add_bag(words, 6 + side, WEIGHTS["near"])
+        add(rows, words[:, 1], 2 + side, 0.7)
+        add(rows, pairs[:, 0], 4 + side, 0.7)
+        add_bag(words, 6 + side, 0.6)
         if not is_name:  # Names are too many, and their nearest words say most.
-            add_bag(pairs, 8 + side, WEIGHTS["pairs"])
+            add_bag(pairs, 8 + side, 0.5)
     if not is_name:
         both = np.hstack(sides)
-        add_bag(padded[both], 10, WEIGHTS["wide"])
+        add_bag(padded[both], 10, 0.3)
         same = np.pad(sentence_of, _WIDE)[both] == sentence_of[firsts, None]
-        add_bag(padded[both] * same, 11, WEIGHTS["sentence"])
+        add_bag(padded[both] * same, 11, 0.3)
     else:
-        add(owners_of(ends - firsts), ids[places_of(firsts, ends - firsts)], 12, WEIGHTS["own"])
-        add(rows, ids[ends - 1], 13, WEIGHTS["own"])
+        add(owners_of(ends - firsts), ids[places_of(firsts, ends - firsts)], 12, 0.7)
+        add(rows, ids[ends - 1], 13, 0.7)
     traits = np.array([_trait_id(t) for m in mentions for t in m.traits], np.uint64)
-    add(owners_of(np.array([len(m.traits) for m in mentions])), traits, 14, WEIGHTS["trait"])
+    add(owners_of(np.array([len(m.traits) for m in mentions])), traits, 14, 1)
     for slot, numbers in enumerate((rows, firsts, len(ids) - ends), 15):
-        add(rows, np.log2(numbers + 1).astype(np.uint64), slot, WEIGHTS["place"])
+        add(rows, np.log2(numbers + 1).astype(np.uint64), slot, 0.7)
     owners, keys, amounts = map(np.concatenate, zip(*blocks, strict=True))
     return owners, keys, amounts
-
-
-WEIGHTS = {"second": 0.7, "near": 0.6, "pairs": 0.5, "wide": 0.3, "sentence": 0.3, "own": 0.7,
-           "trait": 1.0, "place": 0.7}  # fmt: skip
 
 
 def candidates_of(passage: Passage, spec: FieldSpec, kind: FieldType) -> Candidates:
@@ -191,7 +218,7 @@ def candidates_of(passage: Passage, spec: FieldSpec, kind: FieldType) -> Candida
     ranks = np.cumsum(is_sound) - is_sound
     columns = [
         np.ones(len(mentions)),
-        *_question_features(passage, question_ids(_TOKEN.findall(spec.asks)), firsts, ends),
+        *_question_features(passage, question_ids(spec.asks), firsts, ends),
         ranks == 0,
         np.log1p(ranks),
         np.log1p(firsts / 100),

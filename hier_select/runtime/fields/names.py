@@ -5,31 +5,35 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-import regex
-
-from .base import FieldType, Mention, Value, fold
+from .base import FieldType, Mention, Value, fold, words_of
 from .language import STOP_WORDS, locales
 
 _LINKS = "&|and|of|for|the|de|del|della|der|des|di|du|da|la|le|van|von|und|et|y|bin|al"
-_WORD = r"(?:\p{Lu}|\p{Ll}{1,2}-?\p{Lu}|\d{1,4}-?\p{Lu}|\p{Ll}+\.com\b)(?:[\w+¢!]|[-'’&./]\w)*+\.?"
+_CAPITAL = f"[{''.join(filter(str.isupper, map(chr, range(0x2000))))}]"  # `re` has no \p{Lu}.
+_WORD = rf"(?:(?:[a-z]{{1,2}}-?|\d{{1,4}}-?)?{_CAPITAL}|[a-z]+\.com\b)(?:[\w+¢!]|[-'’&./]\w)*+\.?"
 _SPACE = r"(?: {1,3}| {0,9}\n {0,9})"
 _SHORT_FORMS = {
     "incorporated": "inc", "corporation": "corp", "limited": "ltd", "company": "co", "and": "",
 }  # fmt: skip
 _TITLES = {"mr", "mrs", "ms", "dr", "prof", "messrs", "sir", "dear"}
-_PIECE = regex.compile(r"\([^()]*\)|[^\s,()]+|[,\n]")
-_LOWER_WORD = regex.compile(r"\b\p{Ll}+\b")
-_ALIAS = re.compile(r"""\((?:[^()]*["“”][^()]*(?:\)|$)|[^()]*\)[\s.;]*$)""")
+_PIECE = re.compile(r"\([^()]*\)|[^\s,()]+|[,\n]")
+_ABBREVIATED = {"inc", "corp", "co", "ltd", "pty", "pte", "bhd"}
+_AND = re.compile(r"\sand\s", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"\w{3}\.\s+\w{4}")
+_INITIAL = re.compile(r"\b[A-Z]\. ")
+_ALIAS = re.compile(
+    r"""\([^()]*["“”]|(?:\([^()]*\)[\s.;]*)+$|\([^()]*\)\s*\("""
+    r"|\b[dfa]/?[bk]/?a\b|doing business as"
+)
 _LONGEST_NAME = 12  # words
 _MOST_PARTS = 4
 _KEPT_MENTIONS = 3  # A name is read where it is first given, and where it is last.
 
-_PLACE_WORD = regex.compile(r"\p{Lu}[\p{L}\p{M}]*")
-_ANY_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
-_NEXT_WORD = regex.compile(r"[\s'’.&-]{1,9}[\p{L}\p{M}]+")
-_UNLISTED = regex.compile(
-    r"\b(?:in|at|of|near|from|to)\s+(\p{Lu}\p{Ll}+(?:[ -]\p{Lu}\p{Ll}+){0,2})"
-)
+_PLACE_WORD = re.compile(rf"{_CAPITAL}(?<!\w.)[^\W\d_]*")
+_ANY_WORD = re.compile(r"[^\W\d_]+")
+_NEXT_WORD = re.compile(r"[\s'’.&-]{1,9}[^\W\d_]+")
+_TITLED = rf"{_CAPITAL}[a-zß-ž]+\b"
+_UNLISTED = re.compile(rf" (?:in|at|of|near|from|to)\s+({_TITLED}(?:[ -]{_TITLED}){{0,2}})")
 _PLACE_ALIASES = {
     "USA": "United States", "U S A": "United States", "U S": "United States",
     "UK": "United Kingdom", "U K": "United Kingdom", "Great Britain": "United Kingdom",
@@ -60,64 +64,68 @@ def _name(text: str) -> Value:
     return Value(text, "".join(_SHORT_FORMS.get(word, word) for word in words))
 
 
-def _is_form(word: str) -> bool:
-    return word.replace(".", "").lower() in _legal_forms()
+@lru_cache(maxsize=100_000)
+def _role(word: str) -> str:
+    """What a piece of a run does: it links words, stops a name, is a legal form, or is a word."""
+    plain = word.lower().rstrip(".")
+    if word in ",\n" or word[0] in "(/" or word.isdigit() or re.fullmatch(_LINKS, word.lower()):
+        return "link"
+    if plain in _TITLES or (
+        plain in STOP_WORDS and len(plain) > 1 and plain not in ("may", "will")
+    ):
+        return "stop"
+    return "form" if plain.replace(".", "") in _legal_forms() else "word"
 
 
-def _parts(run: str) -> Iterator[list[regex.Match[str]]]:
+def _parts(run: str) -> list[list[re.Match[str]]]:
     """Cut a run of words wherever a name might end. An empty part is where none can go on."""
-    part: list[regex.Match[str]] = []
+    parts: list[list[re.Match[str]]] = []
+    last = ""  # The word before, if a name goes on from it.
     for piece in _PIECE.finditer(run):
-        word, last = piece[0], part[-1][0] if part else ""
-        plain = word.lower().rstrip(".")
-        is_link = bool(re.fullmatch(_LINKS, word.lower())) or word in ",\n" or word[0] == "("
-        is_stop = not is_link and (plain in _TITLES or (plain in STOP_WORDS and len(word) > 1))
-        is_stop = is_stop and not (len(plain) == 1 or plain in ("may", "will"))
-        ends_sentence = last.endswith(".") and len(last) > 2
+        word = piece[0]
+        role = _role(word)
+        if role in ("link", "stop"):
+            parts += [[]] * (role == "stop")
+            last = ""
+            continue
         changes_case = min(len(last), len(word)) > 3 and last.isupper() != word.isupper()
-        may_end = _is_form(last) or ends_sentence or (changes_case and not _is_form(word))
-        if part and (is_link or is_stop or may_end):
-            yield part
-            part = []
-        if is_stop:
-            yield []
-        elif not is_link:
-            part.append(piece)
-    if part:
-        yield part
+        if not last or (changes_case and role != "form"):
+            parts.append([])
+        parts[-1].append(piece)
+        last = "" if role == "form" or (word[-1] == "." and len(word) > 2) else word
+    return parts
 
 
 @lru_cache(maxsize=50_000)
 def _names_in(run: str) -> list[Mention]:
     """The names that a run of capitalised words may hold: up to four neighbouring parts."""
-    parts, found = list(_parts(run)), []
-    for first in range(len(parts)):
-        words: list[str] = []
-        if first and parts[first - 1] and len(parts[first]) == 1 and _is_form(parts[first][0][0]):
+    parts, found = [[], *_parts(run), []], []
+    for first in range(1, len(parts) - 1):
+        if not parts[first] or (parts[first - 1] and _role(parts[first][0][0]) == "form"):
             continue
+        words: list[str] = []
         for last, part in enumerate(parts[first : first + _MOST_PARTS], first):
             words += [piece[0] for piece in part]
             if not part or len(words) > _LONGEST_NAME:
                 break
-            if all(map(_is_form, words)) or len("".join(words)) < 3:
+            forms = [_role(word) == "form" for word in words]
+            start, end, word = parts[first][0].start(), part[-1].end(), words[-1]
+            if word[-1] == "." and word.count(".") == 1:  # It may end the sentence, not the name.
+                end -= not (forms[-1] and word[:-1].lower() in _ABBREVIATED)
+            if all(forms) or end - start < 3:
                 continue
-            start, end = parts[first][0].start(), part[-1].end()
-            has_form = _is_form(words[-1])
-            if words[-1].endswith(".") and words[-1].count(".") == 1:
-                end -= not has_form or len(words[-1]) > 5 or words[-1][:-1] in ("LLC", "AG", "LP")
-            text = run[start:end]
-            following = parts[last + 1] if last + 1 < len(parts) else []
+            text, following = run[start:end], parts[last + 1]
             flags = {
-                "legal form": has_form,
-                "form inside": any(map(_is_form, words[:-2])) or (_is_form(words[0])),
-                "form follows": bool(following) and _is_form(following[0][0]),
-                "cut left": first > 0 and bool(parts[first - 1]),
-                "cut right": bool(following),
-                "joined": bool(re.search(r"(?i)\sand\s", text)),
+                "legal form": forms[-1],
+                "form inside": any(forms[:-2]) or (not forms[-1] and any(forms)),
+                "form follows": following and _role(following[0][0]) == "form",
+                "cut left": parts[first - 1],
+                "cut right": following,
+                "joined": last > first and _AND.search(text),
                 "two lines": "\n" in text,
-                "two sentences": bool(re.search(r"\w{3}\.\s+\w{4}", text)),
+                "two sentences": last > first and _SENTENCE_END.search(text),
                 "capitals": text.isupper(),
-                "initial": bool(re.search(r"\b[A-Z]\. ", text)),
+                "initial": _INITIAL.search(text),
                 "one word": len(words) == 1,
             }
             traits = (*filter(flags.get, flags), f"{min(len(words), 6)} words")
@@ -125,38 +133,55 @@ def _names_in(run: str) -> list[Mention]:
     return found
 
 
+@lru_cache(maxsize=100_000)
+def _own_words(name: str) -> tuple[str, ...]:
+    """A name's words in lower case, without its legal form."""
+    return tuple(word.lower().strip(",.") for word in name.split() if _role(word) == "word")
+
+
 class Names(FieldType):
     """Names of people and organisations, as the document spells them."""
 
     def __init__(self) -> None:
-        forms = "|".join(sorted(_legal_forms(), key=lambda form: (-len(form), form)))
-        form = rf"(?:,?{_SPACE}|,)(?=\p{{Lu}}|plc|inc|ltd|l[il]|[a-z]\.)(?:(?i:{forms})\b\.?|(?:\p{{L}}\.){{1,3}}\p{{L}}\b\.?)(?![-\w])"  # noqa: E501
-        link = rf"(?:(?:{_LINKS}|\(\p{{Lu}}[\w. ]{{1,20}}\)){_SPACE}){{0,2}}"
-        self.run = regex.compile(rf"\b{_WORD}(?:{_SPACE}{link}{_WORD}|{form}){{0,40}}")
+        ordered = sorted(_legal_forms(), key=lambda form: (-len(form), form))
+        forms = "|".join(map(r"\.?".join, ordered))
+        form = rf"(?:(?i:{forms})\b\.?)(?![-\w])"
+        ending = rf"(?:,{_SPACE}?(?=[A-Z])|,?{_SPACE}(?=plc|inc\b|ltd|llc|limited ?\(|[a-z]\.))"
+        link = rf"(?:(?:{_LINKS}|\d\d?|/|\([A-Z][\w. ]{{1,20}}\)){_SPACE}){{0,2}}"
+        comma = r"(?:,(?= \w+ (?:&|and|AND) ))?"  # Sears, Roebuck and Co.
+        more = rf"{comma}{_SPACE}{link}{_WORD}|{ending}{form}"
+        self.run = re.compile(rf"\b{_WORD}(?:{more}){{0,40}}")
 
     def find(self, text: str) -> list[Mention]:
-        common = set(_LOWER_WORD.findall(text))
+        common = words_of(text)
         by_key: dict[str, list[tuple[int, Mention]]] = {}
         for run in self.run.finditer(text):
-            offset = run.start()
-            for name in _names_in(run[0]):
-                by_key.setdefault(name.value.key, []).append((offset, name))
-        first_words = Counter[str]()
+            if run[0].lower() not in common:
+                for name in _names_in(run[0]):
+                    by_key.setdefault(name.value.key, []).append((run.start(), name))
+        first_words = Counter[tuple[str, ...]]()
         for places in by_key.values():
-            first_words[places[0][1].value.text.split()[0].lower()] += len(places)
+            first_words[_own_words(places[0][1].value.text)[:1]] += len(places)
+        companies = {
+            _own_words(own[0][1].value.text)
+            for own in by_key.values()
+            if "legal form" in own[0][1].traits
+        }
         mentions = []
         for places in by_key.values():
-            words = fold(places[0][1].value.text).split()
-            ordinary = sum(word in common for word in words if not _is_form(word))
-            is_ordinary = ordinary == sum(not _is_form(word) for word in words)
-            if is_ordinary and len(words) == 1:
+            name = places[0][1]
+            words = _own_words(name.value.text)
+            ordinary = sum(word in common for word in words)
+            is_ordinary = ordinary == len(words)
+            if is_ordinary and "one word" in name.traits:
                 continue
-            first = first_words[places[0][1].value.text.split()[0].lower()]
-            own = (
+            own: tuple[str, ...] = (
                 "ordinary words" if is_ordinary else "some ordinary" if ordinary else "no ordinary",
                 f"named {len(places).bit_length()}",
-                f"first word {first.bit_length()}",
+                f"first word {first_words[words[:1]].bit_length()}",
             )
+            if words in companies and "legal form" not in name.traits:
+                own += ("short name",)
             if len(places) > _KEPT_MENTIONS:
                 places = [*places[: _KEPT_MENTIONS - 1], places[-1]]
             for offset, (start, end, value, traits) in places:
@@ -212,6 +237,8 @@ class Places(FieldType):
     def _listed(self, text: str, any_case: bool) -> Iterator[Mention]:
         done = 0
         for word in (_ANY_WORD if any_case else _PLACE_WORD).finditer(text):
+            if self.fold(word[0]) not in self.beginnings:
+                continue
             start, end = word.span()
             longest = None
             while start >= done and (key := self.fold(text[start:end])) in self.beginnings:
@@ -228,7 +255,7 @@ class Places(FieldType):
     def find(self, text: str) -> list[Mention]:
         mentions = list(self._listed(text, any_case=text.islower()))
         covered = {offset for m in mentions for offset in range(m.start, m.end)}
-        common = set(_LOWER_WORD.findall(text))
+        common = words_of(text)
         for match in _UNLISTED.finditer(text):
             key = self.fold(match[1])
             if covered.isdisjoint(range(*match.span(1))) and common.isdisjoint(key.split()):

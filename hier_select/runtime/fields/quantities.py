@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from .base import FieldType, Mention, Value, lower, one_of
+from .base import FieldType, Mention, Value, lower, one_of, word_spans, words_of
 from .language import calendar_words, locales, spelled_number
 
 _WORD = re.compile(r"[^\W\d_]+")
@@ -31,6 +31,9 @@ _UNITS = {"hour": ("hours", 1), "day": ("days", 1), "week": ("days", 7), "month"
 _QUALIFIERS = (
     "additional|business|calendar|consecutive|contract|full|further|more|successive|working"
 )
+_OTHER_UNITS = ("anniversary", "annual", "annually", "yearly", "monthly", "perpetual",
+                "perpetually", "perpetuity", "indefinite", "indefinitely")  # fmt: skip
+_REACH = 90  # characters before a unit, in which its number is looked for
 _PERIODIC = regex.compile(
     r"\b(?:(?P<unit>year|month|week)[\s-]+to[\s-]+(?P=unit)|(?P<unit>year|month)ly|annual(?:ly)?"
     rf"|(?:an?(?:\s+(?:{_QUALIFIERS}))+|another)\s+(?P<unit>year|month|week)"
@@ -89,13 +92,12 @@ class Numbers(FieldType):
                 yield Amount(match.start(), end, number, "digits")
 
     def _in_words(self, text: str) -> Iterator[Amount]:
-        words = set(_WORD.findall(text)) - self.scales.keys()
-        known = {word for word in words if spelled_number(word, self.language)}
+        words = (word for word in words_of(text) if word not in self.scales)
         done = 0
-        for match in _WORD.finditer(text) if known else ():
-            if match[0] not in known or match.start() < done:
+        for start, end in word_spans(text, (w for w in words if spelled_number(w, self.language))):
+            if start < done:
                 continue
-            start, end, misses, found = match.start(), match.end(), 0, None
+            misses, found = 0, None
             # One word that spells nothing yet is passed over, as "and" is in "hundred and five".
             for _ in range(_LONGEST_NUMBER):
                 if number := spelled_number(" ".join(text[start:end].split()), self.language):
@@ -260,7 +262,18 @@ class Durations(Numbers):
 
     def find(self, text: str) -> list[Mention]:
         text = lower(text)
-        return sorted([*self._counted(text), *self._uncounted(text)])
+        windows: list[list[int]] = []  # Reading only the text before each unit saves most work.
+        for start, end in word_spans(text, [*self.units, *_OTHER_UNITS]):
+            if windows and start - _REACH <= windows[-1][1]:
+                windows[-1][1] = end
+            else:
+                windows.append([max(0, start - _REACH), end])
+        return sorted(
+            mention._replace(start=start + mention.start, end=start + mention.end)
+            for start, end in windows
+            for find in (self._counted, self._uncounted)
+            for mention in find(text[start:end])
+        )
 
     def parse(self, typed: str) -> Value | None:
         if re.fullmatch(r"\d{1,9}", typed):  # The column's heading has the unit.

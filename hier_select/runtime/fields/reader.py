@@ -1,5 +1,6 @@
 """Scores a document's candidates for each field, and gives a record's `fields`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, NotRequired, TypedDict
@@ -10,15 +11,16 @@ from ..errors import InputError, listing, unknown
 from ..examples import Example
 from ..ragged import sigmoid
 from ..text.options import TextOptions
-from .base import FieldType, Mention, Value, readable
+from .base import FieldType, Mention, Value, fold, readable
 from .cells import SET_THE_ORDER, read_column, type_of
 from .dates import is_ambiguous
 from .features import GENERAL, Candidates, Passage, candidates_of
-from .spec import FieldSpec, parse_fields
+from .spec import FieldSpec
 
 # F1 is highest if a value is given whenever its chance of being right passes about half of F1.
 GIVEN_FROM = 0.35
 _MOST_VALUES = 1000  # of one field in one document
+_IN_WORD = r"[^\W\u2e80-\ud7ff]"  # Chinese, Japanese and Korean words are not set apart.
 
 
 class FieldValue(TypedDict):
@@ -70,18 +72,21 @@ class FieldScorer:
             logits += np.bincount(candidates.owners, votes * candidates.amounts, len(logits))
         return logits
 
+    def probabilities(self, candidates: Candidates, logits: np.ndarray) -> np.ndarray:
+        """Each value's probability, from its mentions' logits."""
+        values = candidates.values
+        totals = self.slope * log_sums(logits, values, values.max(initial=-1) + 1) + self.shift
+        if self.spec.several:
+            return sigmoid(totals)
+        # A single value competes with the others and with none, whose logit is 0.
+        return np.exp(totals - np.logaddexp.reduce(totals, initial=0))
+
     def ranked(self, candidates: Candidates, logits: np.ndarray) -> list[tuple[Mention, float]]:
         """Each value's best mention and its probability, best first."""
-        if not len(logits):
-            return []
-        values = candidates.values
-        totals = self.slope * log_sums(logits, values, values.max() + 1) + self.shift
-        # A single value competes with the others and with none, whose logit is 0.
-        alone = np.exp(totals - np.logaddexp.reduce(totals, initial=0))
-        scores = sigmoid(totals) if self.spec.several else alone
+        values, scores = candidates.values, self.probabilities(candidates, logits)
         by_logit = np.argsort(-logits, kind="stable")
         best = by_logit[np.unique(values[by_logit], return_index=True)[1]]
-        order = np.argsort(-totals, kind="stable")[:_MOST_VALUES].tolist()
+        order = np.argsort(-scores, kind="stable")[:_MOST_VALUES].tolist()
         return [(candidates.mentions[best[value]], float(scores[value])) for value in order]
 
     def chosen(self, ranked: list[tuple[Mention, float]]) -> list[tuple[Mention, float]]:
@@ -126,9 +131,10 @@ def locate(spec: FieldSpec, typed: str, text: str, language: str = "en") -> Ment
         for mention in kind.find(mapped.text):
             if kind.matches(cell, mention.value):
                 return Mention(*mapped.original_span(mention.start, mention.end), mention.value)
-    quoted = " ".join(readable(typed).text.split())
-    if spec.type in ("name", "place") and quoted and (start := mapped.text.find(quoted)) >= 0:
-        return Mention(*mapped.original_span(start, start + len(quoted)), cell)
+    if spec.type in ("name", "place") and fold(typed):  # Any whole words may be a name.
+        words = r"\s+".join(map(re.escape, readable(typed).text.split()))
+        if match := re.search(rf"(?<!{_IN_WORD}){words}(?!{_IN_WORD})", mapped.text):
+            return Mention(*mapped.original_span(*match.span()), cell)
     return None
 
 
@@ -203,9 +209,9 @@ class FieldReader:
         """What is saved as JSON. With `arrays`, it is the whole reader."""
         numbers = ("slope", "shift", "day_first", "rows")
         return {
-            "fields": {spec.name: spec.to_dict() for spec in self.specs},
-            "scorers": [
+            "scorers": [  # A list keeps its order in a file whose keys are sorted.
                 {key: getattr(scorer, key) for key in numbers}
+                | {"spec": asdict(scorer.spec)}
                 | {"general": dict(zip(GENERAL, scorer.general.tolist(), strict=True))}
                 for scorer in self.scorers.values()
             ],
@@ -225,9 +231,8 @@ class FieldReader:
         cls, saved: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
     ) -> "FieldReader":
         scorers = []
-        for number, spec in enumerate(parse_fields(saved["fields"])):
-            own = dict(saved["scorers"][number])
-            weights = own.pop("general")
+        for number, own in enumerate(map(dict, saved["scorers"])):
+            spec, weights = FieldSpec(**own.pop("spec")), own.pop("general")
             general = np.array([weights.get(name, 0.0) for name in GENERAL])
             scorer = FieldScorer(
                 spec, general, arrays[f"{number}.keys"], arrays[f"{number}.weights"]

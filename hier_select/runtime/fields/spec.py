@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-import regex
-
 from ..errors import MAX_QUESTION_CHARACTERS, InputError, listing, unknown
 from ..tables.rows import column_key
+from ..text.ignore import compile_pattern
 
 TYPES = ("date", "duration", "money", "number", "place", "name", "pattern")
 MAX_FIELDS = 200
@@ -34,9 +33,9 @@ class FieldSpec:
         if (self.type == "pattern") != bool(self.pattern):
             raise InputError(f"{where} needs both `type: pattern` and `pattern`, or neither.")
         try:
-            regex.compile(self.pattern or "")
-        except regex.error as error:
-            raise InputError(f"{where} has a pattern that is not valid: {error}.") from None
+            compile_pattern(self.pattern or "")
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
 
     @property
     def asks(self) -> str:
