@@ -128,7 +128,7 @@ class Task:
             whole = (
                 m.value
                 for m in mentions
-                if "partial" not in m.traits and (spec.type != "name" or "legal form" in m.traits)
+                if "doubtful" not in m.traits and (spec.type != "name" or "legal form" in m.traits)
             )
             values = list({value.key: value for value in whole}.values())
             return [{"value": value.text, "score": 1} for value in values[: 1 + spec.several]]
@@ -159,9 +159,7 @@ class Task:
         for low, high in ((0, 0.6), (0.6, 0.9), (0.9, 1.01)):
             if (own := (low <= scores) & (scores < high)).any():
                 right = is_right[own].mean()
-                print(
-                    f"    {own.sum()} values near {scores[own].mean():.2f}: {right:.2f} right"
-                )
+                print(f"    {own.sum()} values near {scores[own].mean():.2f}: {right:.2f} right")
 
 
 def cuad(data, answers):

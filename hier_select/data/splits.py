@@ -215,9 +215,7 @@ def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) ->
     """The training rows come shuffled. `scratch` is a folder for the rows on disk."""
     warn_of_unused(source.name, (name for name in source.splits if name not in (*SPLITS, "all")))
     source.part("train")  # If it is missing, say so before reading the others.
-    fields = (
-        [spec.name for spec in parse_fields(data.fields)] if data.fields else []
-    )
+    fields = [spec.name for spec in parse_fields(data.fields)] if data.fields else []
     source = replace(source, columns=replace(source.columns, fields=fields))
     corrections = Corrections(as_names(data.corrections or []), source.columns)
     held_out, field_held_out = _held_out(source, corrections, data, seed, scratch)

@@ -8,14 +8,14 @@ from ...runtime.fields.spec import FieldSpec
 # fmt: off
 _VALUES = {
     "bias": -3.0, "question near": -2.0, "question wide": 3.0, "question in sentence": 2.0,
-    "question missing": -2.0, "question behind best": -1.5, "rank": -0.2, "partial": -2.0,
+    "question missing": -2.0, "question behind best": -1.5, "rank": -0.2, "doubtful": -2.0,
     "district": -1.0, "alias": -1.0,
 }
 # A document's own date comes early, and its question has few telling words.
 _DATES = {
     "bias": -1.2, "question near": 1.0, "question wide": 2.3, "question in sentence": 1.2,
     "question missing": -0.4, "first": 0.8, "rank": -0.3, "position": -0.4, "repeats": -0.5,
-    "partial": -3.5,
+    "doubtful": -3.5,
 }
 _NAMES = {
     "bias": -3.0, "question near": 0.5, "first": 1.0, "rank": -0.3, "position": -0.9,

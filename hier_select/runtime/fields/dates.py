@@ -100,7 +100,7 @@ class Dates(FieldType):
             else:
                 continue
             if value := _iso(year[1] or year[2], month, day):
-                yield Mention(start, year.end(), value, () if day else ("partial",))
+                yield Mention(start, year.end(), value, () if day else ("doubtful",))
 
     def _numeric(self, text: str) -> Iterator[Mention]:
         shown = orders_shown(text)

@@ -25,7 +25,7 @@ _QUOTES = str.maketrans("“”„«»‘’", '"""""\'\'')
 _STEM_LETTERS = 5
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _NEAR, _WIDE = 8, 30  # tokens on each side
-_TRAITS = ("partial", "legal form", "form inside", "form follows", "joined", "two lines",
+_TRAITS = ("doubtful", "legal form", "form inside", "form follows", "joined", "two lines",
            "two sentences", "cut left", "cut right", "one word", "ordinary words", "district",
            "alias", "short name")  # fmt: skip
 GENERAL = ("bias", "question near", "question wide", "question in sentence", "question missing",

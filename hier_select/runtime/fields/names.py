@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import pairwise
 
 from .base import FieldType, Mention, Value, fold, words_of
 from .language import STOP_WORDS, locales
@@ -254,12 +255,16 @@ class Places(FieldType):
 
     def find(self, text: str) -> list[Mention]:
         mentions = list(self._listed(text, any_case=text.islower()))
+        for number, (exact, wider) in enumerate(pairwise(list(mentions)), 1):
+            is_country = self.places.get(wider.value.key, ("", ""))[1] == "country"
+            if is_country and text[exact.end : wider.start].strip() == ",":  # Nevada, USA
+                mentions[number] = wider._replace(traits=("doubtful", "after a region"))
         covered = {offset for m in mentions for offset in range(m.start, m.end)}
         common = words_of(text)
         for match in _UNLISTED.finditer(text):
             key = self.fold(match[1])
             if covered.isdisjoint(range(*match.span(1))) and common.isdisjoint(key.split()):
-                mentions.append(Mention(*match.span(1), Value(match[1], key), ("partial",)))
+                mentions.append(Mention(*match.span(1), Value(match[1], key), ("doubtful",)))
         return sorted(mentions)
 
     def parse(self, typed: str) -> Value | None:

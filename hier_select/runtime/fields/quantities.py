@@ -258,7 +258,7 @@ class Durations(Numbers):
             value = _duration(Decimal(1), match["unit"] or "year")
             if match["endless"]:
                 value = Value("perpetual", "perpetual")
-            yield Mention(*match.span(), value, ("partial", match[0][:6], value.key))
+            yield Mention(*match.span(), value, ("doubtful", match[0][:6], value.key))
 
     def find(self, text: str) -> list[Mention]:
         text = lower(text)
