@@ -149,7 +149,7 @@ class ChatClient:
 
     def _quoted(self, text: str) -> str:
         """A server's words, without the key and short enough for a message."""
-        if self._key:
+        if len(self._key) > 3:  # A placeholder such as "x" would garble the words.
             text = text.replace(self._key, "[key]")
         return " ".join(text.split())[:300].rstrip(".")
 
@@ -259,8 +259,10 @@ class ChatClient:
                 if read:
                     is_retry, last_read = read == last_read, last_read or read
                     _refuse_cut_prompt(f"{instructions}\n{prompt}", read, is_retry)
-                if choice.finish_reason == "length":
-                    limit *= 3  # A model that reasons first needs more room.
+                # More room helps hidden reasoning, <think> and long JSON, but not rambling.
+                start = (choice.message.content or "").lstrip()[:1]
+                if choice.finish_reason == "length" and start in ("", "<", "{", "`"):
+                    limit *= 3
                 parsed = parse(self._content(choice))
             except BadReply as error:
                 problem = self._quoted(str(error))

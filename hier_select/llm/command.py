@@ -11,7 +11,7 @@ from typing import Any
 
 from ..atomic import refuse_same_file
 from ..data.columns import as_names
-from ..data.named_labels import BlankIsUnlabelled, descriptions_of, named_task, usable_descriptions
+from ..data.named_labels import BlankIsUnlabelled, descriptions_of, named_task
 from ..data.settings import DataSettings
 from ..data.source import Source
 from ..data.tasks import TASKS
@@ -60,8 +60,6 @@ def _questionnaire(data: DataSettings, has_questions: bool, model: Model | None)
         raise InputError("Questions and data.fields need a run each. A field can have a question.")
     task = named_task(kind, as_classes(list(labels)), [], []) if labels else None
     descriptions = descriptions_of(labels)
-    if task and task.polarity_scale is None and not has_questions:
-        usable_descriptions(descriptions, ())  # It refuses names such as L7.
     return Questionnaire(
         task, descriptions, fields, data.text_options(), has_questions, data.language
     )

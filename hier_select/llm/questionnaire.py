@@ -253,6 +253,8 @@ class Questionnaire:
 
     def parse(self, content: str, row: SplitRow, shown: Sequence[int]) -> LlmAnswer:
         """Check a reply, since not every server follows the schema. It raises `BadReply`."""
+        if content.lstrip().startswith("<think>"):  # Some servers leave the reasoning in.
+            content = content.partition("</think>")[2]
         content = _FENCED.sub(r"\1", content)
         try:
             reply = _Reply.model_validate_json(content)

@@ -24,6 +24,7 @@ FEEDBACK_FRACTION, FEEDBACK_SHARE = 1 / 3, 0.7
 SHORT_NORM = 0.3  # Times the median, it is added to each squared norm, so headings gain less.
 PREVIOUS_SHARE, NEXT_SHARE = 0.15, 0.1  # A clause often follows the heading that names it.
 _CANDIDATES = 50  # for each field
+_GAP_TOKENS = 2  # A sentence's share of the marks that stand for the missing ones.
 
 
 def take_turns(scores: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -130,9 +131,9 @@ def _fitting(order: np.ndarray, costs: Sequence[int], room: int) -> list[int]:
     """The first sentences of `order` that fit in `room` tokens, in the document's order."""
     kept = []
     for index in order.tolist():
-        if costs[index] <= room:
+        if costs[index] + _GAP_TOKENS <= room:
             kept.append(index)
-            room -= costs[index]
+            room -= costs[index] + _GAP_TOKENS
     return sorted(kept)
 
 

@@ -59,8 +59,8 @@ def test_a_bad_reply_is_tried_again_and_never_becomes_a_label(label, server, kin
     assert reason in server.requests[-1].prompt
 
 
-def test_a_reply_in_a_code_fence_is_read(label, server):
-    server.answer = lambda asked: f"```json\n{json.dumps(GOOD)}\n```"
+def test_a_reply_after_reasoning_and_in_a_code_fence_is_read(label, server):
+    server.answer = lambda asked: f"<think>{{Hm}}</think>\n```json\n{json.dumps(GOOD)}\n```"
     assert label([PARCEL])[0]["label"] == "Delivery"
 
 

@@ -326,7 +326,6 @@ def test_review_starts_from_the_labels_and_their_evidence(label, tmp_path):
     [
         ({"labels": None}, "Say what to ask"),
         ({"labels": ["One"]}, "two labels or more"),
-        ({"labels": ["L1", "L2", "L3"]}, "say nothing about a document"),
         ({"task": "regression"}, "needs classes"),
         ({"rows": 0}, "--rows is 1 or more"),
         ({"concurrency": 0}, "--concurrency is 1 to"),
