@@ -59,7 +59,8 @@ def _questionnaire(data: DataSettings, has_questions: bool, model: Model | None)
     if fields and has_questions:
         raise InputError("Questions and data.fields need a run each. A field can have a question.")
     task = named_task(kind, as_classes(list(labels)), [], []) if labels else None
-    descriptions = descriptions_of(labels)
+    texts = descriptions_of(labels).values()
+    descriptions = dict(zip(task.names if task else [], texts, strict=True))
     return Questionnaire(
         task, descriptions, fields, data.text_options(), has_questions, data.language
     )
@@ -89,12 +90,12 @@ def _check_outputs(
     inputs: Sequence[object], output: FilePath | None, html: FilePath | None
 ) -> None:
     """Refuse a bad output now, and not after the answers are paid for."""
-    refuse_same_file(*inputs, output, html)
-    folders = [Path(name).resolve() for name in inputs if isinstance(name, str | os.PathLike)]
+    paths = [Path(name).resolve() for name in inputs if isinstance(name, str | os.PathLike)]
+    refuse_same_file(paths, output, html)
     for path in (Path(name).resolve() for name in (output, html) if name):
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file.")
-        for folder in filter(path.is_relative_to, folders):
+        for folder in filter(path.is_relative_to, paths):
             raise InputError(f"Put {path.name} outside {folder}, or it would be read as data.")
 
 
@@ -185,7 +186,9 @@ def label(
         raise InputError("--model must take questions if this run has them, and only then.")
     questionnaire = _questionnaire(settings, bool(questions or settings.query_column), ranker)
     source = Source.for_training(settings, data, with_gold=False)
-    _check_outputs(as_names(settings.path or []) if data is None else [data], output, html)
+    is_files = isinstance(data, list) and all(isinstance(item, os.PathLike) for item in data)
+    inputs = as_names(settings.path or []) if data is None else data if is_files else [data]
+    _check_outputs(inputs, output, html)
     if output:
         choose_format(output, format)
     kept = _answers_file(output or html)

@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel, StrictInt, ValidationError
 
 from ..data.tasks import Task
+from ..data.tasks.base import label_name
 from ..linear.fields.fit import fit_fields
 from ..runtime.examples import Example
 from ..runtime.fields.base import Mention
@@ -212,7 +213,7 @@ class Questionnaire:
     def _labels(self, claims: list[_ClaimedLabel], shown: Sequence[int]) -> dict[str, list[int]]:
         cited: dict[str, set[int]] = {}
         for claim in claims:
-            name = str(claim.label)
+            name = label_name(str(claim.label))
             if name not in self.descriptions:
                 raise BadReply("the reply has a label that is not in the list")
             if self.several and not claim.sentences:

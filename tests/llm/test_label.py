@@ -76,6 +76,15 @@ def test_the_command_writes_marked_records_with_verbatim_quotes(command, server,
     assert sent in cli.stderr
 
 
+@pytest.mark.parametrize(
+    ("labels", "said", "given"),
+    [([1, 2, 3], "2", 2), (["1", "2"], 2, 2), (["Cafe\u0301  bar", "Inn"], "Café bar", "Café bar")],
+)
+def test_a_label_is_the_users_own_value(label, server, labels, said, given):
+    server.answer = lambda asked: {"sentences": [], "label": said}
+    assert label(["Hello."], labels=labels)[0]["label"] == given
+
+
 def test_a_dry_run_estimates_the_tokens_and_sends_nothing(label, server, tmp_path):
     texts = [" ".join(messages(20, seed)) for seed in range(5)]
     planned = label(texts, dry_run=True, output=tmp_path / "labels.jsonl")
