@@ -12,7 +12,7 @@ from ...runtime.decisions import as_list
 from ...runtime.examples import DocumentFile
 from ...runtime.top_words import highlighted_words
 from ..escaping import printable
-from ..evidence import field_values, file_of
+from ..evidence import field_values, file_of, kept_cells
 from ..predictions import DocumentRow
 
 Entry = dict[str, Any]  # one sentence of a record
@@ -175,6 +175,7 @@ class Card:
     confidence: str = ""
     verdict: Wording = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)  # The input's columns that the record carries.
     fields: dict[str, list[PageValue]] = field(default_factory=dict)
     groups: list[Group] = field(default_factory=list)
     votes: list[Vote | None] = field(default_factory=list)  # Every sentence's, or empty.
@@ -389,6 +390,7 @@ def make_card(record: DocumentRow, labels: PageLabels) -> Card:
         by_label="label_rationales" in record,
         probabilities=[own and float(f"{own:.5g}") for own in record["probabilities"].values()],
     )
+    card.kept = [printable(f"{key}: {cell}") for key, cell in kept_cells(record).items()]
     card.fields = page_values(field_values(record))
     card.notes = [printable(note) for note in _notes(record, card)]
     if not has_labels:

@@ -38,6 +38,7 @@ function cardHeader(row) {
     row.file && row.file !== row.id
       ? element("span", { class: "file" }, "file ", isolated(row.file))
       : null,
+    row.kept.map((text) => element("span", { class: "file" }, isolated(text))),
   );
 }
 
