@@ -32,6 +32,7 @@ from .snapshot import Snapshot
 from .values import FieldModel
 
 MAX_MODEL_LABELLED = 500
+MAX_UNFILLED = 100  # A question-answering model labels these for a field that has few cells.
 FEWEST_COMPARED = 30  # Rows, for a new model to prove better than one that it cannot build on.
 
 
@@ -196,17 +197,20 @@ class Fitter:
             model = fitted.model
         return self._fit(replace(rows, unlabelled=()), True, model)
 
-    def fit_fields(self, project: Project) -> FieldModel | None:
-        """Fit the project's fields if their cells have changed. Given ones stay as they are."""
+    def fit_fields(self, project: Project, unfilled: np.ndarray) -> FieldModel | None:
+        """Fit the project's fields if their cells have changed. Given ones stay as they are.
+
+        `unfilled` are places in random order. A field with few cells also learns from the first.
+        """
         if not project.settings.fields:
             return None
         given = self.given_fields
         scorers = dict(given.scorers) if given else {}
         own = {s.name: s.to_dict() for s in project.settings.fields if s.name not in scorers}
-        has_cells = np.array([bool(row.example.cells) for row in project.rows])
-        has_cells[project.reviewed()] = True
-        rows = [project.rows[p] for p in np.flatnonzero(has_cells & ~project.sample.is_withheld)]
-        rows = [row for row in rows if project.cells_of(row)]
+        is_used = np.array([bool(row.example.cells) for row in project.rows])
+        is_used[[p for p in project.reviewed() if project.chosen_cells(project.rows[p])]] = True
+        is_used[unfilled[:MAX_UNFILLED]] = True
+        rows = [project.rows[p] for p in np.flatnonzero(is_used & ~project.sample.is_withheld)]
         cells = list(map(project.cells_of, rows))
         key = project.settings, [row.number for row in rows], cells
         if self._last_fields and self._last_fields[0] == key:
@@ -214,7 +218,9 @@ class Fitter:
         recipe, fitted = self._recipe(project.settings, labels=None, fields=own or None), None
         options = given.options if given else recipe.data.text_options()
         if own:
-            examples = [row.example._replace(cells=c) for row, c in zip(rows, cells, strict=True)]
+            examples = [
+                row.example._replace(cells=c or None) for row, c in zip(rows, cells, strict=True)
+            ]
             corpus, kind = _corpus(rows, examples), Classification
             splits = Splits(corpus.take([]), {}, kind, field_rows=corpus, has_labels=False)
             fitted = fit(

@@ -78,9 +78,9 @@ def _with_model(settings: Settings, model: Model) -> Settings:
         raise InputError(
             f"--model has the task {config.labels.name}, and this project has another."
         )
-    if config.fields:
-        fields = {**config.fields["fields"], **(settings.data_keys.get("fields") or {})}
-        settings = settings.with_data_keys(fields=fields)
+    if model.fields:
+        specs = {spec.name: spec for spec in (*settings.fields, *model.fields.specs)}
+        settings = settings.with_fields(list(specs.values()))
     if settings.has_questions and not config.query_column:
         raise InputError("--model takes no questions, and this project has them.")
     return replace(settings, data_keys={**keys, **settings.data_keys, "task": config.labels.name})

@@ -83,21 +83,31 @@ class Learner:
         usable[others[:1]] = True  # The audit may have taken all of the first rows.
         return np.flatnonzero(usable & ~project.sample.is_withheld)
 
-    def _refit(self, project: Project) -> None:
-        task, count = project.task, len(project.rows)
-        if self.fitter.follow(project.settings):
-            self._given = None
-        previous, self.fields = self.fields, self.fitter.fit_fields(project)
+    def _refit_fields(self, project: Project) -> None:
+        previous, self.fields = self.fields, self.fitter.fit_fields(project, self._order)
         self.generation += (previous and previous.reader) is not (
             self.fields and self.fields.reader
         )
+
+    def _refit(self, project: Project) -> None:
+        if self.fitter.follow(project.settings):
+            self._given = None
+        # A refit of the fields is quick, but their first fit is not, and then the labels go first.
+        if self.fields and self.fields.reader.specs == project.settings.fields:
+            self._refit_fields(project)
+        try:
+            self._refit_labels(project)
+        finally:
+            self._refit_fields(project)
+
+    def _refit_labels(self, project: Project) -> None:
+        task, count = project.task, len(project.rows)
         if project.has_only_fields:
             raise NotYet
         if task.has_classes and len(task.values) < 2 - task.several_labels:
             wanted = "a label" if task.several_labels else "two labels or more"
-            raise NotYet(
-                f"Add {wanted}{'' if self.fields else ', or a field'}, and the model starts."
-            )
+            other = "" if project.settings.fields else ", or a field"
+            raise NotYet(f"Add {wanted}{other}, and the model starts.")
         start = self.first(self._order, FIRST_FIT_CHARACTERS)
         if not self._given and (model := self.fitter.first_model):
             numbers = list(range(len(model.task.values) * model.task.has_classes))

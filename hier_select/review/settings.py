@@ -23,7 +23,7 @@ _DATA_KEYS = (
 )
 FLAGS = (
     *(f"data.{key}" for key in _DATA_KEYS),
-    *("model.sentence_embeddings", "model.sentence_pooling.k"),
+    *("model.sentence_embeddings", "model.sentence_pooling.k", "model.field_teacher"),
 )
 # A corrections file has these keys beside the fields.
 _OWN_COLUMNS = {"id", "text", "label", "rationales", "answered", "model_labelled"}
@@ -136,5 +136,7 @@ class Settings:
             data["query_column"] = data.get("query_column") or "query"
         model = {key: value for key, value in self.model_keys.items() if value != NO_ENCODER}
         model["encoder"] = "ngrams"
+        if not self.allows_encoder:
+            model.setdefault("field_teacher", None)
         training = {"disable_tqdm": True} | ({"device": device} if device else {})
         return Recipe.parse({"data": data, "model": model, "training": training})

@@ -110,3 +110,19 @@ def test_an_ignored_phrase_is_hidden_from_the_refit_and_its_saved_model(tmp_path
         assert "sir" in phrases()
     assert ignored["name"] == "dear sir"
     assert model("DEAR SIR it works.")["score"] == model("it works.")["score"]
+
+
+def test_a_given_models_fields_answer_at_once_and_are_saved_with_a_new_one(tmp_path):
+    rows, fields = notes(8), {"Order": {"type": "pattern", "pattern": ORDER["pattern"]}}
+    filled = [{**row, "Order": f"C-{row['id']}"} for row in rows]
+    hier_select.train(
+        {"data": {"fields": fields}, "training": {"output_dir": tmp_path / "m"}}, filled
+    )
+    data = write_table(tmp_path / "d.csv", rows)
+    with reviewing(tmp_path / "p", data, model=str(tmp_path / "m")) as page:
+        page.api.field({"name": "Verb", "type": "pattern", "pattern": "ship"})
+        page.learn()
+        assert page.rows()[3]["fields"]["Order"][0]["value"] == "C-3"
+        model = hier_select.load(page.api.model({})["folder"])
+    assert list(model.fields.scorers) == ["Order", "Verb"]
+    assert model(rows[5]["text"])["fields"]["Order"][0]["value"] == "C-5"
