@@ -2,9 +2,14 @@
 
 import logging
 import random
-from datetime import date, timedelta
+import re
+import shlex
+from datetime import date, datetime, timedelta
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 
 import hier_select
@@ -191,3 +196,18 @@ def test_labels_and_fields_share_a_model(tmp_path):
     (record,) = model.predict([order(100)["text"]])
     assert (record["label"], values(record)["Cost"]) == ("priced", [f"{order(100)['Cost']} USD"])
     assert model.fields.scorers["Cost"].rows == 30
+
+
+@pytest.mark.slow
+def test_the_tutorial_fills_the_table(tmp_path, monkeypatch, cli):
+    root = Path(__file__).parents[2]
+    page = (root / "docs/values.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(root / "examples")
+    import_module("generate_agreements").write_agreements(tmp_path)
+    Path("deal.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1], "utf-8")
+    commands = "".join(re.findall(r"```bash\n(.*?)```", page, re.S)).replace("\\\n", "")
+    *_, (metrics,) = [cli(*shlex.split(line)[1:]) for line in commands.splitlines()]
+    assert metrics["field_f1"] > 0.95
+    row = [cell.value for cell in openpyxl.load_workbook("table.xlsx")["Table"][2]]
+    assert row[1:4] == [datetime(2024, 9, 25), "1. This Agreement is dated 25 September 2024.", 1]

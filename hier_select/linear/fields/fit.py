@@ -22,7 +22,7 @@ from ...runtime.ragged import split
 from ...runtime.text.options import TextOptions
 from .prior import prior_weights
 from .solver import Bag, Problem
-from .teacher import Teacher, teacher_targets
+from .teacher import Teacher, teacher_logits
 
 logger = logging.getLogger(__name__)
 
@@ -121,8 +121,10 @@ def _fit_scorer(
     for fold in np.unique(folds[folds >= 0]):
         own = np.repeat(folds == fold, problem.lengths)
         held_out[own] = problem.logits(*problem.fit(start.general, folds != fold))[own]
-    slope, shift = problem.calibrate(held_out, folds >= 0)
     general, weights = problem.fit(start.general, np.ones(len(bags), bool))
+    is_taught = np.repeat(folds < 0, problem.lengths)
+    held_out[is_taught] = problem.logits(general, weights)[is_taught]
+    slope, shift = problem.calibrate(held_out, np.where(folds < 0, problem.weights, 1))
     used = np.abs(weights) > _SMALLEST_WEIGHT
     scorer = replace(start, general=general, keys=problem.keys[used], weights=weights[used])
     return replace(scorer, slope=slope, shift=shift), split(held_out, problem.lengths)
@@ -158,9 +160,11 @@ def _taught_bags(
     for row in tqdm(rows, f"Reading for {spec.name}", unit=" rows", leave=False, disable=None):
         candidates, passage = documents.candidates(row, spec, kind), documents.passage(row)
         key = "taught", passage, spec, kind
-        if not isinstance(targets := documents.cache.get(key), np.ndarray):
-            targets = documents.cache[key] = teacher_targets(teacher, start, passage, candidates)
-        bags.append(Bag(candidates, targets, weight))
+        if not isinstance(logits := documents.cache.get(key), np.ndarray):
+            logits = documents.cache[key] = teacher_logits(teacher, start, passage, candidates)
+        # Sharper targets teach better, and the teacher's own doubt then calibrates the scores.
+        sharp, soft = (start.probabilities(candidates, factor * logits) for factor in (2, 1))
+        bags.append(Bag(candidates, sharp, weight, soft))
     return bags
 
 

@@ -1,4 +1,8 @@
-"""The weights that a field starts from, before any row is filled."""
+"""The weights that a field starts from, before any row is filled.
+
+They are rounded from fits of the general features alone to the fields of CUAD's training and
+validation rows. Fields of one type share them, and no word has one.
+"""
 
 import numpy as np
 

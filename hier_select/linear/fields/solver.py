@@ -12,7 +12,7 @@ from ...runtime.ragged import owners_of, sigmoid, starts_of
 
 PENALTY = 0.3  # on the weights of words
 PRIOR_PENALTY = 1.0  # on the distance of the general weights from the prior
-_CALIBRATION_PENALTY = 3.0
+_CALIBRATION_PENALTIES = np.array([12, 0.9])  # on the change of the slope, and on the shift
 _STEPS = 60
 _COMMON = 30  # A feature that no right mention has is kept only if this many mentions have it.
 
@@ -23,6 +23,7 @@ class Bag(NamedTuple):
     candidates: Candidates
     targets: np.ndarray
     weight: float = 1.0
+    soft_targets: np.ndarray | None = None  # They replace `targets` in calibration.
 
 
 def _loss(
@@ -46,6 +47,9 @@ class Problem:
         counts = np.array([len(bag.targets) for bag in bags])
         self.bags, self.weights = owners_of(counts), np.array([bag.weight for bag in bags])
         self.targets = np.concatenate([bag.targets for bag in bags])
+        self.soft_targets = np.concatenate(
+            [bag.targets if bag.soft_targets is None else bag.soft_targets for bag in bags]
+        )
         parts = [bag.candidates for bag in bags]
         self.values = np.concatenate([part.values for part in parts])
         self.values = self.values + np.repeat(starts_of(counts)[:-1], self.lengths)
@@ -89,14 +93,14 @@ class Problem:
         """Every mention's logit."""
         return self.general @ general + self.words @ word_weights
 
-    def calibrate(self, logits: np.ndarray, kept: np.ndarray) -> tuple[float, float]:
+    def calibrate(self, logits: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
         """The slope and shift that fit held-out `logits` best. Few rows leave them near 1 and 0."""
         totals = log_sums(logits, self.values, len(self.targets))
 
         def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
             scaled = (1 + change[0]) * totals + change[1]
-            loss, slopes = _loss(scaled, self.targets, self.bags, kept * 1.0, self.several)
-            penalties = _CALIBRATION_PENALTY * np.array([4, 0.3])
+            loss, slopes = _loss(scaled, self.soft_targets, self.bags, weights, self.several)
+            penalties = _CALIBRATION_PENALTIES
             gradient = np.array([slopes @ totals, slopes.sum()]) + penalties * change
             return loss + penalties @ change**2 / 2, gradient
 

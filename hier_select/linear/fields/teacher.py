@@ -75,12 +75,12 @@ def answer_logits(
     return logits
 
 
-def teacher_targets(
+def teacher_logits(
     teacher: Teacher, start: FieldScorer, passage: Passage, candidates: Candidates
 ) -> np.ndarray:
-    """The probability of each of a document's values, by the prior and the teacher together."""
+    """The logit of each of a document's mentions, by the prior and the teacher together."""
     prior = start.mention_logits(candidates)
     answers = answer_logits(teacher, start.spec, passage, candidates, prior)
     # An answer is one span, so it says less about a field that has several values.
     of_prior, of_answers = (0.9, 0.15) if start.spec.several else (0.6, 0.3)
-    return start.probabilities(candidates, of_prior * prior + of_answers * answers)
+    return of_prior * prior + of_answers * answers

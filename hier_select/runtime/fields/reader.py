@@ -19,7 +19,6 @@ from .spec import FieldSpec
 
 # F1 is highest if a value is given whenever its chance of being right passes about half of F1.
 GIVEN_FROM = 0.35
-_MOST_VALUES = 1000  # of one field in one document
 _IN_WORD = r"[^\W\u2e80-\ud7ff]"  # Chinese, Japanese and Korean words are not set apart.
 
 
@@ -86,23 +85,28 @@ class FieldScorer:
         values, scores = candidates.values, self.probabilities(candidates, logits)
         by_logit = np.argsort(-logits, kind="stable")
         best = by_logit[np.unique(values[by_logit], return_index=True)[1]]
-        order = np.argsort(-scores, kind="stable")[:_MOST_VALUES].tolist()
+        order = np.argsort(-scores, kind="stable").tolist()
         return [(candidates.mentions[best[value]], float(scores[value])) for value in order]
 
     def chosen(self, ranked: list[tuple[Mention, float]]) -> list[tuple[Mention, float]]:
         """The values to give. Of two readings of one name, only the likelier is given."""
         kept: list[tuple[Mention, float]] = []
+        covered: set[int] = set()
+        short_names: set[str] = set()  # Such as "acme", which may be short for "acme foods ltd".
+        beginnings: set[str] = set()
         for mention, score in ranked if self.spec.several else ranked[:1]:
             if score < GIVEN_FROM:
                 break
-            if not any(self._is_variant(mention, other) for other, _ in kept):
+            words = fold(mention.value.text).split() if self.spec.type == "name" else []
+            own = {" ".join(words[:count]) for count in range(1, len(words) + 1)}
+            short = {" ".join(words)} if words and "legal form" not in mention.traits else set()
+            span = range(mention.start, mention.end)
+            if covered.isdisjoint(span) and not (own & short_names or short & beginnings):
                 kept.append((mention, score))
+                covered.update(span)
+                short_names |= short
+                beginnings |= own
         return kept
-
-    def _is_variant(self, one: Mention, other: Mention) -> bool:
-        short, long = sorted((one.value.key, other.value.key), key=len)
-        overlap = one.start < other.end and other.start < one.end
-        return overlap or (self.spec.type == "name" and long.startswith(short))
 
 
 def field_value(example: Example, passage: Passage, mention: Mention, score: float) -> FieldValue:
