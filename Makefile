@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install quickstart test gpu-check
+.PHONY: install quickstart quick test gpu-check
 
 install: .venv/installed
 
@@ -17,6 +17,11 @@ quickstart: install
 	$(BIN)/hier-select predict out/quickstart out/generated-reviews \
 		--output out/quickstart.jsonl --html out/quickstart.html
 	@echo "Open out/quickstart.html. Its reviews are generated, so the accuracy means nothing."
+
+# For everyday work. It leaves out mypy, the browser, and the tests that are marked slow.
+quick: install
+	$(BIN)/ruff check .
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test: install
 	$(BIN)/ruff check .

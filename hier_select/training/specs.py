@@ -295,7 +295,8 @@ def _automatic_encoder(recipe: Recipe) -> str:
     if keys and not (recipe.data.labels or model.sentence_embeddings or model.reader):
         logger.info("Encoder: gru, since only a neural encoder uses %s.", listing(keys, 3))
         return "gru"
-    logger.info("Encoder: ngrams.")
+    if not recipe.data.fields:  # Such a recipe may have no labels to encode for.
+        logger.info("Encoder: ngrams.")
     return "ngrams"
 
 
