@@ -19,6 +19,8 @@ def as_names(columns: str | Sequence[str]) -> list[str]:
 
 @dataclass
 class LabelledColumns(Columns):
+    """The names of the columns that hold a row's text, and what people have said about it."""
+
     label: str | Sequence[str] = "label"  # One column of labels, or a list of 0/1 columns.
     label_separator: str | None = None
     rationale: str | None = None
@@ -56,7 +58,7 @@ class LabelledColumns(Columns):
         needs_label: bool,
         file: DocumentFile | None = None,
     ) -> Example:
-        """Gold quotations that occur more than once in the text are appended to `ambiguous`."""
+        """Read a row. Gold quotations that occur twice in its text are added to `ambiguous`."""
         example = self.example(row, number, where)
         if file:
             is_plain_text = file.path.lower().endswith(".txt")

@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import InputError, listing
 from ..runtime.examples import Example
 from ..runtime.fields.spec import parse_fields
+from ..runtime.tables.rows import column_key
 from .columns import as_names
 from .corpus import Corpus
 from .corrections import Corrections
@@ -84,7 +85,7 @@ class Splits:
 def _validation_rows(
     corpus: Corpus, groups: np.ndarray, share: float, spare_last: bool
 ) -> list[int]:
-    """Whole groups, in order. With `spare_last`, never a class's last training row."""
+    """Choose whole groups to hold out. With `spare_last`, never a class's last training row."""
 
     def classes(label: object) -> set[str]:
         names = {str(name) for name in as_list(label) if not isinstance(name, float)}
@@ -109,7 +110,7 @@ def _validation_rows(
 
 
 def _warn_of_leaks(splits: Splits) -> None:
-    """Held-out rows that training has seen make every figure look better than it is."""
+    """Warn of groups that are both held out and trained on, since they inflate every figure."""
     groups = set(splits.train.groups) - {None}
     for name, rows in splits.held_out.items():
         if shared := sorted(str(group) for group in groups.intersection(rows.groups)):
@@ -171,7 +172,7 @@ def _held_out(
 
 
 def _shuffled(train: Corpus, corrections: Corrections, size: int | None, seed: int) -> Corpus:
-    """Corrected rows go last, so that neither a subset nor the validation cut drops them."""
+    """Shuffle. Corrected rows go last, so that no subset or validation cut drops them."""
     if not corrections.by_content:
         return train.shuffled(size, seed)
     train = train.shuffled(None, seed)
@@ -182,7 +183,7 @@ def _shuffled(train: Corpus, corrections: Corrections, size: int | None, seed: i
 def _training_rows(
     source: Source, corrections: Corrections, data: DataSettings, file: Path
 ) -> Corpus:
-    """Only with `data.labels` or `data.fields` are rows without a label among them."""
+    """Store the rows. Unlabelled ones are kept only for `data.labels` or `data.fields`."""
     if not (data.labels or source.columns.fields):
         optional = bool(corrections.by_content)
         rows = source.examples(
@@ -199,6 +200,18 @@ def _training_rows(
     return stored
 
 
+def _field_names(data: DataSettings, source: Source) -> list[str]:
+    names = [spec.name for spec in parse_fields(data.fields)] if data.fields else []
+    columns = source.columns
+    taken = {*map(column_key, ["id", *columns.text, *columns.labels, columns.file or "id"])}
+    if clashes := [name for name in names if column_key(name) in taken]:
+        raise InputError(
+            f"The field {clashes[0]!r} has the name of the column for ids, texts, files or labels. "
+            "Give the field another name."
+        )
+    return names
+
+
 def _has_labels(rows: Corpus, data: DataSettings) -> bool:
     """Whether a recipe with fields has labels too. Files that share one subfolder have none."""
     is_asked = data.labels or data.task or data.label_column != DataSettings().label_column
@@ -206,33 +219,26 @@ def _has_labels(rows: Corpus, data: DataSettings) -> bool:
 
 
 def _field_rows(rows: Corpus, size: int | None, seed: int) -> Corpus:
-    """Filled rows are worth more, so they fill the limit first."""
+    """Shuffle and cut the rows. Filled ones are worth more, so they come first."""
     rows = rows.shuffled(None, seed)
     return rows.take(np.argsort([not row.cells for row in rows], kind="stable")[:size])
 
 
 def read_splits(source: Source, data: DataSettings, seed: int, scratch: Path) -> Splits:
-    """The training rows come shuffled. `scratch` is a folder for the rows on disk."""
+    """Read every split into the folder `scratch`, and shuffle the training rows."""
     warn_of_unused(source.name, (name for name in source.splits if name not in (*SPLITS, "all")))
     source.part("train")  # If it is missing, say so before reading the others.
-    fields = [spec.name for spec in parse_fields(data.fields)] if data.fields else []
+    fields = _field_names(data, source)
     source = replace(source, columns=replace(source.columns, fields=fields))
     corrections = Corrections(as_names(data.corrections or []), source.columns)
     held_out, field_held_out = _held_out(source, corrections, data, seed, scratch)
     rows = _training_rows(source, corrections, data, scratch / "train.rows")
     field_rows = _field_rows(rows, data.max_train_samples, seed) if fields else None
     if fields and not _has_labels(rows, data):
-        return Splits(
-            rows.take([]),
-            {},
-            TASKS["classification"],
-            False,
-            (),
-            None,
-            field_rows,
-            field_held_out,
-            False,
-        )
+        if any(rows.labels):
+            logger.info("The rows have only one label, so the model has fields alone.")
+        empty = Splits(rows.take([]), {}, TASKS["classification"], has_labels=False)
+        return replace(empty, field_rows=field_rows, field_held_out=field_held_out)
     train, unlabelled = _labelled(rows), _labelled(rows, False) if data.labels else None
     if not (train or data.labels):
         raise InputError(f"{source.name} has no labelled rows in train.")

@@ -125,7 +125,7 @@ class Columns:
 
 
 def batches(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
-    """Batches are limited by their characters, so that long documents need no more memory."""
+    """Group items into batches of limited size, so that long documents need no more memory."""
     batch: list[Item] = []
     total = 0
     for item in items:

@@ -131,6 +131,11 @@ def test_cells_that_are_not_in_their_document_are_reported(tmp_path, caplog):
     assert "No row has a value for 'Place'" in caplog.text
 
 
+def test_a_field_cannot_be_the_column_of_texts(tmp_path):
+    with pytest.raises(hier_select.InputError, match="another name"):
+        train(tmp_path, [order(0)], {"Text": "name"})
+
+
 def fit(fields, texts, cells=None, teacher=None, **options):
     cells = cells or [None] * len(texts)
     rows = [Example(n, Document([text]), cells=cells[n]) for n, text in enumerate(texts)]

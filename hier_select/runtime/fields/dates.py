@@ -59,7 +59,7 @@ def is_ambiguous(text: str) -> bool:
 
 
 class Dates(FieldType):
-    """A text's own dates settle the order of day and month. Failing that, `day_first` does."""
+    """Dates in words or digits. A text's own dates settle their order, or else `day_first`."""
 
     def __init__(self, language: str, day_first: bool | None) -> None:
         self.language, self.day_first = language, day_first

@@ -190,7 +190,7 @@ class Names(FieldType):
         return sorted(mentions)
 
     def parse(self, typed: str) -> Value | None:
-        """A cell may add a short name in brackets: Acme Inc. ("Seller")."""
+        """Read a typed name, without any short name in brackets: Acme Inc. ("Seller")."""
         alias = _ALIAS.search(typed)
         value = _name(typed[: alias.start() if alias else None].strip(" ,") or typed)
         return value if value.key else None
@@ -268,7 +268,7 @@ class Places(FieldType):
         return sorted(mentions)
 
     def parse(self, typed: str) -> Value | None:
-        """The most exact place is typed first: Ontario, Canada."""
+        """Read a typed place. Of "Ontario, Canada" it takes the first, which is more exact."""
         first = typed if fold(typed) in self.places else typed.split(",")[0].strip()
         listed = next(self._listed(first, any_case=True), None)
         return listed.value if listed else Value(first, fold(first)) if fold(first) else None

@@ -55,7 +55,7 @@ def _plain(number: Decimal) -> str:
 
 
 class Numbers(FieldType):
-    """Its values are plain decimals: 1234.5, or 8.6%."""
+    """Numbers in digits or words, as plain decimals: 1234.5, or 8.6%."""
 
     def __init__(self, language: str) -> None:
         from babel.numbers import get_decimal_symbol
@@ -155,7 +155,7 @@ class Numbers(FieldType):
 
 
 class Money(Numbers):
-    """Its values are an amount and an ISO 4217 code: 1234.5 USD."""
+    """Amounts of money, as a number and an ISO 4217 code: 1234.5 USD."""
 
     def __init__(self, language: str) -> None:
         from babel.numbers import get_currency_name, get_territory_currencies
@@ -217,7 +217,7 @@ def _duration(number: Decimal, unit: str, qualifier: str = "") -> Value:
 
 
 class Durations(Numbers):
-    """Its values keep the document's unit: 30 days, 1 year, 10 business days, or perpetual."""
+    """Lengths of time, in the text's unit: 30 days, 1 year, 10 business days, or perpetual."""
 
     def __init__(self, language: str) -> None:
         super().__init__(language)
