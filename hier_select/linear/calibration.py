@@ -18,6 +18,7 @@ _LOG_GAIN_DEVIATION = 1.0
 _SHIFT_DEVIATION = 0.1
 _COMMON_SHIFT_DEVIATION = 0.3
 
+_GUIDE_QUANTILE = 0.4  # Most documents can then reach their guide, and few need to dilute much.
 _GUIDE_SCALE_RANGE = (0.2, 3.0)
 
 _FEW_POSITIVES = 30  # With fewer held-out positives, the threshold stays at 0.5.
@@ -150,16 +151,39 @@ def calibrate(
     return calibrate_values(margins, targets)
 
 
-def guide_scale(votes: np.ndarray, guide: np.ndarray, lengths: np.ndarray, k: float) -> float:
-    """How sure a document's `k` best votes usually are, as a multiple of its margins `guide`.
+def _best_mean(votes: np.ndarray, guide: np.ndarray, lengths: np.ndarray, k: float) -> np.ndarray:
+    """The mean of each document's `k` best votes for the answer of its `guide`."""
+    answers = guide.argmax(axis=1)[owners_of(lengths)]
+    best = top(votes[np.arange(len(votes)), answers], lengths, k)
+    return mean_vote(votes, shares(best, lengths), lengths)
 
-    It is a median, so the selection has room both to raise a score and to lower it.
-    """
+
+def _usual_ratio(logits: np.ndarray, guide: np.ndarray) -> float:
     answers = guide.argmax(axis=1)
-    best = top(votes[np.arange(len(votes)), answers[owners_of(lengths)]], lengths, k)
-    leads = lead(mean_vote(votes, shares(best, lengths), lengths), answers)
-    ratios = leads / lead(guide, answers).clip(min=1e-6)
-    return float(np.float32(np.clip(np.median(ratios), *_GUIDE_SCALE_RANGE)))
+    ratios = lead(logits, answers) / lead(guide, answers).clip(min=1e-6)
+    return float(np.float32(np.clip(np.quantile(ratios, _GUIDE_QUANTILE), *_GUIDE_SCALE_RANGE)))
+
+
+def guide_scale(votes: np.ndarray, guide: np.ndarray, lengths: np.ndarray, k: float) -> float:
+    """How sure a document's `k` best votes usually are, as a multiple of its margins `guide`."""
+    return _usual_ratio(_best_mean(votes, guide, lengths, k), guide)
+
+
+def guide_scale_and_offset(
+    margins: np.ndarray, biases: np.ndarray, guide: np.ndarray, lengths: np.ndarray, k: float
+) -> tuple[float, np.ndarray]:
+    """The settings with which `margins + scale * biases + offset` best follow `scale * guide`.
+
+    One class may show in single sentences, and another only in whole documents. The offset evens
+    that out, so that the sentences can reach the guide whichever class is the answer.
+    """
+    best, answers = _best_mean(margins, guide, lengths, k), guide.argmax(axis=1)
+    row_weights = 1 / np.bincount(answers)[answers].clip(min=_FEW_POSITIVES)
+    scale = _usual_ratio(best + biases, guide)
+    for _ in range(3):
+        offset = np.average(scale * (guide - biases) - best, axis=0, weights=row_weights)
+        scale = _usual_ratio(best + scale * biases + offset, guide)
+    return scale, offset
 
 
 def guided_logits(

@@ -15,7 +15,13 @@ from ..runtime.ngram_engine import NgramWeights, sentence_scores
 from ..runtime.ngrams import PADDING_KEY
 from ..runtime.ragged import places_of, shares, starts_of
 from ..runtime.selection import LabelRule, mean_vote, top
-from .calibration import Calibration, best_threshold, calibrate, guide_scale, guided_logits
+from .calibration import (
+    Calibration,
+    best_threshold,
+    calibrate,
+    guide_scale_and_offset,
+    guided_logits,
+)
 from .fit import LinearProblem, Variant, fit_weights
 from .matrices import ENOUGH_HELD_OUT_ROWS, Matrices, held_out_masks
 from .progress import progress
@@ -72,6 +78,7 @@ class _Trial(NamedTuple):
     harmful_hints: np.ndarray  # [labels]
     document_shift: np.ndarray
     guide_scale: float | None
+    guide_offset: np.ndarray
     calibration: Calibration
     held_out: _HeldOut
     scores: np.ndarray
@@ -165,14 +172,13 @@ def _evaluate(
         known = held.known[learnable]
         return calibrate(task, votes[learnable], targets[learnable], problem.class_weights, known)
 
-    scale = None
+    scale, offset = None, np.zeros_like(shift)
     if problem.is_guided and not problem.strict:
         guide, lengths = held.document_margins + shift, held.lengths
-        biases = np.repeat(held.biases + shift, lengths, axis=0)
-        scale = guide_scale(held.margins + biases, guide, lengths, problem.k)
-        # The bias shrinks with the margins, or a rare class's sentences could not outweigh it.
-        held = held._replace(biases=scale * (held.biases + shift))
-        each, guide = held.margins + scale * biases, scale * guide
+        biases = held.biases + shift
+        scale, offset = guide_scale_and_offset(held.margins, biases, guide, lengths, problem.k)
+        held = held._replace(biases=scale * biases + offset)
+        each, guide = held.margins + np.repeat(held.biases, lengths, axis=0), scale * guide
         calibration = calibrated(guided_logits(each, guide, lengths, problem.k))
         # Calibration changes a few selections.
         logits = guided_logits(
@@ -186,7 +192,7 @@ def _evaluate(
     if GOLD in held.marks:
         marks = held.marks if task.several_labels else held.marks.max(axis=1)
         precision = float(top_hits(scores, marks, held.lengths).mean())
-    settings = (weighting, evidence_share, harmful, shift, scale, calibration)
+    settings = (weighting, evidence_share, harmful, shift, scale, offset, calibration)
     return _Trial(*settings, held, scores, logits, precision)
 
 
@@ -278,7 +284,7 @@ def search(
         document_bias=model.document_bias + best.document_shift,
     )
     if best.guide_scale is not None:
-        model = replace(model, bias=best.guide_scale * model.document_bias)
+        model = replace(model, bias=best.guide_scale * model.document_bias + best.guide_offset)
     gain, shift, _ = best.calibration
     held_out_folds = np.where(np.any(masks, axis=0), folds, -1)
     results = _in_row_order(best, held_out_folds, with_sentences=second_stage_rows > 0)

@@ -1,29 +1,26 @@
 """Trains an n-gram model on rows that have no question."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..data.corpus import Corpus
-from ..data.marks import label_marks
 from ..data.tasks import Task
 from ..data.token_rows import encoded_rows
 from ..recipe import Recipe
 from ..runtime.engine import flat
 from ..runtime.examples import batches
 from ..runtime.ngram_engine import NgramWeights
-from ..runtime.ngrams import word_ids
 from ..runtime.question_engine import QuestionWeights
-from ..runtime.ragged import split
 from ..runtime.selection import LabelRule, adaptive_threshold
 from ..storage.config import NgramConfig
 from .calibration import best_threshold
-from .features import build_vocabulary, punctuation_keys, sentence_matrix
+from .features import punctuation_keys
 from .fit import LinearProblem, Prior
 from .head import HEAD_ROWS, add_shortlist
 from .label_names import words_like
-from .matrices import Matrices, fold_count, inner_folds
+from .matrices import fold_count, inner_folds
 from .model import NgramModel, subwords_of
 from .preparation import (
     Start,
@@ -33,43 +30,12 @@ from .preparation import (
     solver_targets,
     usual_k,
 )
-from .progress import embed_with_progress, encode_with_progress
 from .search import CrossValidation, search
+from .tokens import tokenise
 
 logger = logging.getLogger(__name__)
 
 _BUDGET_ROWS = 2000  # The sample on which the threshold of adaptive K is set.
-
-
-@dataclass
-class _Tokens:
-    """All training rows, concatenated."""
-
-    ids: np.ndarray
-    sentence_lengths: np.ndarray
-    document_lengths: np.ndarray
-    marks: np.ndarray | None  # [sentences, labels], if any row has gold
-
-
-def _tokenise(
-    recipe: Recipe, task: Task, rows: Corpus, start: Start, targets: np.ndarray
-) -> _Tokens:
-    with_gold = recipe.uses_gold and any(row.gold for row in rows)
-    values, has = task.values, targets
-    if not task.has_classes:  # Evidence is then for a low value or for a high one.
-        values, has = ["low", "high"], np.hstack([targets < 0, targets >= 0])
-    ids, lengths, marks = [], [], []
-    for row, (example, document) in enumerate(encode_with_progress(rows, start.encoder, recipe)):
-        ids.append(document.ids)
-        lengths.append(np.array(document.lengths, dtype=np.int32))
-        if with_gold:
-            marks.append(label_marks(example, document, values, has[row]))
-    return _Tokens(
-        np.concatenate(ids),
-        np.concatenate(lengths),
-        np.array([len(sentences) for sentences in lengths]),
-        np.concatenate(marks) if with_gold else None,
-    )
 
 
 def _second_stage_rows(recipe: Recipe, config: NgramConfig, rows: Corpus) -> int:
@@ -148,10 +114,8 @@ def train(
     folds = inner_folds(
         strata_of(task, targets), fold_groups(rows), seed, fold_count(task, targets)
     )
-    tokens = _tokenise(recipe, task, rows, start, targets)
-    words = word_ids(tokens.ids, tokens.sentence_lengths, subwords)
-
-    keys, prior = build_vocabulary(words, tokens.sentence_lengths, targets.shape[1]), None
+    tokens = tokenise(recipe, task, rows, start, targets)
+    keys, prior = tokens.vocabulary(targets.shape[1]), None
     if start.saved:
         prior = Prior(start.saved.weights.keys, start.saved.weights.weights).with_keys(keys)
         keys = prior.keys
@@ -171,29 +135,18 @@ def train(
         label_rule=label_rule_of(config),
     )
 
-    def embed(numbers: np.ndarray) -> np.ndarray:
-        assert start.embedder is not None
-        logger.info("Encoding %s sentences.", f"{len(numbers):,}")
-        sentences = split(tokens.ids, tokens.sentence_lengths)
-        wanted = [sentences[i] for i in numbers]
-        return embed_with_progress(start.embedder.embed, wanted, problem.is_quiet)
-
-    count, lengths = len(tokens.sentence_lengths), tokens.document_lengths
-    embeddings = np.zeros((count, 0), np.float32)
-    if start.embedder and not config.shortlist:
-        embeddings = embed(np.arange(count))
-    ngrams = sentence_matrix(words, tokens.sentence_lengths, keys)
+    # A shortlist's sentences are encoded later, once the n-grams have chosen them.
+    no_embeddings = np.zeros((len(tokens.sentence_lengths), 0), np.float32)
+    corpus = tokens.matrices(keys, no_embeddings if config.shortlist else tokens.embeddings())
     known = known_labels(task, rows)
-    corpus = Matrices(
-        ngrams, embeddings, lengths, tokens.marks, known=None if known.all() else known
-    )
+    corpus = replace(corpus, known=None if known.all() else known)
     wanted = _second_stage_rows(recipe, config, rows)
     weights, held_out = search(problem, corpus, targets, folds, wanted)
     config.label_rule = held_out.label_rule
     if config.shortlist:
         problem = replace(problem, label_rule=config.label_rule)
-        fitted = (weights, held_out, lengths, targets, known)
-        weights, held_out = add_shortlist(problem, config.shortlist, *fitted, embed)
+        fitted = (weights, held_out, tokens.lengths, targets, known)
+        weights, held_out = add_shortlist(problem, config.shortlist, *fitted, tokens.embeddings)
 
     config.guide_scale = held_out.guide_scale
     mean, scale = config.target_mean, config.target_scale  # They are 0 and 1 for classes.
@@ -204,9 +157,7 @@ def train(
 def untrained(recipe: Recipe, task: Task, rows: Corpus, start: Start) -> NgramModel:
     """A model that has the rows' n-grams and weights of 0, for training by gradient descent."""
     config, labels = new_config(recipe, task, rows, start), len(task.values)
-    tokens = _tokenise(recipe, task, rows, start, solver_targets(config, rows))
-    words = word_ids(tokens.ids, tokens.sentence_lengths, subwords_of(config))
-    keys = build_vocabulary(words, tokens.sentence_lengths, labels)
+    keys = tokenise(recipe, task, rows, start, solver_targets(config, rows)).vocabulary(labels)
     config.num_ngrams, config.label_rule = len(keys), label_rule_of(config)
     width = start.embedder.width if start.embedder else 0
     weights = NgramWeights(

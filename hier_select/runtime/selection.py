@@ -18,7 +18,7 @@ _VOTE_GAP = 1.0  # In logits. Chosen on the folds of CUAD.
 _CLEAR_EXCESS = 6.0  # In logits, summed over a label's sentences. Chosen on the folds of Reuters.
 
 # `guided_top` fills its last two places from the next best sentences and the worst ones.
-_FREE_PLACES, _NEXT_BEST, _WORST = 2, 4, 2
+_FREE_PLACES, _NEXT_BEST, _WORST = 2, 6, 4
 _STRENGTH_WEIGHT = 0.5  # It favours a sentence that takes a side over one that only dilutes.
 _CANDIDATES = np.arange(_NEXT_BEST + _WORST)
 # [choices, candidates]: every way to fill up to that many places, with the best candidates first.
@@ -121,6 +121,16 @@ def guided_top(
     candidates that keep the answer, bring its lead near to the guide's, and have strong votes. A
     mixed document therefore gets a low score, and often a sentence against its answer.
     """
+    selected, has_choice = np.repeat(counts == lengths, lengths), counts < lengths
+    if has_choice.any():
+        own = (guide[has_choice], lengths[has_choice], counts[has_choice])
+        selected[~selected] = _guided_choice(votes[~selected], *own)
+    return selected
+
+
+def _guided_choice(
+    votes: np.ndarray, guide: np.ndarray, lengths: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
     owners, starts = owners_of(lengths), starts_of(lengths)[:-1, None]
     answers, sentences = guide.argmax(axis=1), np.arange(len(votes))
     best_first = np.lexsort((-votes[sentences, answers[owners]], owners))

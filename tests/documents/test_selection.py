@@ -45,13 +45,13 @@ def test_the_selection_is_as_sure_as_its_guide(votes, guide, wanted):
 @given(seed=st.integers(0, 10**6), k=st.integers(1, 5), classes=st.integers(2, 4))
 def test_a_batch_is_selected_as_a_search_of_each_document_would(seed, k, classes):
     rng = np.random.default_rng(seed)
-    lengths = rng.integers(1, 14, 5)
+    lengths = rng.integers(1, 20, 5)
     votes, guides = rng.normal(size=(lengths.sum(), classes)), rng.normal(size=(5, classes))
     masks = split(guided_top(votes, guides, lengths, np.minimum(lengths, k)), lengths)
     for own, guide, mask in zip(split(votes, lengths), guides, masks, strict=True):
         answer, count = np.array(guide.argmax()), min(k, len(own))
         order, fixed = np.argsort(-own[:, answer]).tolist(), max(count - 2, 1)
-        pool = {*order[fixed : fixed + 4], *np.argsort(lead(own, answer))[:2]} - {*order[:fixed]}
+        pool = {*order[fixed : fixed + 6], *np.argsort(lead(own, answer))[:4]} - {*order[:fixed]}
         choices = [[*order[:fixed], *more] for more in combinations(pool, count - fixed)]
         leads = np.array([lead(own[choice].mean(axis=0), answer) for choice in choices])
         strengths = np.array([np.abs(lead(own[choice], answer)).mean() for choice in choices])
