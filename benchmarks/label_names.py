@@ -55,6 +55,13 @@ def vectors_of(texts: Any) -> np.ndarray:
     return document_embeddings(encoder().embedder.embed(split(ids, sentence_lengths))[0], lengths)
 
 
+def _short_reviews(rows: pd.DataFrame) -> pd.DataFrame:
+    """A sample of IMDB that is quick to encode, with names for its classes."""
+    rows = rows.sample(frac=1, random_state=0)
+    rows = rows[rows["text"].str.len() < 900][:400].reset_index(drop=True)
+    return rows[["text"]].assign(label=rows["label"].map({0: "negative", 1: "positive"}))
+
+
 @dataclass(eq=False)
 class Data:
     train: pd.DataFrame
@@ -64,6 +71,8 @@ class Data:
     @classmethod
     def read(cls, folder: Path) -> "Data":
         train, test = (pd.read_parquet(folder / f"{split}.parquet") for split in ("train", "test"))
+        if folder.name == "imdb":
+            train, test = _short_reviews(train), _short_reviews(test)
         listed = folder / "labels.txt"
         names = sorted(set(train["label"].explode().dropna()))
         return cls(
@@ -233,7 +242,7 @@ def _reviewed(data: Data, rows: pd.DataFrame, model: "Model") -> "Model":
 
 def uneven(options: argparse.Namespace) -> None:
     """One class a document, where a class has 60% or 90% of the rows, or none."""
-    for corpus in options.corpora or CORPORA[:2]:
+    for corpus in options.corpora or (*CORPORA[:2], "imdb"):
         data, table = Data.read(options.data / corpus), []
         for share, name, mix in _mixes(data, (0.6, 0.9, 0.0)):
             rows, weights = data.mix(mix)
@@ -243,7 +252,7 @@ def uneven(options: argparse.Namespace) -> None:
                 few = labelled_where(rows, np.arange(len(rows)) < MIX_LABELLED)
                 found["random rows"] = fitted(few, labels=data.names)
                 found["suggested rows"] = _reviewed(data, rows, model)
-            if share == 0:
+            if share == 0 and len(data.names) > 2:
                 others = [other for other in data.names if other != name]
                 found["without the label"] = fitted(rows[["text"]], labels=others)
             figures = {key: data.accuracy(own, weights) for key, own in found.items()}
