@@ -48,7 +48,9 @@ CENTROID_WEIGHT, SMOOTHED_WEIGHT, UNSMOOTHED_WEIGHT = 2.5, 0.7, 0.35
 
 # Before the SVM's correction, an average class has minus this margin, and a row's best class 0.
 PRIOR_MARGIN = 2.0
-FIRST_MARGIN = 0.5  # The same for the first scores, which the labelled rows may change more.
+# The same for the first scores, by the labelled rows' `_lead`. Rows of mixed classes are often
+# borderline ones, which must not move the shares. Rows of mostly one class do show a large class.
+LABELLED_LEADS, FIRST_MARGINS = (0.3, 0.6), (1.5, 0.5)
 DOUBTFUL_FRACTION = 0.3  # Self-training leaves out this share of each predicted class.
 # With this many unlabelled rows a class, self-training gives half of the weights. With few, it
 # only memorises its own mistakes.
@@ -154,11 +156,13 @@ def _first_scores(
     linear = linear.scaled(1 - centring).plus(Linear(vectors, -weights @ scores).scaled(factor))
 
     if labelled:
-        prior, factor = _as_margins(linear, rows.margins(linear), FIRST_MARGIN)
+        lead = _lead(targets.sum(axis=0))
+        margin = float(np.interp(lead, LABELLED_LEADS, FIRST_MARGINS))
+        prior, factor = _as_margins(linear, rows.margins(linear), margin)
         examples, loss = rows.take(np.arange(labelled)), squared_hinge(np.where(targets, 1, -1))
         change = fit_correction(examples, examples.margins(prior), loss, SVM_C, bias_scale=1.0)
         # If most labelled rows have one class, the SVM's bias would give every row that class.
-        change = change.scaled(1, -_lead(targets.sum(axis=0)) * weights @ rows.margins(change))
+        change = change.scaled(1, -lead * weights @ rows.margins(change))
         linear = linear.plus(change.scaled(1 / factor)).centred()
     logits = rows.margins(linear) + (1 - centring) * error
     # Among many small classes, a row's neighbours are often of other classes.
