@@ -102,7 +102,8 @@ class _Selection:
         is_settled = project.is_answered if self.view.about is None else is_settled
         kept = np.zeros(len(project.rows), bool)
         if show == "open":
-            return np.asarray(~is_settled & ~project.sample.is_withheld)
+            kept[project.sample.places] = True  # Those are answered in the audit's own order.
+            return np.asarray(~is_settled & ~kept)
         if show == "disputed":
             differs = self.is_known & (project.has_label != self.marks)
             return np.asarray(self.has_answer & differs[:, self.columns].any(axis=1))
