@@ -306,13 +306,16 @@ def fit_one_class(
     if len(targets):
         examples, signs, _ = _examples(space, corpus, rows, targets)
         linear = linear.plus(svm_correction(examples, linear, signs))
+    gain, others = UNCALIBRATED_GAIN, slice(len(targets), None)
     if per_class := (len(rows) - len(targets)) / targets.shape[1]:
         share = per_class / (per_class + HALF_SELF_TRAINING_ROWS)
         linear = linear.scaled(1 - share).plus(_self_trained(rows, logits, targets).scaled(share))
-    # Self-training makes a model sure of itself, so it is held to the doubt of the first scores.
-    probabilities = softmax(SHARPNESS * first.smoothed + guide, axis=1)
-    probabilities[: len(targets)] = targets
-    return space.weights(linear.centred().scaled(_gain(rows.margins(linear), probabilities)))
+        # Self-training makes a model sure of itself, so it is held to the first scores' doubt.
+        # The labelled rows cannot show any, since it has been fitted to them.
+        probabilities = softmax(SHARPNESS * first.smoothed + guide, axis=1)
+        found = _gain(rows.margins(linear)[others], probabilities[others])
+        gain = found + (gain - found) * len(targets) / len(rows)
+    return space.weights(linear.centred().scaled(gain))
 
 
 def class_correction(
