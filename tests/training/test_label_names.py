@@ -227,6 +227,11 @@ def test_long_documents_encode_only_a_shortlist_and_stay_faithful(tmp_path, capl
         (again,) = hier_select.predict(tmp_path, [{"text": rationale}], all_sentences=True)
         assert again["probabilities"] == pytest.approx(record["probabilities"], abs=1e-5)
 
+    new = tmp_path.with_name("extended")
+    train(new, rows, {"init_from": str(tmp_path)}, labels=["Delivery"])
+    (record,) = hier_select.predict(new, rows[:1])
+    assert record["label_rationales"]["Insurance"][0]["text"] == clause.format(places[0])
+
 
 def test_an_answer_for_one_label_leaves_the_others_as_they_were(tmp_path):
     recipe = Recipe.parse(
