@@ -231,6 +231,8 @@ def _against_parent(
         *(is_new.sum(), name, agreement_name(metric) if rows.model_labelled else metric),
         *(theirs.value(), verdict(metric, figures, task.lower_is_better)),
     )
+    if held_out.folds is not None:
+        logger.info("Those are folds of the new rows. To see what it forgot, add a test split.")
     return figures
 
 
