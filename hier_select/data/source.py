@@ -45,6 +45,7 @@ class SavedColumns(Protocol):
     query_column: str | None
     questions: list[str] | None
     hub_data: dict[str, str] | None
+    language: str
 
 
 class Files(list[Path]):
@@ -146,7 +147,7 @@ class Source:
         options = {**remembered, **named} if same_set else named
         questions = [] if query_column else config.questions or []
         source = cls(data, columns, encoding, options, questions=questions)
-        source.keep, source.language = as_names(keep or []), getattr(config, "language", "en")
+        source.keep, source.language = as_names(keep or []), config.language
         return source
 
     @property
