@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -50,13 +51,24 @@ def corpus(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def stored(tmp_path_factory):
+    """Gives the folder of a tiny stored model of any kind. It is a copy, so no fixture changes."""
+    root = tmp_path_factory.mktemp("stored")
+
+    def folder(kind):
+        if not (root / kind).exists():
+            shutil.copytree(models.stored(kind), root / kind)
+        return root / kind
+
+    return folder
+
+
+@pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """Gives the folder of a tiny model of any kind in `models.KINDS`, trained once."""
     root = tmp_path_factory.mktemp("models")
 
     def folder(kind):
-        if kind == "cascade":  # A GRU cascade is no longer trained, but stored ones still run.
-            return models.ROOT / "tests/fixtures/format-3/cascade"
         if not (root / kind / "config.json").exists():
             models.train_kind(kind, root / kind, root)
         return root / kind

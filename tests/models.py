@@ -17,6 +17,7 @@ from hier_select.runtime.text.encoder import TextEncoder
 from hier_select.runtime.text.normalise import TEXT_RULES
 from hier_select.runtime.text.options import TextOptions
 from hier_select.runtime.text.sentences import Document, split_sentences
+from hier_select.storage.config import FORMAT_VERSION
 
 from .asking import question_rows
 
@@ -67,6 +68,14 @@ QUESTION_KINDS = {
     "questions_new": {},
     "questions_reader": {"reader": "wordpiece", "shortlist": 4},
     "questions_gru": {**SMALL, "sentence_pooling": DMIS, "word_dropout": 0, "rationale_loss": 3},
+}
+_FIELDS = {"fields": {"Visit": "date", "Home": "place"}}
+_NAMES = {"labels": {"neg": "awful", "pos": "superb"}}
+DATA_KINDS = {
+    "fields": _FIELDS,
+    "fields_and_labels": _FIELDS | {"ignore": ["booked on"]},
+    "names": _NAMES,
+    "names_labels": _NAMES | {"task": "multi_label"},
 }
 QUESTIONS = [{"text": row["text"], "query": row["query"]} for row in question_rows(3, seed=2)]
 FAITHFUL = [kind for kind in KINDS if kind not in ("han", "paper", "milnet")]
@@ -193,6 +202,11 @@ def sentences(*cells, **options):
     document = Document(cells)
     mapped, spans = split_sentences(document, options)
     return [document.text[slice(*mapped.original_span(*span))] for span in spans]
+
+
+def stored(kind):
+    """The folder of a tiny stored model. A GRU cascade is no longer trained, but still runs."""
+    return ROOT / "tests/fixtures" / f"format-{3 if kind == 'cascade' else FORMAT_VERSION}" / kind
 
 
 def explainer(folder):

@@ -36,17 +36,17 @@ FRAME = pd.DataFrame(reviews(12, seed=2), index=list("abcdefghijkl"))
     ],
     ids=lambda data: type(data).__name__,
 )
-def test_predict_takes_every_kind_of_data(trained, data):
-    wanted = [record["rationale"] for record in explainer(trained("gru"))(TEXTS)]
-    assert [record["rationale"] for record in hier_select.predict(trained("gru"), data)] == wanted
+def test_predict_takes_every_kind_of_data(stored, data):
+    wanted = [record["rationale"] for record in explainer(stored("gru"))(TEXTS)]
+    assert [record["rationale"] for record in hier_select.predict(stored("gru"), data)] == wanted
 
 
-def test_the_pipeline_classifies_a_frames_rows(trained):
-    assert [record["id"] for record in explainer(trained("gru"))(FRAME)] == list(FRAME["id"])
+def test_the_pipeline_classifies_a_frames_rows(stored):
+    assert [record["id"] for record in explainer(stored("gru"))(FRAME)] == list(FRAME["id"])
 
 
-def test_to_pandas_keeps_the_index(trained):
-    records = hier_select.predict(hier_select.load(trained("gru")), FRAME, top_k=1)
+def test_to_pandas_keeps_the_index(stored):
+    records = hier_select.predict(hier_select.load(stored("gru")), FRAME, top_k=1)
     table = records.to_pandas()
     assert list(table.index) == list(FRAME.index)
     assert table.loc["c", "rationale"] == records[2]["rationale"][0]["text"]
@@ -55,19 +55,19 @@ def test_to_pandas_keeps_the_index(trained):
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet", "a.txt", "a.html"])
-def test_save_writes_what_the_command_does(trained, corpus, tmp_path, cli, name):
-    hier_select.predict(trained("gru"), corpus).save(tmp_path / name)
-    cli("predict", trained("gru"), corpus, "--output", tmp_path / "command" / name)
+def test_save_writes_what_the_command_does(stored, corpus, tmp_path, cli, name):
+    hier_select.predict(stored("gru"), corpus).save(tmp_path / name)
+    cli("predict", stored("gru"), corpus, "--output", tmp_path / "command" / name)
     assert (tmp_path / name).read_bytes() == (tmp_path / "command" / name).read_bytes()
 
 
-def test_a_wrong_option_is_named(trained):
+def test_a_wrong_option_is_named(stored):
     with pytest.raises(InputError, match="Did you mean 'text_column'"):
-        hier_select.predict(trained("gru"), TEXTS, text_colum="body")
+        hier_select.predict(stored("gru"), TEXTS, text_colum="body")
 
 
-def test_threads_can_share_a_model(trained):
-    model = hier_select.load(trained("wordpiece"))
+def test_threads_can_share_a_model(stored):
+    model = hier_select.load(stored("wordpiece"))
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(model, TEXTS * 4))
     assert found == [model(text) for text in TEXTS * 4]
@@ -126,9 +126,9 @@ def test_bags_from_python(tmp_path):
         )
 
 
-def test_each_record_keeps_its_index_under_list_operations(trained):
-    records = hier_select.predict(trained("ngrams"), FRAME)
-    others = hier_select.predict(trained("ngrams"), FRAME.set_index(FRAME.index.str.upper()))
+def test_each_record_keeps_its_index_under_list_operations(stored):
+    records = hier_select.predict(stored("ngrams"), FRAME)
+    others = hier_select.predict(stored("ngrams"), FRAME.set_index(FRAME.index.str.upper()))
     ids = dict(zip(FRAME.index, FRAME["id"], strict=True))
     records.sort(key=lambda record: record["score"])
     records.pop(3)
@@ -139,22 +139,22 @@ def test_each_record_keeps_its_index_under_list_operations(trained):
         assert [ids[name.lower()] for name in table.index] == list(table["id"])
     assert list(records.to_pandas().index[-2:]) == ["A", "B"]
     with pytest.raises(InputError, match="Only some"):
-        (records + hier_select.predict(trained("ngrams"), TEXTS)).to_pandas()
+        (records + hier_select.predict(stored("ngrams"), TEXTS)).to_pandas()
 
 
-def test_a_multi_index_is_kept(trained):
+def test_a_multi_index_is_kept(stored):
     frame = FRAME.set_index(["label", "id"])
     pd.testing.assert_index_equal(
-        hier_select.predict(trained("ngrams"), frame).to_pandas().index, frame.index
+        hier_select.predict(stored("ngrams"), frame).to_pandas().index, frame.index
     )
 
 
-def test_a_question_is_refused_by_a_model_that_takes_none(trained):
+def test_a_question_is_refused_by_a_model_that_takes_none(stored):
     row = {"text": TEXTS[0], "query": "How was the soup?"}
     for kind in ("ngrams", "gru"):
         with pytest.raises(InputError, match="takes no questions"):
-            hier_select.load(trained(kind))(row)
-    assert len(hier_select.predict(trained("ngrams"), [row], text_column="text")) == 1
+            hier_select.load(stored(kind))(row)
+    assert len(hier_select.predict(stored("ngrams"), [row], text_column="text")) == 1
 
 
 def test_the_terminal_is_quiet(corpus, tmp_path, cli):
@@ -173,10 +173,10 @@ def test_the_terminal_is_quiet(corpus, tmp_path, cli):
         "import hier_select.neural.modeling, transformers",
     ],
 )
-def test_importing_registers_in_any_order_and_under_any_name(imports, trained, tmp_path):
+def test_importing_registers_in_any_order_and_under_any_name(imports, stored, tmp_path):
     script = tmp_path / "hier-select.py"
     script.write_text(f"""{imports}
-config = transformers.AutoConfig.from_pretrained({str(trained("gru"))!r})
+config = transformers.AutoConfig.from_pretrained({str(stored("gru"))!r})
 print(config.label_values, hier_select.__version__)""")
     assert subprocess.check_output([sys.executable, script], text=True).startswith(
         "['neg', 'pos'] 0."

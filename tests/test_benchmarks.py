@@ -35,8 +35,8 @@ def test_table_4_on_made_up_files_in_tangs_layout(tmp_path, capsys):
         assert float(mse) == pytest.approx(16 * (1 - float(accuracy) / 100))
 
 
-def test_the_packed_han_computes_what_ours_does(trained):
-    saved = load(trained("han"))
+def test_the_packed_han_computes_what_ours_does(stored):
+    saved = load(stored("han"))
     ours, tokenizer = saved.model, saved.tokenizer
     ours.config.logit_gain = 1.0  # The packed HAN is not calibrated.
     theirs = packed_han.PackedHAN(len(tokenizer), 8, 2, hidden=6).eval()

@@ -43,14 +43,14 @@ def answers(model, rows):
 
 @pytest.mark.parametrize("engine", ["ray", "pyspark"])
 @pytest.mark.parametrize(("kind", "is_export"), [("ngrams", False), ("gru", False), ("gru", True)])
-def test_two_workers_give_one_processes_records(engine, kind, is_export, trained, tmp_path):
+def test_two_workers_give_one_processes_records(engine, kind, is_export, stored, tmp_path):
     if not find_spec(engine):
         pytest.skip(f"{engine} is not installed")
     frame = pd.DataFrame(reviews(3000, 5))[["text"]].rename_axis("id").reset_index()
     frame.to_parquet(tmp_path / "reviews.parquet", row_group_size=300)
-    parts = [SHARED.replace('"out/reviews"', repr(str(trained(kind)))), "environment = None"]
+    parts = [SHARED.replace('"out/reviews"', repr(str(stored(kind)))), "environment = None"]
     if is_export:
-        export(str(trained(kind)), str(tmp_path / "review-model"), "review_model", int8=False)
+        export(str(stored(kind)), str(tmp_path / "review-model"), "review_model", int8=False)
         zipping = ["-m", "zipfile", "-c", "review_model.zip", "review-model/review_model"]
         subprocess.run([sys.executable, *zipping], cwd=tmp_path, check=True)
         parts.append(EXPORTED)
@@ -66,5 +66,5 @@ def test_two_workers_give_one_processes_records(engine, kind, is_export, trained
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
 
     found = pd.read_parquet(tmp_path / "answers").sort_values("id")
-    assert_same(list(map(json.loads, found["record"])), hier_select.predict(trained(kind), frame))
+    assert_same(list(map(json.loads, found["record"])), hier_select.predict(stored(kind), frame))
     assert found["process"].nunique() == found["mark"].nunique() >= 2

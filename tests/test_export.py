@@ -48,14 +48,14 @@ BAG_MODELS = {
 
 
 @pytest.fixture(scope="module")
-def exported(trained, tmp_path_factory):
+def exported(stored, tmp_path_factory):
     """Gives the imported package of a model of any kind, exported once."""
     root = tmp_path_factory.mktemp("exports")
 
     def package(kind, folder=None, int8=False):
         name = f"exported_{kind}{'_int8' * int8}"
         if not (root / name).exists():
-            export(str(folder or trained(kind)), str(root / name), name, int8)
+            export(str(folder or stored(kind)), str(root / name), name, int8)
             patch.syspath_prepend(root / name)
         return importlib.import_module(name)
 
@@ -79,11 +79,11 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize("kind", [*KINDS, *QUESTION_KINDS])
-def test_each_kind_gives_the_librarys_records(trained, exported, kind):
+def test_each_kind_gives_the_librarys_records(stored, exported, kind):
     rows = QUESTIONS if kind in QUESTION_KINDS else TEXTS + AWKWARD
     model = exported(kind).load()
     for flags in ({"unselected": True}, {"top_k": 1}, {"all_sentences": True}):
-        assert_same(model.predict(rows, **flags), hier_select.predict(trained(kind), rows, **flags))
+        assert_same(model.predict(rows, **flags), hier_select.predict(stored(kind), rows, **flags))
 
 
 @pytest.mark.parametrize("distill", [False, True])
@@ -101,8 +101,8 @@ def test_a_model_from_label_names_exports_with_its_warning(exported, tmp_path, d
 
 
 @pytest.mark.parametrize("kind", ["ngrams", "gru"])
-def test_words_are_the_librarys(trained, exported, kind):
-    records = exported(kind).load().predict(TEXTS), hier_select.predict(trained(kind), TEXTS)
+def test_words_are_the_librarys(stored, exported, kind):
+    records = exported(kind).load().predict(TEXTS), hier_select.predict(stored(kind), TEXTS)
     assert_same(*([entry["words"] for r in own for entry in r["rationale"]] for own in records))
 
 
@@ -121,9 +121,9 @@ print(json.dumps(load().predict({TEXTS!r})))"""
 
 
 def test_a_long_job_switches_to_onnx_runtime_with_the_same_records(
-    trained, cli, tmp_path, monkeypatch
+    stored, cli, tmp_path, monkeypatch
 ):
-    folder, rows = trained("ngrams_reader"), tmp_path / "rows.parquet"
+    folder, rows = stored("ngrams_reader"), tmp_path / "rows.parquet"
     pd.DataFrame({"text": TEXTS}).to_parquet(rows)
     graphs, make_graph = [], in_process._graph
     monkeypatch.setattr(
@@ -138,7 +138,7 @@ def test_a_long_job_switches_to_onnx_runtime_with_the_same_records(
     scores = [record["score"] for record in cli("predict", folder, rows, "--int8")]
     assert scores == pytest.approx([record["score"] for record in expected], abs=0.05)
     assert len(graphs) == 2
-    assert main(["predict", str(trained("ngrams")), str(rows), "--int8"]) == 2
+    assert main(["predict", str(stored("ngrams")), str(rows), "--int8"]) == 2
 
 
 @pytest.mark.parametrize("kind", BAG_MODELS)
@@ -152,12 +152,12 @@ def test_bag_models_give_the_librarys_records(exported, tmp_path, kind):
         model.predict([np.zeros((2, 99))])
 
 
-def test_int8_is_close_and_does_not_depend_on_batch_mates(trained, exported):
+def test_int8_is_close_and_does_not_depend_on_batch_mates(stored, exported):
     package = exported("wordpiece", int8=True)
     graph = Path(package.__file__).parent / "model" / "sentences.onnx"
     assert b"MatMulInteger" in graph.read_bytes()
     together = package.load().predict(TEXTS, all_sentences=True)
-    exact = hier_select.predict(trained("wordpiece"), TEXTS, all_sentences=True)
+    exact = hier_select.predict(stored("wordpiece"), TEXTS, all_sentences=True)
     for text, record, expected in zip(TEXTS, together, exact, strict=True):
         (alone,) = package.load().predict(text, all_sentences=True)
         assert alone["probabilities"] == pytest.approx(record["probabilities"], abs=1e-4)
@@ -174,9 +174,9 @@ def test_int8_is_close_and_does_not_depend_on_batch_mates(trained, exported):
         ("questions", ["Good."], {}),
     ],
 )
-def test_errors_are_the_librarys(trained, exported, kind, rows, flags):
+def test_errors_are_the_librarys(stored, exported, kind, rows, flags):
     with pytest.raises(InputError) as expected:
-        hier_select.predict(trained(kind), rows, **flags)
+        hier_select.predict(stored(kind), rows, **flags)
     with pytest.raises(exported(kind).InputError) as found:
         exported(kind).load().predict(rows, **flags)
     assert str(found.value) == str(expected.value)
@@ -198,8 +198,8 @@ def test_threads_pickles_and_processes(exported, kind):
     assert list(mapped["score"]) == pytest.approx(expected, abs=1e-5)
 
 
-def test_it_installs_and_runs_where_there_is_no_torch(trained, tmp_path, cli):
-    (report,) = cli("export", trained("ngrams"), tmp_path / "project", "--name", "review_model")
+def test_it_installs_and_runs_where_there_is_no_torch(stored, tmp_path, cli):
+    (report,) = cli("export", stored("ngrams"), tmp_path / "project", "--name", "review_model")
     assert report["same_rationale"] == report["checked_rows"]
     venv.create(tmp_path / "env", with_pip=True)
     programs = tmp_path / "env" / "bin"
@@ -214,7 +214,7 @@ def test_it_installs_and_runs_where_there_is_no_torch(trained, tmp_path, cli):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
 
     pd.DataFrame({"Text": TEXTS}).to_csv(tmp_path / "rows.csv", sep=";", index=False)
-    expected = hier_select.predict(trained("ngrams"), TEXTS)
+    expected = hier_select.predict(stored("ngrams"), TEXTS)
     assert_same(list(map(json.loads, run("rows.csv").stdout.splitlines())), expected)
     assert json.loads(run(input="The soup was awful.\n").stdout)["label"] == "neg"
     missing = run("other.csv")
@@ -245,8 +245,8 @@ def test_a_users_pooling_is_refused(tmp_path, refusal, own_registrations):
     assert not (tmp_path / "out").exists()
 
 
-def test_other_refusals(trained, tmp_path, refusal):
-    model, out = trained("ngrams"), tmp_path / "out"
+def test_other_refusals(stored, tmp_path, refusal):
+    model, out = stored("ngrams"), tmp_path / "out"
     assert "is not empty" in refusal("export", model, model)
     assert "only n-grams" in refusal("export", model, out, "--int8")
     for name in ("my-model", "json", "class", "../up", "Numpy", "JSON", "yaml", "HuggingFace__Hub"):
@@ -254,27 +254,25 @@ def test_other_refusals(trained, tmp_path, refusal):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_package_that_answers_otherwise_is_not_kept(trained, tmp_path, refusal, monkeypatch):
+def test_a_package_that_answers_otherwise_is_not_kept(stored, tmp_path, refusal, monkeypatch):
     def spoil_and_check(loaded, root, name, int8):
         file = root / name / "model" / "bias.npy"
         np.save(file, np.load(file) + np.float32([0, 0.01]))
         return check.check_export(loaded, root, name, int8)
 
     monkeypatch.setattr("hier_select.export.command.check_export", spoil_and_check)
-    assert "answers otherwise" in refusal("export", trained("ngrams"), tmp_path / "out")
+    assert "answers otherwise" in refusal("export", stored("ngrams"), tmp_path / "out")
     assert list(tmp_path.iterdir()) == []
 
 
-def test_of_two_exports_to_one_folder_the_second_is_refused(
-    trained, tmp_path, refusal, monkeypatch
-):
+def test_of_two_exports_to_one_folder_the_second_is_refused(stored, tmp_path, refusal, monkeypatch):
     def check_and_be_overtaken(*arguments):
         monkeypatch.undo()
-        export(str(trained("ngrams")), str(tmp_path / "out"), "first", False)
+        export(str(stored("ngrams")), str(tmp_path / "out"), "first", False)
         return check.check_export(*arguments)
 
     monkeypatch.setattr("hier_select.export.command.check_export", check_and_be_overtaken)
-    assert "is not empty" in refusal("export", trained("ngrams"), tmp_path / "out")
+    assert "is not empty" in refusal("export", stored("ngrams"), tmp_path / "out")
     assert {path.name for path in (tmp_path / "out").iterdir()} == {
         "first",
         "README.md",
@@ -282,10 +280,10 @@ def test_of_two_exports_to_one_folder_the_second_is_refused(
     }
 
 
-def test_onnx_runtime_may_be_installed_under_another_name(trained, tmp_path, monkeypatch):
+def test_onnx_runtime_may_be_installed_under_another_name(stored, tmp_path, monkeypatch):
     def version(name, original=metadata.version):
         return original("not-installed" if name == "onnxruntime" else name)
 
     monkeypatch.setattr(metadata, "version", version)
-    project.write_project(hier_select.load(trained("gru")), tmp_path, "name", ["sentences"])
+    project.write_project(hier_select.load(stored("gru")), tmp_path, "name", ["sentences"])
     assert f"onnxruntime>={onnxruntime.__version__}" in (tmp_path / "pyproject.toml").read_text()

@@ -89,19 +89,19 @@ def test_one_can_choose_the_best_checkpoint(modules, tmp_path):
     assert state["best_metric"] == pytest.approx(trained["validation_auc"], abs=1e-3)
 
 
-def test_a_wrong_module_is_refused(trained, modules, tmp_path):
+def test_a_wrong_module_is_refused(stored, modules, tmp_path):
     recipe = {"training": {"metrics": str(tmp_path / "none.py"), "output_dir": tmp_path / "m"}}
     with pytest.raises(InputError, match="could not be loaded"):
         hier_select.train(recipe, dataset_for("gru", 20))
     assert not (tmp_path / "m").exists()
     with pytest.raises(InputError, match="evaluate --rationales"):
-        hier_select.evaluate(trained("ngrams"), [], metrics=hier_select.RATIONALE_METRIC)
+        hier_select.evaluate(stored("ngrams"), [], metrics=hier_select.RATIONALE_METRIC)
     rows = rows_for("regression", 9, 0)
     with pytest.raises(InputError, match="does not suit this regression task"):
-        hier_select.evaluate(trained("ngrams_regression"), rows, metrics=modules[0])
+        hier_select.evaluate(stored("ngrams_regression"), rows, metrics=modules[0])
 
 
-def test_our_measures_load_as_a_module_without_a_network(trained, monkeypatch):
+def test_our_measures_load_as_a_module_without_a_network(stored, monkeypatch):
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("It used the network."))
     module = evaluate.load(hier_select.RATIONALE_METRIC)
     spans = {"predictions": [[[0, 3]], []], "references": [[[2, 7]], []]}
@@ -109,7 +109,7 @@ def test_our_measures_load_as_a_module_without_a_network(trained, monkeypatch):
     assert module.compute(texts=["a b c d", "e"], **spans) == {"token_f1": 0.4, "iou_f1": 0}
 
     rows = [{**row, "rationales": [[0, 30]]} for row in rows_for("gru", 12, 3)]
-    records = hier_select.predict(trained("ngrams"), rows, unselected=True)
+    records = hier_select.predict(stored("ngrams"), rows, unselected=True)
     sentences = [record["rationale"] + record["unselected"] for record in records]
     found = module.compute(
         texts=[row["text"] for row in rows],
@@ -117,6 +117,6 @@ def test_our_measures_load_as_a_module_without_a_network(trained, monkeypatch):
         references=[row["rationales"] for row in rows],
         scores=[[[e["start"], e["end"], e["score"]] for e in own] for own in sentences],
     )
-    ours = hier_select.evaluate(trained("ngrams"), rows, rationales=True)
+    ours = hier_select.evaluate(stored("ngrams"), rows, rationales=True)
     assert len(found) == 4
     assert found == pytest.approx({name: ours[name] for name in found})

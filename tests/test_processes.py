@@ -48,12 +48,12 @@ assert hier_select.evaluate("out/model", {str(corpus)!r})["accuracy"] > 0.9"""
     assert not imported_by(predicting, tmp_path) & {*HEAVY, "sklearn", "pandas", "scipy"}
 
 
-def test_the_default_folder_is_an_ordinary_hugging_face_model(trained, tmp_path):
-    folder, model = str(trained("ngrams")), hier_select.load(trained("ngrams"))
+def test_the_default_folder_is_an_ordinary_hugging_face_model(stored, tmp_path):
+    folder, model = str(stored("ngrams")), hier_select.load(stored("ngrams"))
     records = model(TEXTS)
     assert (
         not {"dropout", "hidden_size"}
-        & json.loads((trained("ngrams") / "config.json").read_text()).keys()
+        & json.loads((stored("ngrams") / "config.json").read_text()).keys()
     )
     assert transformers.pipeline("rationale-classification", model=folder)(TEXTS) == records
     assert transformers.pipeline("text-classification", model=folder)(TEXTS) == [
@@ -79,8 +79,8 @@ def test_half_precision_predicts(kind, dtype):
         assert numbers(found) == pytest.approx(numbers(wanted), abs=0.1, rel=0.02)
 
 
-def test_an_ngram_model_stays_on_the_cpu(trained):
-    folder = str(trained("ngrams"))
+def test_an_ngram_model_stays_on_the_cpu(stored):
+    folder = str(stored("ngrams"))
     pipeline = transformers.pipeline("rationale-classification", model=folder, device="meta")
     assert pipeline(TEXTS) == hier_select.load(folder, "cuda")(TEXTS)
     assert pipeline.model.device.type == "cpu"
@@ -108,14 +108,14 @@ list(forked_map(work, range(9), 2))"""
 
 
 @linux_only
-def test_the_library_starts_processes_only_if_asked(trained, monkeypatch):
+def test_the_library_starts_processes_only_if_asked(stored, monkeypatch):
     texts, pools, in_pool = TEXTS * 250, [], workers._in_pool
     monkeypatch.setattr(workers, "_in_pool", lambda *a: pools.append(a[2]) or in_pool(*a))
-    records = hier_select.predict(trained("ngrams"), texts)
+    records = hier_select.predict(stored("ngrams"), texts)
     assert pools == []
-    assert hier_select.predict(trained("ngrams"), texts, workers=2) == records
+    assert hier_select.predict(stored("ngrams"), texts, workers=2) == records
     monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)  # as in Celery
-    assert hier_select.predict(trained("ngrams"), texts, workers=2) == records
+    assert hier_select.predict(stored("ngrams"), texts, workers=2) == records
     assert pools == [2]
 
 
@@ -161,7 +161,7 @@ def test_cores_are_counted_as_the_container_allows(monkeypatch):
         assert workers.usable_cores() == cores
 
 
-def test_prediction_leaves_the_garbage_collector_alone(trained):
+def test_prediction_leaves_the_garbage_collector_alone(stored):
     seen = []
 
     def rows():
@@ -169,7 +169,7 @@ def test_prediction_leaves_the_garbage_collector_alone(trained):
             seen.append(gc.isenabled())
             yield text
 
-    hier_select.predict(trained("ngrams"), rows())
+    hier_select.predict(stored("ngrams"), rows())
     assert seen == [True] * len(TEXTS)
 
 
@@ -194,11 +194,11 @@ def test_the_largest_seed_trains(tmp_path):
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o444, 0o664])
-def test_an_output_keeps_its_mode(trained, corpus, tmp_path, cli, mode):
+def test_an_output_keeps_its_mode(stored, corpus, tmp_path, cli, mode):
     output = tmp_path / "a.jsonl"
     output.touch()
     output.chmod(mode)
-    cli("predict", trained("ngrams"), corpus, "--output", output)
+    cli("predict", stored("ngrams"), corpus, "--output", output)
     assert (output.stat().st_mode & 0o777, len(output.read_text().splitlines())) == (mode, 41)
 
 

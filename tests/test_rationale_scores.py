@@ -51,22 +51,22 @@ def test_gold_that_covers_no_token_is_not_scored():
 
 
 @pytest.mark.parametrize("kind", FAITHFUL)
-def test_sufficiency_is_zero_for_faithful_models(trained, kind):
-    result = hier_select.evaluate(trained(kind), dataset_for(kind), rationales=True)
+def test_sufficiency_is_zero_for_faithful_models(stored, kind):
+    result = hier_select.evaluate(stored(kind), dataset_for(kind), rationales=True)
     assert result["sufficiency"] == pytest.approx(0, abs=1e-4)
     if not kind.endswith("regression"):  # A number has no answer to change.
         assert result["answers_changed"] == 0
     assert list(result["baselines"]) == ["first", "last", "random", "all"]
 
 
-def test_faithfulness_of_a_soft_model(trained):
-    pipe = explainer(trained("han"))
+def test_faithfulness_of_a_soft_model(stored):
+    pipe = explainer(stored("han"))
     record = pipe(TEXTS[0], unselected=True, top_k=1)
     alone, without = pipe(
         [[entry["text"] for entry in record[part]] for part in ("rationale", "unselected")]
     )
     result = hier_select.evaluate(
-        trained("han"),
+        stored("han"),
         Dataset.from_list([{"text": TEXTS[0], "label": "pos"}]),
         rationales=True,
         top_k=1,
@@ -80,19 +80,17 @@ def test_faithfulness_of_a_soft_model(trained):
     )
 
 
-def test_baselines(trained):
+def test_baselines(stored):
     row = {"text": ["a b c d", "e f", "g h i j"], "label": "pos", "rationales": [[12, 19]]}
-    result = hier_select.evaluate(
-        trained("gru"), Dataset.from_list([row]), rationales=True, top_k=1
-    )
+    result = hier_select.evaluate(stored("gru"), Dataset.from_list([row]), rationales=True, top_k=1)
     found = {way: result["baselines"][way]["token_f1"] for way in ("first", "last", "all")}
     assert found == pytest.approx({"first": 0, "last": 1, "all": 8 / 14})
 
 
 def test_the_independent_classifier_reads_our_sentences_better_than_random_ones(
-    trained, corpus, cli
+    stored, corpus, cli
 ):
-    (result,) = cli("evaluate", trained("gru"), corpus, "--independent", "--top-k", 2)
+    (result,) = cli("evaluate", stored("gru"), corpus, "--independent", "--top-k", 2)
     assert (
         result["independent_agreement"]
         > 0.85
@@ -100,9 +98,9 @@ def test_the_independent_classifier_reads_our_sentences_better_than_random_ones(
     )
 
 
-def test_selecting_everything_on_movies(trained, real_data):
+def test_selecting_everything_on_movies(stored, real_data):
     rows = Dataset.from_parquet(str(real_data / "movie_rationales/test.parquet")).map(
         lambda row: {"name": "pos"}
     )
-    result = hier_select.evaluate(trained("gru"), rows, rationales=True, label_column="name")
+    result = hier_select.evaluate(stored("gru"), rows, rationales=True, label_column="name")
     assert result["baselines"]["all"]["token_f1"] == pytest.approx(0.453, abs=0.001)

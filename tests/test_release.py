@@ -25,7 +25,7 @@ from hier_select.training.neural.factory import encoder_kind
 from hier_select.training.specs import choose_spec
 
 from .bags.test_models import ARCHITECTURES
-from .models import KINDS, QUESTION_KINDS, ROOT, explainer
+from .models import DATA_KINDS, KINDS, QUESTION_KINDS, ROOT, explainer
 
 FIXTURES = sorted(path.parent for path in ROOT.glob("tests/fixtures/format-*/*/expected.json"))
 PICKLES = sorted(ROOT.glob("tests/fixtures/format-*-pickles/*.pickle.gz"))
@@ -53,7 +53,8 @@ NEW_IN_FORMAT_3 = {
 def test_every_kind_has_a_fixture(version):
     kinds = {*KINDS, *QUESTION_KINDS, *(f"bags-{name}" for name in ARCHITECTURES)}
     found = {folder.name for folder in FIXTURES if folder.parent.name == f"format-{version}"}
-    assert found == (kinds - NEW_IN_FORMAT_3 if version == 2 else kinds)
+    by_version = {2: kinds - NEW_IN_FORMAT_3, 3: kinds, 4: kinds - {"cascade"} | {*DATA_KINDS}}
+    assert found == by_version[version]
 
 
 @pytest.mark.parametrize(

@@ -61,9 +61,9 @@ def check(pipe, text):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_offsets_and_the_guarantee(trained, kind):
+def test_offsets_and_the_guarantee(stored, kind):
     for text in TEXTS + AWKWARD:
-        assert check(explainer(trained(kind)), text)["faithful"] == (kind in FAITHFUL)
+        assert check(explainer(stored(kind)), text)["faithful"] == (kind in FAITHFUL)
 
 
 pieces = st.sampled_from(
@@ -90,8 +90,8 @@ texts = st.lists(
 )
 @given(text=texts)
 @example(text="<br<br />>. A<p\x00>b")
-def test_arbitrary_unicode(trained, kind, text):
-    check(explainer(trained(kind)), text)
+def test_arbitrary_unicode(stored, kind, text):
+    check(explainer(stored(kind)), text)
 
 
 @pytest.mark.parametrize("role", ["encoder", "reader"])
@@ -139,16 +139,16 @@ def test_real_encoders(name, tmp_path):
     ]
 
 
-def test_a_count_of_sentences_needs_no_flag_to_be_given_back(trained):
-    pipe = explainer(trained("gru"))
+def test_a_count_of_sentences_needs_no_flag_to_be_given_back(stored):
+    pipe = explainer(stored("gru"))
     records = pipe(TEXTS)
     again = pipe([[entry["text"] for entry in record["rationale"]] for record in records])
     assert_close(list(map(numbers, again)), list(map(numbers, records)), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in FAITHFUL if "label" not in kind])
-def test_with_the_selection_held_other_text_changes_no_logit(trained, kind):
-    pipe, selection = explainer(trained(kind)), torch.tensor([False, True, False, True])
+def test_with_the_selection_held_other_text_changes_no_logit(stored, kind):
+    pipe, selection = explainer(stored(kind)), torch.tensor([False, True, False, True])
     kept = ["The soup was awful.", "What lovely fish they have!"]
     logits = [
         pipe.model(
@@ -163,38 +163,36 @@ def test_with_the_selection_held_other_text_changes_no_logit(trained, kind):
 @pytest.mark.parametrize(
     "kind", ["gru", "share", "adaptive", "wordpiece", "ngrams", "ngrams_embeddings"]
 )
-def test_the_logits_are_the_mean_of_the_votes(trained, kind):
-    for record in explainer(trained(kind))(TEXTS):
+def test_the_logits_are_the_mean_of_the_votes(stored, kind):
+    for record in explainer(stored(kind))(TEXTS):
         votes = torch.tensor([list(entry["logits"].values()) for entry in record["rationale"]])
         assert record["additive"]
         assert votes.mean(0).softmax(0).tolist() == pytest.approx(numbers(record), abs=1e-5)
 
 
-def test_a_cascade_has_no_votes_and_says_so(trained):
-    record = explainer(trained("cascade"))(TEXTS[0])
+def test_a_cascade_has_no_votes_and_says_so(stored):
+    record = explainer(stored("cascade"))(TEXTS[0])
     assert (record["faithful"], record["additive"]) == (True, False)
     assert [entry["logits"] for entry in record["rationale"]] == [None] * 3
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("side", ["left", "right"])
-def test_neither_batch_mates_nor_padding_matter(trained, kind, side):
-    model = AutoModelForSequenceClassification.from_pretrained(trained(kind))
-    tokenizer, texts = AutoTokenizer.from_pretrained(trained(kind)), TEXTS[:4] + AWKWARD[:4]
+def test_neither_batch_mates_nor_padding_matter(stored, kind, side):
+    model = AutoModelForSequenceClassification.from_pretrained(stored(kind))
+    tokenizer, texts = AutoTokenizer.from_pretrained(stored(kind)), TEXTS[:4] + AWKWARD[:4]
     together = model(
         **tokenizer(texts, padding=True, padding_side=side, return_tensors="pt")
     ).logits
     alone = torch.cat([model(**tokenizer(text, return_tensors="pt")).logits for text in texts])
     assert_close(together, alone, atol=1e-4, rtol=1e-5)
     found = model.config.labels.probabilities(together.detach().numpy())
-    np.testing.assert_allclose(
-        found, list(map(numbers, explainer(trained(kind))(texts))), atol=1e-4
-    )
+    np.testing.assert_allclose(found, list(map(numbers, explainer(stored(kind))(texts))), atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["gru", "wordpiece"])
-def test_a_long_document_is_read_whole_in_chunks(trained, kind, monkeypatch):
-    pipe, text = explainer(trained(kind)), "We went there on Monday. " * 400 + "The soup was awful."
+def test_a_long_document_is_read_whole_in_chunks(stored, kind, monkeypatch):
+    pipe, text = explainer(stored(kind)), "We went there on Monday. " * 400 + "The soup was awful."
     whole = pipe(text, unselected=True)
     assert len(whole["rationale"] + whole["unselected"]) == 401
     monkeypatch.setattr(pipe.model.encoder, "chunk_tokens", lambda ids: 100)
@@ -204,12 +202,12 @@ def test_a_long_document_is_read_whole_in_chunks(trained, kind, monkeypatch):
     )
 
 
-def test_a_new_offline_process_gives_the_same_answers(trained):
+def test_a_new_offline_process_gives_the_same_answers(stored):
     program = """import hier_select, json, sys, transformers
 texts = json.loads(sys.argv[1])
 pipes = [transformers.pipeline("rationale-classification", model=m) for m in sys.argv[2:]]
 print(json.dumps([pipe(texts) for pipe in pipes]))"""
-    folders = [trained(kind) for kind in KINDS]
+    folders = [stored(kind) for kind in KINDS]
     command = [sys.executable, "-c", program, json.dumps(TEXTS), *folders]
     output = subprocess.check_output(command, env={**os.environ, "HF_HUB_OFFLINE": "1"})
     for folder, records in zip(folders, json.loads(output), strict=True):
@@ -219,11 +217,11 @@ print(json.dumps([pipe(texts) for pipe in pipes]))"""
 
 
 @pytest.mark.parametrize("kind", ["gru", "bytes", "cascade", "ngrams"])
-def test_the_stock_pipeline(trained, kind):
-    found = transformers.pipeline("text-classification", model=str(trained(kind)))(
+def test_the_stock_pipeline(stored, kind):
+    found = transformers.pipeline("text-classification", model=str(stored(kind)))(
         TEXTS, batch_size=5
     )
-    for stock, record in zip(found, explainer(trained(kind))(TEXTS), strict=True):
+    for stock, record in zip(found, explainer(stored(kind))(TEXTS), strict=True):
         assert stock == {
             "label": record["label"],
             "score": pytest.approx(record["score"], abs=1e-5),
@@ -231,9 +229,9 @@ def test_the_stock_pipeline(trained, kind):
 
 
 @pytest.mark.parametrize(("kind", "rate"), [("gru", 0.03), ("ngrams", 1.5)])
-def test_the_stock_trainer(trained, tmp_path, kind, rate):
-    model = AutoModelForSequenceClassification.from_pretrained(trained(kind))
-    tokenizer = AutoTokenizer.from_pretrained(trained(kind))
+def test_the_stock_trainer(stored, tmp_path, kind, rate):
+    model = AutoModelForSequenceClassification.from_pretrained(stored(kind))
+    tokenizer = AutoTokenizer.from_pretrained(stored(kind))
     # Labels are flipped, so only real training brings the loss down.
     rows = [
         {**tokenizer(row["text"]), "label": int(row["label"] == "neg")}

@@ -50,15 +50,15 @@ def test_a_frame_reads_back(tmp_path_factory, suffix, columns, rows):
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
-def test_rows_in_equal_records_out(trained, tmp_path, suffix):
+def test_rows_in_equal_records_out(stored, tmp_path, suffix):
     frame = pd.DataFrame({"text": ["The soup was awful.", "", None, "text", " ", "a,b;c\td"]})
     WRITERS[suffix](frame, tmp_path / f"a.{suffix}")
-    records = hier_select.predict(trained("gru"), tmp_path / f"a.{suffix}")
+    records = hier_select.predict(stored("gru"), tmp_path / f"a.{suffix}")
     assert [len(record["rationale"]) for record in records] == [1, 0, 0, 1, 0, 1]
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
-def test_whole_numbers_beside_a_gap_stay_whole(trained, tmp_path, suffix):
+def test_whole_numbers_beside_a_gap_stay_whole(stored, tmp_path, suffix):
     frame = pd.DataFrame({"text": ["a", "b", "c", "d", "e"], "label": [1, 2, None, 1, 2]})
     WRITERS[suffix](frame, tmp_path / f"a.{suffix}")
     model, _ = hier_select.new_model({"model": {"encoder": "gru"}}, tmp_path / f"a.{suffix}")

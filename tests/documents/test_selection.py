@@ -132,8 +132,8 @@ def test_the_rules_for_several_labels_are_strict(rule, seed):
     assert expit(logits)[best < thresholds] == pytest.approx(best[best < thresholds], abs=0.01)
 
 
-def test_a_near_miss_is_scored_on_its_best_sentence_and_shows_it(trained, tmp_path):
-    shutil.copytree(trained("ngrams_labels"), tmp_path, dirs_exist_ok=True)
+def test_a_near_miss_is_scored_on_its_best_sentence_and_shows_it(stored, tmp_path):
+    shutil.copytree(stored("ngrams_labels"), tmp_path, dirs_exist_ok=True)
     config = json.loads((tmp_path / "config.json").read_text())
     (tmp_path / "config.json").write_text(json.dumps(config | {"thresholds": [0.5, 1.0]}))
     sentences = [*PLAIN, BAD[0], "On Monday we sat at the table, and the soup was lovely."]

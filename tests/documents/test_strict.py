@@ -47,8 +47,8 @@ def test_deleting_unselected_sentences_changes_no_probability(strict_model, kind
         assert numbers(again) == pytest.approx(numbers(record), abs=1e-4)
 
 
-def test_a_share_is_not_strict(trained, tmp_path):
-    assert not explainer(trained("ngrams_strict"))("One. Two.", top_k=0.5)["strict"]
+def test_a_share_is_not_strict(stored, tmp_path):
+    assert not explainer(stored("ngrams_strict"))("One. Two.", top_k=0.5)["strict"]
     recipe = recipe_for("strict", tmp_path)
     recipe["model"]["sentence_pooling"] = {**DMIS, "k": 0.5}
     with pytest.raises(InputError, match="needs a count of sentences"):

@@ -142,15 +142,15 @@ def test_each_sentence_given_back_has_the_same_tokens(tokenizer, parts, times):
     assert (again.ids.tolist(), again.lengths) == (whole.ids.tolist(), whole.lengths)
 
 
-def test_a_retyped_question_is_the_same_question(trained):
+def test_a_retyped_question_is_the_same_question(stored):
     row = QUESTIONS[0]
     asked = {**row, "query": row["query"].upper().replace("O", "Ｏ\u200b")}
-    plain, record = hier_select.predict(trained("questions"), [row, asked])
+    plain, record = hier_select.predict(stored("questions"), [row, asked])
     assert (record["warning"], numbers(record)) == (None, pytest.approx(numbers(plain)))
 
 
-def test_a_model_records_its_rules_and_an_older_one_keeps_its_own(trained, tmp_path):
-    assert json.loads((trained("ngrams") / "config.json").read_text())["text_rules"] == 3
+def test_a_model_records_its_rules_and_an_older_one_keeps_its_own(stored, tmp_path):
+    assert json.loads((stored("ngrams") / "config.json").read_text())["text_rules"] == 3
     texts = ["The soup was awful.", "The soup was aw\u00adful."]
     older = transformers.pipeline(
         "rationale-classification", model=str(ROOT / "tests/fixtures/format-2/ngrams")
@@ -160,8 +160,8 @@ def test_a_model_records_its_rules_and_an_older_one_keeps_its_own(trained, tmp_p
     assert plain["score"] > broken["score"] + 0.1
 
 
-def test_a_tokenizer_with_other_rules_is_refused(trained, tmp_path):
-    folder = shutil.copytree(trained("ngrams"), tmp_path / "model")
+def test_a_tokenizer_with_other_rules_is_refused(stored, tmp_path):
+    folder = shutil.copytree(stored("ngrams"), tmp_path / "model")
     config = folder / "tokenizer_config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"text_rules": 1}))
     with pytest.raises(hier_select.InputError, match="another model's"):

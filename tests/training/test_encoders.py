@@ -47,8 +47,8 @@ def step(model, batch):
 
 
 @pytest.mark.parametrize("kind", ["gru", "milnet", "wordpiece", "cascade"])
-def test_a_step_in_chunks_keeps_less_and_has_the_same_gradient(trained, kind, monkeypatch):
-    saved = load(trained(kind))  # In evaluation mode, so no dropout differs.
+def test_a_step_in_chunks_keeps_less_and_has_the_same_gradient(stored, kind, monkeypatch):
+    saved = load(stored(kind))  # In evaluation mode, so no dropout differs.
     model, tokenizer = saved.model, saved.tokenizer
     whole, whole_bytes = step(model, batch_for(tokenizer))
     chunked = model.reader.backbone if model.reader else model.encoder
@@ -58,8 +58,8 @@ def test_a_step_in_chunks_keeps_less_and_has_the_same_gradient(trained, kind, mo
     assert part_bytes < whole_bytes / 2
 
 
-def test_recomputed_chunks_repeat_their_dropout(trained, monkeypatch):
-    saved = load(trained("gru"))
+def test_recomputed_chunks_repeat_their_dropout(stored, monkeypatch):
+    saved = load(stored("gru"))
     model, tokenizer = saved.model, saved.tokenizer
     model.train().pooling.set_progress(0, 100)
     monkeypatch.setattr(model.encoder, "chunk_tokens", lambda ids: 60)
@@ -68,9 +68,9 @@ def test_recomputed_chunks_repeat_their_dropout(trained, monkeypatch):
     assert_close(recomputed, step(model, batch_for(tokenizer))[0])
 
 
-def test_the_backbone_takes_its_device_from_its_input(trained, monkeypatch):
+def test_the_backbone_takes_its_device_from_its_input(stored, monkeypatch):
     """A DataParallel replica has no parameters to ask."""
-    saved = load(trained("wordpiece"))
+    saved = load(stored("wordpiece"))
     model, tokenizer = saved.model, saved.tokenizer
     wanted = model(**batch_for(tokenizer)).logits
     monkeypatch.setattr(transformers.BertModel, "device", property(lambda self: 1 / 0))
