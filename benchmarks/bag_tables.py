@@ -19,8 +19,8 @@ from hier_select.bags.validation import key_precision
 from hier_select.nn import Ragged
 from hier_select.nn.ragged import ceil_div
 from hier_select.nn.selection import instance_norm
-from hier_select.processes import tune_allocator
 from hier_select.recipe import read_sections
+from hier_select.utils.processes import tune_allocator
 
 from .key_instances import DETECTORS
 from .shallow_bags import BASELINES

@@ -17,7 +17,7 @@ from torchmil.models import ABMIL
 from hier_select.bags.bagset import BagSet
 from hier_select.bags.cross_validation import cross_validate, fold_masks
 from hier_select.bags.recipe import BagRecipe
-from hier_select.processes import tune_allocator
+from hier_select.utils.processes import tune_allocator
 
 from .bag_tables import CLASSIC, bags_of, common_options, our_recipe
 

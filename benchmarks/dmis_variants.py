@@ -19,7 +19,7 @@ from hier_select.bags.cross_validation import fold_masks
 from hier_select.bags.fitting import build_config, fit
 from hier_select.nn import Pooled, Ragged
 from hier_select.nn.selection import Dmis, Normalization, gumbel_like
-from hier_select.processes import tune_allocator
+from hier_select.utils.processes import tune_allocator
 
 from .bag_tables import CLASSIC, bags_of, common_options, paper_recipe
 

@@ -13,7 +13,7 @@ from datasets import Dataset
 from safetensors.torch import load_model, save_model
 from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup, set_seed
 
-from hier_select.processes import tune_allocator
+from hier_select.utils.processes import tune_allocator
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -19,7 +19,7 @@ from statistics import median
 import torch
 
 import hier_select
-from hier_select.processes import tune_allocator
+from hier_select.utils.processes import tune_allocator
 
 from . import workloads
 

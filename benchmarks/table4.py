@@ -8,9 +8,9 @@ import argparse
 from pathlib import Path
 
 import hier_select
-from hier_select.options import RawFlag
-from hier_select.processes import tune_allocator
 from hier_select.recipe import read_sections
+from hier_select.utils.options import RawFlag
+from hier_select.utils.processes import tune_allocator
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 MODELS = {

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hier_select.data.field_cells import read_cell
+from hier_select.data.cells import read_cell
 from hier_select.data.files import read_document
 from hier_select.evaluation.fields import FieldResults
 from hier_select.linear.fields.fit import fit_fields

@@ -12,7 +12,7 @@ import torch
 
 import hier_select
 from hier_select.neural.batch import flat_inputs
-from hier_select.neural.loading import load
+from hier_select.neural.engine import load
 from hier_select.recipe import read_sections
 from hier_select.runtime.examples import Example, batches
 from hier_select.runtime.text.sentences import Document

@@ -3,7 +3,6 @@ from . import nn as nn
 from .api import evaluate as evaluate
 from .api import predict as predict
 from .data.files import read_document as read_document
-from .errors import InputError as InputError
 from .estimator import DocumentClassifier as DocumentClassifier
 from .llm.command import label as label
 from .model import Model as Model
@@ -16,6 +15,7 @@ from .output.writers import register_format as register_format
 from .training.cross_validation import cross_validate as cross_validate
 from .training.train import new_model as new_model
 from .training.train import train as train
+from .utils.errors import InputError as InputError
 
 RATIONALE_METRIC: str
 __version__: str

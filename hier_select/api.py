@@ -5,18 +5,17 @@ from functools import partial
 from itertools import islice
 from typing import IO, Any
 
-from .atomic import refuse_same_file
 from .data.source import Source
-from .devices import choose_device
-from .errors import InputError, memory_errors
 from .evaluation.evaluate import Evaluation, score
 from .evaluation.library_metrics import MetricNames
 from .model import MEMORY_ADVICE, Batch, Model, load
 from .output.predictions import Predictions
 from .output.writers import FilePath
-from .processes import world_size
 from .runtime.examples import Example
 from .runtime.selection import TopK
+from .utils.atomic import refuse_same_file
+from .utils.errors import InputError, memory_errors
+from .utils.processes import choose_device, world_size
 
 _FOR_DOCUMENTS = ("unselected", "html", "highlight", "min_score")
 

@@ -15,15 +15,14 @@ from transformers.pipelines import PIPELINE_REGISTRY
 
 from .bags import kernel, networks  # noqa: F401  (they register)
 from .bags.modeling import HierSelectForBagClassification
-from .devices import choose_device
-from .errors import InputError
 from .model import Model, call_options
 from .neural.configuration import HierSelectConfig
-from .neural.engine import TorchModel
-from .neural.loading import text_encoder_of
+from .neural.engine import TorchModel, text_encoder_of
 from .neural.modeling import HierSelectForSequenceClassification
 from .neural.tokenizer import HierSelectTokenizer
 from .storage.loading import check_tokenizer
+from .utils.errors import InputError
+from .utils.processes import choose_device
 
 TASK = "rationale-classification"
 

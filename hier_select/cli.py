@@ -13,10 +13,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from .errors import InputError
 from .output.escaping import printable
-from .processes import tune_allocator
 from .runtime.selection import parse_top_k
+from .utils.errors import InputError
+from .utils.processes import tune_allocator
 
 _Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -277,9 +277,9 @@ def _run(options: dict[str, Any], flags: dict[str, str], out: IO[str]) -> dict[s
     if ("recipe" in options or command == "review") and (device := options.pop("device", None)):
         flags["training.device"] = device
     if "recipe" in options and command not in _TAKE_DATA_KEYS:
-        from .options import RawFlag
-        from .processes import in_command
         from .recipe import read_sections
+        from .utils.options import RawFlag
+        from .utils.processes import in_command
 
         typed = {key: RawFlag(value) for key, value in flags.items()}
         with in_command():

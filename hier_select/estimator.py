@@ -17,7 +17,6 @@ from .data.tasks import Task
 from .data.tasks.column import as_classes
 from .data.tasks.estimator import TaskClassifier, numbered_labels
 from .data.tasks.multi_label import Labels
-from .errors import InputError, listing
 from .migrations.models import estimator_state
 from .model import Model, PredictOptions
 from .output.records import Records
@@ -26,6 +25,7 @@ from .runtime.examples import Example, example_batches, read_id
 from .runtime.tables.rows import plain
 from .training.specs import FitOptions, Spec, choose_spec, fit
 from .training.train import splits_of
+from .utils.errors import InputError, listing
 
 logger = logging.getLogger(__name__)
 

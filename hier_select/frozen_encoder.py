@@ -14,11 +14,11 @@ from zlib import crc32
 import numpy as np
 
 from .data.cache import cache_entry, read_entry, write_entry
-from .errors import InputError
-from .processes import usable_cores
 from .runtime.engine import Network
 from .runtime.ragged import distinct
 from .storage.loading import folder_errors, weights_mismatch
+from .utils.errors import InputError
+from .utils.processes import usable_cores
 
 if TYPE_CHECKING:
     from .neural.encoders.sentence_pooler import SentenceEmbedder

@@ -11,12 +11,9 @@ from typing import IO, TYPE_CHECKING, Protocol, Self, TypedDict, Unpack, cast
 import numpy as np
 from tqdm import tqdm
 
-from .atomic import refuse_same_file
 from .data.source import HUB_KEYS, Source
 from .data.tasks import Task
 from .data.training_rows import Drift
-from .devices import choose_device
-from .errors import InputError, memory_errors, unknown
 from .frozen_encoder import INT8_NEEDS, FrozenEncoder
 from .linear.model import NgramModel, load_without_torch
 from .output import formats, workbook  # noqa: F401  (They register the formats for documents.)
@@ -24,7 +21,6 @@ from .output.highlights import Highlights
 from .output.page.page import Page
 from .output.records import Record, Records
 from .output.writers import ColumnWriter, FilePath, choose_format, open_writer
-from .processes import forked_map
 from .runtime.engine import Engine
 from .runtime.examples import Example, batches, example_batches
 from .runtime.fields.storage import from_config
@@ -36,6 +32,9 @@ from .runtime.text.sentences import Document, visible
 from .storage.config import DocumentConfig
 from .storage.folders import locked, refuse_overwrite, save_model
 from .storage.loading import saved_config
+from .utils.atomic import refuse_same_file
+from .utils.errors import InputError, memory_errors, unknown
+from .utils.processes import choose_device, forked_map
 
 if TYPE_CHECKING:
     import torch
@@ -155,8 +154,8 @@ class Model(Predictor):
             elif int8:
                 raise InputError(INT8_NEEDS)
             return cls(ngrams)
+        from .neural.engine import load as load_in_torch
         from .neural.graphs.in_process import with_onnx_runtime
-        from .neural.loading import load as load_in_torch
 
         parts = load_in_torch(name)
         parts.model.to(choose_device(device))
@@ -174,7 +173,7 @@ class Model(Predictor):
         """
         with locked(Path(folder), "folder"):
             refuse_overwrite(Path(folder), overwrite)
-            save_model(Path(folder), self, None, {"data": {"path": None}, "model": {}}, {})
+            save_model(Path(folder), self)
 
     def save_pretrained(self, save_directory: FilePath) -> None:
         """Write the config, the weights and the tokenizer, as transformers does."""

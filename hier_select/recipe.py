@@ -11,9 +11,9 @@ import yaml
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from .data.settings import DataSettings
-from .errors import InputError, missing_file, unknown
 from .migrations.recipes import upgraded
-from .options import Options
+from .utils.errors import InputError, missing_file, unknown
+from .utils.options import Options
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 

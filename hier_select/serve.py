@@ -16,13 +16,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from . import web as http
 from .data.source import Source
-from .errors import InputError
 from .model import Model, load
-from .options import Options
 from .runtime.examples import Example
 from .runtime.selection import TopK
+from .utils import web as http
+from .utils.errors import InputError
+from .utils.options import Options
 
 logger = logging.getLogger(__name__)
 

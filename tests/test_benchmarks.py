@@ -8,7 +8,7 @@ from benchmarks import gpu_check, packed_han, table4
 from benchmarks.shallow_bags import BASELINES
 from examples.generate_reviews import reviews
 from hier_select.neural.batch import flat_inputs
-from hier_select.neural.loading import load
+from hier_select.neural.engine import load
 
 from .models import TEXTS
 from .nn.reference import NAMES

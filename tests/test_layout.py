@@ -1,6 +1,7 @@
 """Imports point down and never in a circle, and only tasks know the tasks' names."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
@@ -8,24 +9,23 @@ from .models import ROOT
 
 # Lowest first. Names on one level do not import each other.
 LEVELS = [
-    {"runtime", "registration", "moved_modules", "allocator"},
-    {"errors"},
-    {"options", "registry", "atomic", "ranks", "workers"},
-    {"nn", "tasks"},
-    {"config", "output", "files"},
-    {"data"},
-    {"hub"},
-    {"linear", "review", "bags"},
-    {"prediction"},
-    {"evaluation"},
+    {"runtime", "registration"},
+    {"utils"},
+    {"nn", "data", "migrations"},
+    {"recipe", "output"},
+    {"storage"},
+    {"linear", "bags"},
     {"neural"},
-    {"loading", "auto", "training"},
-    {"api", "serving"},
-    {"live_review"},
-    {"export", "estimator"},
-    {"predict_command", "cli"},
+    {"frozen_encoder"},
+    {"model"},
+    {"evaluation", "auto", "serve"},
+    {"api", "training", "llm"},
+    {"review", "export", "estimator"},
+    {"cli"},
     {"__init__", "__main__"},
 ]
+# It turns an old pickle into a `Model`, and no module below that one imports it.
+ABOVE_THE_MODEL = {"hier_select.migrations.models"}
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path
     for path in ROOT.glob("hier_select/**/*.py")
@@ -54,7 +54,8 @@ def test_no_import_circle():
 
 def test_no_upward_import():
     level = {name: number for number, names in enumerate(LEVELS) for name in names}
-    pairs = {(m.split(".")[1], other.split(".")[1]) for m in FILES for other in imports_of(m)}
+    modules = FILES.keys() - ABOVE_THE_MODEL
+    pairs = {(m.split(".")[1], other.split(".")[1]) for m in modules for other in imports_of(m)}
     assert len(pairs) > 20
     assert [(a, b) for a, b in pairs if a != b and level[a] <= level[b]] == []
 
@@ -70,3 +71,9 @@ def test_only_tasks_compare_task_names():
         if isinstance(part, ast.Constant) and part.value in names
     }
     assert comparing == set()
+
+
+def test_no_two_classes_share_a_name():
+    trees = [ast.parse(path.read_text("utf-8")) for path in FILES.values()]
+    names = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

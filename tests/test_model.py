@@ -16,9 +16,9 @@ import transformers
 import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError, frozen_encoder
-from hier_select.options import RawFlag
 from hier_select.recipe import Recipe, read_sections
 from hier_select.training.specs import choose_spec
+from hier_select.utils.options import RawFlag
 
 from .models import ROOT, TEXTS, numbers
 

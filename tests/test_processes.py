@@ -18,8 +18,8 @@ import transformers
 
 import hier_select
 from examples.generate_reviews import reviews
-from hier_select import processes as workers
-from hier_select.processes import forked_map
+from hier_select.utils import processes as workers
+from hier_select.utils.processes import forked_map
 
 from .models import KINDS, QUESTION_KINDS, QUESTIONS, ROOT, TEXTS, numbers, rows_for
 
@@ -122,7 +122,7 @@ def test_the_library_starts_processes_only_if_asked(stored, monkeypatch):
 @linux_only
 def test_the_train_command_gives_the_same_model_on_any_number_of_cores(tmp_path):
     pd.DataFrame(rows_for("ngrams_labels", 120, 0)).to_parquet(tmp_path / "rows.parquet")
-    program = """import hier_select.cli as cli, hier_select.processes as workers
+    program = """import hier_select.cli as cli, hier_select.utils.processes as workers
 import hier_select.linear.fit as fit, hier_select.runtime.examples as examples
 fit._WORK_FOR_WORKERS, examples.BATCH_ROWS = 0, 10
 pools, in_pool = [], workers._in_pool

@@ -5,7 +5,7 @@ import pytest
 from datasets import Dataset
 
 import hier_select
-from hier_select.data.whitespace_tokens import Tokens
+from hier_select.data.whitespace_tokens import WhitespaceTokens
 from hier_select.evaluation.agreement import document_agreement, with_iou_f1
 
 from .models import FAITHFUL, TEXTS, dataset_for, explainer
@@ -17,7 +17,7 @@ SENTENCES = [(0, 7), (8, 11), (12, 19)]
 
 def agreement(chosen, gold, scores=(3, 2, 1)):
     return document_agreement(
-        Tokens(TEXT), SENTENCES, np.array(chosen, dtype=bool), np.array(scores), gold
+        WhitespaceTokens(TEXT), SENTENCES, np.array(chosen, dtype=bool), np.array(scores), gold
     )
 
 

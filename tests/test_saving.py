@@ -9,7 +9,7 @@ import pytest
 
 import hier_select
 from hier_select import InputError
-from hier_select.atomic import finish_save, private_like, refuse_same_file
+from hier_select.utils.atomic import finish_save, private_like, refuse_same_file
 
 from .models import ROOT, TEXTS
 

@@ -17,7 +17,7 @@ import pytest
 
 import hier_select
 from hier_select import serve
-from hier_select.web import MAX_BODY_BYTES
+from hier_select.utils.web import MAX_BODY_BYTES
 
 from .models import QUESTIONS, ROOT, TEXTS
 

@@ -14,9 +14,9 @@ from torch import Tensor
 from ..data.cells import read_label
 from ..data.tasks.column import as_classes
 from ..data.tasks.multi_label import are_marks, from_marks
-from ..errors import InputError, listing, unknown
-from ..runtime.bag_checks import as_matrix, check_width
+from ..runtime.bags import as_matrix, check_width
 from ..runtime.tables.rows import is_blank
+from ..utils.errors import InputError, listing, unknown
 
 
 def _read_npy(path: Path) -> dict[str, Any]:
@@ -298,3 +298,23 @@ class BagSet:
         """Yields all the bags in order, in batches of a bounded size."""
         for run in cut_by_size(self.sizes, CHUNK_INSTANCES):
             yield self.batch(range(len(self))[run], device)
+
+
+def centre_and_spread(bags: BagSet, scaling: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each feature's offset and divisor."""
+    if scaling == "none":
+        return np.zeros(bags.width), np.ones(bags.width)
+    counts, means, variances, extremes = [], [], [], []
+    for instances, _ in bags.chunks(torch.device("cpu")):
+        rows = instances.numpy()
+        counts.append(len(rows))
+        means.append(rows.mean(0, dtype=np.float64))
+        variances.append(rows.var(0, dtype=np.float64))
+        extremes += [rows.min(0), rows.max(0)]
+    mean = np.average(means, axis=0, weights=counts)
+    # The total variance is the variance within chunks plus the variance between them.
+    variance = np.average(variances + np.square(means - mean), axis=0, weights=counts)
+    if scaling == "global":
+        root_mean_square = np.sqrt(np.mean(variance + np.square(mean)))
+        return np.zeros(bags.width), np.full(bags.width, root_mean_square or 1.0)
+    return mean, np.where(np.ptp(extremes, axis=0) > 0, np.sqrt(variance), 1)

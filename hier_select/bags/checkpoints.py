@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from ..atomic import atomic_write, disk_errors
-from ..errors import InputError
 from ..storage.folders import refuse_overwrite
+from ..utils.atomic import atomic_write, disk_errors
+from ..utils.errors import InputError
 from .bagset import BagSet
 from .recipe import BagRecipe
 

@@ -6,13 +6,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..atomic import refuse_same_file
-from ..errors import memory_errors
 from ..output.predictions import Predictions
 from ..output.writers import choose_format, open_writer
-from ..processes import on_main_rank
 from ..recipe import RecipeSource, read_sections
 from ..storage.folders import locked, save_model
+from ..utils.atomic import refuse_same_file
+from ..utils.errors import memory_errors
+from ..utils.processes import on_main_rank
 from . import cross_validation
 from .bagset import BagSet
 from .checkpoints import Checkpoint, claim_folder
@@ -36,7 +36,7 @@ def _score_and_save(
             logits, _, scores = zip(*model.outputs(part), strict=True)
             found = bag_metrics(model.config.labels, part, np.stack(logits), scores)
             metrics |= {f"{split}_{name}": value for name, value in found.items()}
-    save_model(Path(recipe.training.output_dir), model, None, recipe.resolved(), metrics)
+    save_model(Path(recipe.training.output_dir), model, recipe.resolved(), metrics)
     return metrics
 
 

@@ -5,8 +5,8 @@ from dataclasses import field
 from typing import Any
 
 from ..nn.pooling import pooling_class
-from ..registry import Class, Registry
 from ..storage.model import Config
+from ..utils.registry import Class, Registry
 from .recipe import BagDataSettings, BagModelSettings, resolve_bag_pooling
 
 ARCHITECTURES: Registry[Any] = Registry("architecture")

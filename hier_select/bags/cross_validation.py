@@ -8,7 +8,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..data.folds import assign_folds, repeat_seed
-from ..errors import InputError, listing
+from ..utils.errors import InputError, listing
 from .bagset import BagSet
 from .fitting import build_config, fit
 from .modeling import BagModel

@@ -12,9 +12,9 @@ from ..data.tasks.classification import Classification
 from ..data.tasks.multi_label import MultiLabel
 from ..data.tasks.numbers import as_number
 from ..data.tasks.regression import Regression
-from ..errors import InputError
 from ..nn.cpu import denormals_flushed
 from ..nn.selection import Adaptive
+from ..utils.errors import InputError
 from .bagset import BagSet
 from .checkpoints import Checkpoint
 from .configuration import ARCHITECTURES, HierSelectBagsConfig

@@ -16,8 +16,7 @@ from scipy import io, sparse
 from ..data.cells import read_label
 from ..data.tables import read_table
 from ..data.tasks.numbers import as_number, spelling
-from ..errors import InputError, listing, unknown
-from ..runtime.bag_checks import check_size
+from ..runtime.bags import check_size
 from ..runtime.tables.delimited import SEPARATORS, csv_rows
 from ..runtime.tables.rows import (
     HEADER_SEARCH,
@@ -28,6 +27,7 @@ from ..runtime.tables.rows import (
     is_blank,
     open_text,
 )
+from ..utils.errors import InputError, listing, unknown
 from .bagset import BagSet, group_name
 from .recipe import BagDataSettings
 

@@ -7,9 +7,9 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 
-from ..errors import InputError
 from ..nn import Ragged
 from ..nn.selection import count_or_share
+from ..utils.errors import InputError
 from .bagset import BagSet
 from .configuration import HierSelectBagsConfig, register_architecture
 from .modeling import BagModel, Verdict

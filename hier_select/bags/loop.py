@@ -12,9 +12,9 @@ from accelerate import PartialState
 from torch import Tensor, distributed
 from tqdm.auto import tqdm
 
-from ..errors import InputError
 from ..nn.selection import set_progress
-from ..processes import on_main_rank, world_size
+from ..utils.errors import InputError
+from ..utils.processes import on_main_rank, world_size
 from .bagset import as_batch
 from .checkpoints import Checkpoint
 from .modeling import BagModel

@@ -10,15 +10,14 @@ import torch
 from torch import Tensor, nn
 from transformers.utils import ModelOutput
 
-from ..errors import InputError
 from ..nn import Ragged, build_pooling
 from ..output.predictions import Predictions
-from ..runtime.bag_records import bag_record
+from ..runtime.bags import bag_record
 from ..storage.model import PretrainedBase
-from .bagset import BagSet
+from ..utils.errors import InputError
+from .bagset import BagSet, centre_and_spread
 from .configuration import ARCHITECTURES, HierSelectBagsConfig
 from .ensemble import SideBySide, combine_members, with_ensemble_size
-from .scaling import centre_and_spread
 
 
 @dataclass

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from ..errors import InputError
 from ..nn import Pooled, Ragged
 from ..nn.selection import count_or_share
+from ..utils.errors import InputError
 from .bagset import BagSet
 from .configuration import HierSelectBagsConfig, register_architecture
 from .modeling import BagModel, Verdict

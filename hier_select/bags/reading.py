@@ -12,9 +12,9 @@ from huggingface_hub import cached_assets_path
 
 from ..data.cells import read_label
 from ..data.tables import read_table
-from ..errors import InputError, listing, missing_file, unknown
 from ..recipe import read_sections
 from ..runtime.tables.rows import Request, column_key, is_blank
+from ..utils.errors import InputError, listing, missing_file, unknown
 from .bagset import READERS, BagSet, FeatureFiles, group_name
 from .formats import read_headerless, read_matlab, read_named_table, read_weka
 from .recipe import BagDataSettings

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from ..nn.pooling import resolve_pooling
-from ..options import Options
 from ..recipe import Seed, Share
+from ..utils.options import Options
 
 PoolingSpec = str | dict[str, Any]
 VALIDATION_SHARE = 0.1  # the default when early stopping is set

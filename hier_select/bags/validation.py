@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..data.folds import group_numbers, stratum
 from ..data.tasks import Task
-from ..errors import InputError
+from ..utils.errors import InputError
 from .bagset import BagSet
 from .modeling import BagModel
 

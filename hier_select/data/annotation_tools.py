@@ -7,11 +7,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import InputError, listing
 from ..runtime.tables.json_rows import json_objects
 from ..runtime.tables.rows import Request, Row, column_key, keyed
+from ..utils.errors import InputError, listing
 from .columns import LabelledColumns
-from .quotations import find_quotation
+from .gold import find_quotation
 
 logger = logging.getLogger(__name__)
 

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
-from ..errors import InputError
 from ..runtime.examples import Columns, DocumentFile, Example, read_id
 from ..runtime.tables.rows import column_key, plain
-from .cells import read_label, read_mark
-from .field_cells import read_cells
+from ..utils.errors import InputError
+from .cells import read_cells, read_label, read_mark
 from .gold import read_gold, refuse_other_labels
 from .tasks.multi_label import Labels
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
 
-from ..errors import InputError
 from ..runtime.examples import Example
+from ..utils.errors import InputError
 from .columns import LabelledColumns
 from .gold import for_labels
 from .source import Source

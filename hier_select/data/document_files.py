@@ -8,10 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import InputError, listing
-from ..processes import usable_cores
 from ..runtime.examples import DocumentFile
 from ..runtime.tables.rows import Row, is_blank, plain
+from ..utils.errors import InputError, listing
+from ..utils.processes import usable_cores
 from .files import has_reader, read_document
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, listing
 from ..runtime.tables.rows import (
     HEADER_SEARCH,
     Request,
@@ -20,6 +19,7 @@ from ..runtime.tables.rows import (
     no_header,
     under_header,
 )
+from ..utils.errors import InputError, listing
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..errors import InputError, listing
+from ..utils.errors import InputError, listing
 from .document_files import all_files, is_document, visible_entries
 from .files import DOCUMENT_SUFFIXES, has_reader
 from .tables import SUFFIXES

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 
-from ..errors import InputError
+from ..utils.errors import InputError
 
 MAX_STRATA = 100  # With groups, balancing more than these is slow and gains nothing.
 RUNS_PER_STRATUM = 20

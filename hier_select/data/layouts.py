@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from ..errors import InputError
 from ..runtime.tables.delimited import SEPARATORS
 from ..runtime.tables.rows import HEADER_SEARCH, Request, Row, column_key, lines, open_text
+from ..utils.errors import InputError
 from .tables import read_table
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+) ?")

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ..errors import InputError, listing, unknown
 from ..runtime.decisions import as_list
 from ..runtime.tables.rows import column_key
+from ..utils.errors import InputError, listing, unknown
 from .columns import LabelledColumns
 from .tasks import Task
 

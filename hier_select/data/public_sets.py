@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, missing_file
+from ..utils.errors import InputError, missing_file
 from .files import DOCUMENT_SUFFIXES
 from .tables import SUFFIXES
 

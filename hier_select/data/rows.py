@@ -6,9 +6,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
 from ..runtime.tables.objects import named_row, object_rows
 from ..runtime.tables.rows import Request, Row, column_key, filled, lines
+from ..utils.errors import InputError
 from . import layouts
 from .annotation_tools import JSON_SUFFIXES, json_rows
 from .cells import parse_collection

@@ -12,12 +12,12 @@ from pydantic import (
     field_validator,
 )
 
-from ..errors import MAX_LABELS
-from ..options import Options, RawFlag, read_flag
 from ..runtime.fields.spec import parse_fields
 from ..runtime.text.ignore import check_pattern
 from ..runtime.text.normalise import TEXT_RULES
 from ..runtime.text.options import TextOptions
+from ..utils.errors import MAX_LABELS
+from ..utils.options import Options, RawFlag, read_flag
 from .tasks import TASKS
 from .tasks.base import label_name
 

@@ -9,9 +9,9 @@ from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ..errors import InputError, listing, unknown
 from ..runtime.examples import DocumentFile, Example
 from ..runtime.tables.rows import Request, Row, column_key, missing_column, plain
+from ..utils.errors import InputError, listing, unknown
 from .annotation_tools import has_marked_spans
 from .columns import LabelledColumns, as_names
 from .document_files import FileCell, FileReader

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError, listing
 from ..runtime.examples import Example
 from ..runtime.fields.spec import parse_fields
 from ..runtime.tables.rows import column_key
+from ..utils.errors import InputError, listing
 from .columns import as_names
 from .corpus import Corpus
 from .corrections import Corrections

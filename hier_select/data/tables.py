@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, listing
 from ..runtime.tables.delimited import read_delimited
 from ..runtime.tables.json_rows import read_json
 from ..runtime.tables.rows import Request, Row, column_key, keyed
+from ..utils.errors import InputError, listing
 from .excel import read_excel
 from .files import DOCUMENT_SUFFIXES
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..processes import forked_map, training_workers
 from ..runtime.engine import Engine
 from ..runtime.examples import Example, batches, example_batches
 from ..runtime.ragged import places_of, starts_of
 from ..runtime.text.encoder import Encoded, TextEncoder
+from ..utils.processes import forked_map, training_workers
 from .corpus import Corpus
 from .marks import GOLD, label_marks, sentence_marks, top_hits
 from .tasks import Task

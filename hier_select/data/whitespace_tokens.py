@@ -8,7 +8,7 @@ import numpy as np
 from ..runtime.text.normalise import Span
 
 
-class Tokens:
+class WhitespaceTokens:
     """A text's whitespace tokens."""
 
     def __init__(self, text: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import auc, precision_recall_curve
 
-from ..data.whitespace_tokens import Tokens, without_overlaps
+from ..data.whitespace_tokens import WhitespaceTokens, without_overlaps
 from ..runtime.text.normalise import Span
 
 
@@ -23,7 +23,7 @@ def iou_hits(predicted: np.ndarray, gold: np.ndarray) -> tuple[float, float]:
 
 
 def span_agreement(
-    tokens: Tokens, selected: Sequence[Span], gold: Sequence[Span]
+    tokens: WhitespaceTokens, selected: Sequence[Span], gold: Sequence[Span]
 ) -> dict[str, float]:
     """The measures of a selection. There are none if the gold spans cover no token.
 
@@ -39,7 +39,7 @@ def span_agreement(
 
 
 def ranking_agreement(
-    tokens: Tokens, sentences: Sequence[Span], scores: np.ndarray, gold: Sequence[Span]
+    tokens: WhitespaceTokens, sentences: Sequence[Span], scores: np.ndarray, gold: Sequence[Span]
 ) -> dict[str, float]:
     """The measures of the scores of all sentences."""
     marked = tokens.token_values(tokens.ranges(gold))
@@ -53,7 +53,7 @@ def ranking_agreement(
 
 
 def document_agreement(
-    tokens: Tokens,
+    tokens: WhitespaceTokens,
     sentences: Sequence[Span],
     chosen: np.ndarray,
     scores: np.ndarray,

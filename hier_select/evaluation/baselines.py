@@ -10,10 +10,10 @@ from sklearn.svm import LinearSVC, LinearSVR
 
 from ..data.tasks import Task
 from ..linear.solver import using_liblinear
-from ..processes import forked_map, training_workers
 from ..runtime.examples import Example
 from ..runtime.text.ignore import Hidden
 from ..runtime.text.sentences import visible
+from ..utils.processes import forked_map, training_workers
 
 
 def word_counts(

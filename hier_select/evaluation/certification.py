@@ -17,7 +17,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from ..data.tasks import Task
-from ..errors import InputError
+from ..utils.errors import InputError
 
 CONFIDENCE = 0.95
 _RISK = 1 - CONFIDENCE

@@ -12,12 +12,12 @@ from tqdm import tqdm
 
 from ..data.source import Source
 from ..data.training_rows import Overlap
-from ..errors import InputError, listing
 from ..model import Model
 from ..output.held_out_pages import write_changes
 from ..output.writers import FilePath
 from ..runtime.examples import Example, batches
 from ..runtime.results import Result
+from ..utils.errors import InputError, listing
 from .comparison import RowScores, by_group, paired_difference, verdict, without_unanswered
 from .library_metrics import MetricNames, check_metrics, with_library_metrics
 from .model_labels import agreement_name, as_agreement

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError, listing
 from ..runtime.fields.cells import typed_column
 from ..runtime.fields.reader import FieldReader, FieldValue
+from ..utils.errors import InputError, listing
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data.tasks import Task
-from ..errors import InputError, listing
+from ..utils.errors import InputError, listing
 
 MetricNames = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 _INPUTS = {"predictions", "prediction_scores", "references"}

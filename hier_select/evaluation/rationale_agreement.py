@@ -10,7 +10,7 @@ import datasets
 import evaluate
 import numpy as np
 
-from hier_select.data.whitespace_tokens import Tokens
+from hier_select.data.whitespace_tokens import WhitespaceTokens
 from hier_select.evaluation.agreement import ranking_agreement, span_agreement, with_iou_f1
 from hier_select.runtime.text.sentences import visible
 
@@ -47,7 +47,7 @@ class RationaleAgreement(evaluate.Metric):
     ) -> dict[str, float]:
         rows = []
         for number, (text, gold) in enumerate(zip(texts, references, strict=True)):
-            tokens = Tokens(visible(text))
+            tokens = WhitespaceTokens(visible(text))
             if not (row := span_agreement(tokens, sorted(predictions[number]), gold)):
                 continue
             if scores is not None:

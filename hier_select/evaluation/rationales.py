@@ -17,13 +17,13 @@ from ..data.marks import overlaps
 from ..data.source import Source
 from ..data.tasks import Task
 from ..data.tasks.base import as_list
-from ..data.whitespace_tokens import Tokens
-from ..errors import InputError
+from ..data.whitespace_tokens import WhitespaceTokens
 from ..linear.solver import using_liblinear
 from ..model import Model
 from ..runtime.results import Result
 from ..runtime.text.normalise import Span
 from ..runtime.text.sentences import visible
+from ..utils.errors import InputError
 from .agreement import document_agreement, with_iou_f1
 
 METRICS = ("evidence_precision_at_1", "evidence_recall_at_k", "evidence_map")
@@ -242,7 +242,7 @@ class RationaleScores:
     def add(self, results: Sequence[Result]) -> None:
         self._evidence.add(results)
         escapes = self.explainer.encoder.options.backslash_escapes
-        tokens = [Tokens(visible(result.encoded.text, escapes)) for result in results]
+        tokens = [WhitespaceTokens(visible(result.encoded.text, escapes)) for result in results]
         for method, seen in self._seen.items():
             cases = []
             for result, words in zip(results, tokens, strict=True):

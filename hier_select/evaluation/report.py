@@ -11,10 +11,10 @@ import numpy as np
 
 from ..data.corpus import Corpus
 from ..data.tasks import Task
-from ..errors import listing
 from ..model import Model
 from ..runtime.decisions import as_list
 from ..runtime.examples import example_batches
+from ..utils.errors import listing
 from .baselines import majority_by_question, svm_scores, word_counts
 from .comparison import RowScores, paired_difference, verdict, without_unanswered
 from .evaluate import Answers

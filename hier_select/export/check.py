@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..api import predict
-from ..errors import InputError
 from ..model import Model
+from ..utils.errors import InputError
 
 TOLERANCE = 1e-4
 INT8_TOLERANCE = 0.25  # Rounding moves a probability by hundredths. A broken graph moves it more.

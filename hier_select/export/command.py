@@ -11,9 +11,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError
 from ..model import Model, load
 from ..storage.folders import LOCK, locked
+from ..utils.errors import InputError
 from .check import check_export
 from .project import write_project
 

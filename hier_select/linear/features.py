@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import sparse
 
-from ..runtime.key_index import KeyIndex
 from ..runtime.ngrams import (
     ID_BITS,
     MAX_ORDER,
     NO_KEY,
     PADDING_KEY,
+    KeyIndex,
     Subwords,
     chunks,
     is_word,

@@ -10,10 +10,10 @@ from scipy import sparse
 from sklearn.svm import LinearSVC, LinearSVR
 
 from ..data.tasks import Task
-from ..processes import forked_map, training_workers
 from ..runtime.ngram_engine import NgramWeights, document_embeddings
 from ..runtime.ngrams import is_word
 from ..runtime.selection import LabelRule
+from ..utils.processes import forked_map, training_workers
 from .evidence import fit_evidence
 from .features import damp_repeats, normalise, top_k_averager
 from .label_names import label_name_similarity, with_hint

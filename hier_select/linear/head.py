@@ -12,10 +12,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..data.tasks import Task
+from ..runtime.linear_engines import shortlist_ranking
 from ..runtime.ngram_engine import NgramWeights
 from ..runtime.ragged import shares, sums
 from ..runtime.selection import in_any, mean_vote, top
-from ..runtime.shortlist_engine import shortlist_ranking
 from .calibration import USUAL_GAIN, calibrate, guide_scale, guided_logits, loss_function
 from .fit import LinearProblem
 from .matrices import FEW_ROWS, held_out_masks

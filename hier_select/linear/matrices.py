@@ -10,7 +10,7 @@ from scipy import sparse
 from ..data.folds import assign_folds, with_neighbours
 from ..data.tasks import Task
 from ..runtime.ngram_engine import Sentences
-from ..runtime.sparse import SparseRows
+from ..runtime.ragged import SparseRows
 from .features import document_matrix
 
 FOLDS = 5

@@ -8,14 +8,14 @@ from pydantic import Field, PositiveInt
 
 from ..data.corpus import Corpus
 from ..data.tasks import Task
-from ..errors import InputError
-from ..options import Options
 from ..recipe import Recipe
 from ..runtime.selection import count_or_share
 from ..runtime.text.encoder import TextEncoder
 from ..runtime.text.words import count_words
 from ..storage.config import NgramConfig
 from ..storage.data_config import data_config, tokenizer_config
+from ..utils.errors import InputError
+from ..utils.options import Options
 from .model import Embedder, NgramModel
 
 MAX_WORDS = 500_000

@@ -18,7 +18,7 @@ from typing import TypeVar
 import httpx2
 from pydantic import BaseModel, Field, ValidationError
 
-from ..errors import InputError
+from ..utils.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..atomic import refuse_same_file
 from ..data.columns import as_names
 from ..data.named_labels import BlankIsUnlabelled, descriptions_of, named_task
 from ..data.settings import DataSettings
@@ -17,13 +16,14 @@ from ..data.source import Source
 from ..data.tasks import TASKS
 from ..data.tasks.classification import Classification
 from ..data.tasks.column import as_classes
-from ..errors import InputError, listing, unknown
 from ..model import Model, load
-from ..options import RawFlag
 from ..output.writers import FilePath, choose_format
 from ..recipe import RecipeSource, read_sections
 from ..runtime.examples import Example
 from ..runtime.fields.spec import parse_fields
+from ..utils.atomic import refuse_same_file
+from ..utils.errors import InputError, listing, unknown
+from ..utils.options import RawFlag
 from .client import ChatClient
 from .job import LabellingJob
 from .questionnaire import Questionnaire

@@ -10,9 +10,9 @@ from functools import partial
 
 from tqdm.auto import tqdm
 
-from ..errors import InputError
 from ..model import Model
 from ..runtime.examples import Example
+from ..utils.errors import InputError
 from .client import ChatClient, NoReply, RowFailure, estimate_tokens
 from .questionnaire import LlmAnswer, Questionnaire, SplitRow
 from .shortlist import shortlists

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 from pathlib import Path
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .questionnaire import LlmAnswer
 
 

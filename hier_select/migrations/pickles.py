@@ -7,13 +7,14 @@ from types import ModuleType
 
 _UNDER_NEURAL = (
     *("modeling", "configuration", "tokenizer", "cascade", "questions"),
-    *("encoders.backbone", "encoders.cnn", "encoders.gru", "encoders.ngrams"),
+    *("encoders.backbone", "encoders.ngrams"),
     *("encoders.pretrained", "encoders.sentence_pooler"),
 )
 _BAG_NETWORKS = ("mi_net", "instance", "ds", "rc", "transformer", "bsn")
 _MOVED = {
     # Format 2
     **{f"documents.{name}": f"neural.{name}" for name in _UNDER_NEURAL},
+    **dict.fromkeys(("documents.encoders.cnn", "documents.encoders.gru"), "neural.encoders.words"),
     "documents.encoders.questions": "neural.encoders.ngrams",
     "documents.data.columns": "runtime.examples",
     "documents.sentences": "runtime.text.sentences",
@@ -29,10 +30,12 @@ _MOVED = {
     "files.document": "data.files.document",
     "hub.config": "storage.config",
     "loading": "migrations.models",
+    **dict.fromkeys(("neural.encoders.cnn", "neural.encoders.gru"), "neural.encoders.words"),
     "neural.pipeline": "auto",
     "prediction.records": "output.records",
     "tasks.multi_label": "data.tasks.multi_label",
 }
+_STILL_THERE = ("bags", "neural", "neural.encoders")
 _OLD_NAMES = {"Asking": "QuestionFusion", "Document": "FileText"}
 
 
@@ -41,7 +44,7 @@ class _OldModules:
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         package, _dot, old = name.partition(".")
-        if package != "hier_select" or old in ("neural", "bags"):  # Those two still exist.
+        if package != "hier_select" or old in _STILL_THERE:
             return None
         if any(f"{moved}.".startswith(f"{old}.") for moved in _MOVED):
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]

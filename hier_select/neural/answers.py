@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
-from ..errors import InputError
 from ..linear.fields.teacher import SpanLogits
 from ..storage.model import without_weight_bars
+from ..utils.errors import InputError
 
 _MOST_TOKENS = 256
 

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from transformers.utils import ModelOutput
 
-from ..errors import InputError
 from ..nn import Ragged
 from ..runtime.engine import Tokens, flat
 from ..runtime.ragged import split
+from ..utils.errors import InputError
 from .tokenizer import QUERY_TYPE
 
 # `ModelOutput` needs a default of None for each field. Only a reader's training step omits these.

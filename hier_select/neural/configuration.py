@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ..errors import InputError, unknown
 from ..nn.pooling import pooling_class, resolve_pooling
 from ..recipe import ModelSettings
 from ..storage.config import DocumentConfig
 from ..storage.model import Config
+from ..utils.errors import InputError, unknown
 from .encoders import ENCODERS
 
 _MODEL = ModelSettings()

@@ -1,4 +1,4 @@
-"""A loaded torch model, and the engine that runs it."""
+"""Loads a torch model with its tokenizer, and runs it as an engine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from ..runtime.engine import Engine, ModelInfo, Network, Outputs, Tokens
 from ..runtime.ngram_engine import LinearEngine
 from ..runtime.selection import TopK
 from ..runtime.text.encoder import TextEncoder
+from ..storage.loading import check_tokenizer, tokenizer_errors
 from .batch import flat_inputs
 from .configuration import HierSelectConfig
 from .modeling import HierSelectForSequenceClassification as Classifier
@@ -85,3 +86,22 @@ class TorchModel:
     def save_pretrained(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+
+
+def text_encoder_of(tokenizer: object) -> TextEncoder | None:
+    """Return a tokenizer's `TextEncoder`, or None if it is not ours or lacks its config."""
+    if (
+        isinstance(tokenizer, HierSelectTokenizer)
+        and "max_sentence_tokens" in tokenizer.init_kwargs
+    ):
+        return tokenizer.text_encoder
+    return None
+
+
+def load(name: str | Path) -> TorchModel:
+    model = Classifier.load(name)
+    with tokenizer_errors(name):
+        tokenizer = HierSelectTokenizer.from_pretrained(str(name))
+        encoder = text_encoder_of(tokenizer)
+    check_tokenizer(model.config, encoder)
+    return TorchModel(model, tokenizer)

@@ -6,22 +6,54 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from ..errors import InputError
 from ..nn import Ragged, build_pooling
 from ..nn.dropout import Dropout
 from ..nn.gru import BiGRU
 from ..runtime.cascade import cascade_logits
 from ..runtime.selection import TopK, is_all, top, within_rationale
 from ..storage.model import PretrainedBase
+from ..utils.errors import InputError
 from .batch import Batch, HierSelectOutput
 from .cascade import Cascade
 from .configuration import HierSelectConfig
 from .encoders import ENCODERS
 from .encoders.ngrams import QuestionEncoder
-from .losses import evidence_loss, ranking_loss
 from .ngram_forward import AdaptiveThreshold, ngram_forward
 from .questions import CrossEncoder, QuestionFusion
+
+
+def marking_loss(scores: Tensor, marked: Tensor) -> Tensor:
+    """Binary cross-entropy of each sentence's highest score against its mark. `marked` is [S]."""
+    known = (marked >= 0).float()
+    best = scores.view(len(marked), -1).amax(1).float()
+    losses = functional.binary_cross_entropy_with_logits(
+        best, marked.clamp(min=0), reduction="none"
+    )
+    return (losses * known).sum() / known.sum().clamp(min=1)
+
+
+def ranking_loss(scores: Tensor, marked: Tensor, documents: Ragged) -> Tensor:
+    """The negative log of the softmax mass on each label's gold sentences, within a document.
+
+    `marked` is [S, labels]. Nearly all of its cells are 0, which would dominate `marking_loss`.
+    """
+    shares = documents.softmax(scores.view(len(marked), -1))
+    on_gold, has_gold = documents.sum(shares * (marked > 0)), documents.sum(marked > 0) > 0
+    losses = torch.where(has_gold, -on_gold.clamp(min=1e-12).log(), 0)
+    return losses.sum() / has_gold.sum().clamp(min=1)
+
+
+def evidence_loss(scores: Tensor, marked: Tensor, documents: Ragged) -> Tensor:
+    """The loss of the sentences' scores against the evidence that people marked.
+
+    `marked` is [S], or [S, labels] flattened. A mark is 1 for a sentence that overlaps a gold span,
+    0 for one that does not, and -1 if unknown.
+    """
+    if marked.numel() == len(scores):
+        return marking_loss(scores, marked)
+    return ranking_loss(scores, marked.view(len(scores), -1), documents)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -195,8 +227,8 @@ class HierSelectForSequenceClassification(PretrainedBase):
 
         In a faithful model `top_k` (a count, a share or "all") or `selection` (a mask over the
         batch's sentences) replaces the pooling's choice. `marked` supervises the scorer, as
-        losses.py says. Flat inputs give their questions in the last two arguments. The four before
-        those exist because wrappers such as peft's always pass them.
+        `evidence_loss` says. Flat inputs give their questions in the last two arguments. The four
+        before those exist because wrappers such as peft's always pass them.
         """
         if inputs_embeds is not None or output_attentions or output_hidden_states:
             raise InputError("This model takes input_ids, and has no attentions or hidden states.")

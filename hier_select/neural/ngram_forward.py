@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..linear.model import ngram_engine, weights_class
-from ..runtime.cascade_engine import CascadeEngine
+from ..runtime.cascade import CascadeEngine
 from ..runtime.ngram_engine import NgramEngine
 from ..runtime.question_engine import QuestionEngine
 from ..runtime.selection import TopK, adaptive_threshold

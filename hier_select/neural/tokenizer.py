@@ -9,10 +9,10 @@ import numpy as np
 from tokenizers import Tokenizer
 from transformers import BatchEncoding, TokenizersBackend
 
-from ..errors import InputError
 from ..runtime.text.encoder import Encoded, TextEncoder
 from ..runtime.text.options import TextOptions
 from ..runtime.text.sentences import Cell, Document
+from ..utils.errors import InputError
 
 QUERY_TYPE = -1  # The value of `token_type_ids` for a question's tokens.
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
-from ..errors import InputError
-from ..options import options_of
-from ..registry import Class, Registry
+from ..utils.errors import InputError
+from ..utils.options import options_of
+from ..utils.registry import Class, Registry
 from .ragged import Ragged
 
 Spec = str | Mapping[str, Any]

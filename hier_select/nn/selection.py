@@ -9,8 +9,8 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from ..errors import InputError
 from ..runtime.selection import count_or_share
+from ..utils.errors import InputError
 from .pooling import Pooled, Pooling, register_pooling
 from .ragged import Ragged
 from .soft import Scorer

@@ -4,9 +4,9 @@ import json
 import os
 from collections.abc import Sequence
 
-from ..data.whitespace_tokens import Tokens, without_overlaps
+from ..data.whitespace_tokens import WhitespaceTokens, without_overlaps
+from ..runtime.rationales import highlighted_words
 from ..runtime.selection import TopK
-from ..runtime.top_words import highlighted_words
 from .escaping import printable
 from .evidence import (
     MODEL_LABELLED,
@@ -108,7 +108,7 @@ class Eraser(Writer):
         return [answer["probabilities"] for answer in answers]
 
     def _rationale(self, record: Record) -> dict[str, object]:
-        tokens = Tokens(record.example.document.text)
+        tokens = WhitespaceTokens(record.example.document.text)
         entries = record["rationale"] + record["unselected"]
         ranges = tokens.ranges([(entry["start"], entry["end"]) for entry in entries])
         hard = without_overlaps(ranges[: len(record["rationale"])]).tolist()

@@ -6,7 +6,7 @@ from typing import Protocol, cast
 from ..data.tasks import Task
 from ..data.training_rows import Overlap
 from ..runtime.examples import Example, example_batches
-from ..runtime.top_words import highlighted_words
+from ..runtime.rationales import highlighted_words
 from .escaping import printable
 from .evidence import Entry, evidence_by_label, one_line
 from .page.cards import Card, PageLabels, Sentence, entries_of, make_card, percent

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
-from ..errors import InputError
 from ..runtime.examples import DocumentFile
+from ..utils.errors import InputError
 from .evidence import AGAINST, MODEL_LABELLED, Entry, evidence_by_label, field_values
 from .records import Record
 from .writers import FilePath

@@ -8,9 +8,9 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import InputError
 from ..runtime.ragged import starts_of
 from ..runtime.record_columns import ByName, Column, Lists, Table, rows_of
+from ..utils.errors import InputError
 from .escaping import encodable
 from .evidence import file_of
 from .writers import ColumnWriter, Configured, Record, field_specs, register_format

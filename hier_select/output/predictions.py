@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Self
 
-from ..errors import InputError
 from ..runtime.examples import Example
+from ..utils.errors import InputError
 from .parquet import ArrowRecords
 from .writers import FilePath, choose_format, flat_record, open_writer
 

@@ -17,8 +17,8 @@ from traceback import clear_frames
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from ..data.tasks import Task
-from ..errors import InputError, listing
 from ..runtime.fields.spec import FieldSpec
+from ..utils.errors import InputError, listing
 from .escaping import printable
 from .evidence import (
     MODEL_LABELLED,

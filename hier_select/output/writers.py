@@ -10,11 +10,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, ClassVar, Protocol
 
-from ..atomic import atomic_write
 from ..data.tasks import Task
-from ..errors import InputError, listing
-from ..registry import Class, Registry
 from ..runtime.record_columns import Table, rows_of
+from ..utils.atomic import atomic_write
+from ..utils.errors import InputError, listing
+from ..utils.registry import Class, Registry
 from .escaping import spreadsheet_cell
 from .evidence import Record, evidence_columns, field_columns, field_values, kept_cells
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..data.tasks import Task
-from ..errors import InputError
 from ..runtime.examples import Example
+from ..utils.errors import InputError
 
 Spans = list[list[int]]
 

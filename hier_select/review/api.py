@@ -7,13 +7,13 @@ from typing import Any
 import regex
 from pydantic import Field
 
-from ..errors import InputError
-from ..options import Options
 from ..output.escaping import printable
 from ..output.page.cards import PageLabels
 from ..output.page.page import embedded_json, render
 from ..runtime.fields.spec import TYPES, FieldSpec
 from ..runtime.text.ignore import check_pattern
+from ..utils.errors import InputError
+from ..utils.options import Options
 from . import exports
 from .audit import Audit, run_audit
 from .labels import LabelSet

@@ -22,9 +22,9 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .. import web as http
-from ..errors import InputError
 from ..storage.folders import locked
+from ..utils import web as http
+from ..utils.errors import InputError
 from . import exports
 from .api import Api, Json
 from .fitting import Fitter, load_given_model

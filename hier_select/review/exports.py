@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..output.evidence import Entry
 from ..output.records import Record
 from ..output.workbook import Sheets
@@ -20,6 +19,7 @@ from ..runtime.examples import DocumentFile, Example, batches
 from ..runtime.fields.storage import to_config
 from ..runtime.text.sentences import Document
 from ..storage.folders import save_model as save_folder
+from ..utils.errors import InputError
 from .answers import WHOLE_ANSWER, Answer
 from .audit import run_audit
 from .learner import Learner
@@ -203,7 +203,7 @@ def save_model(learner: Learner, project_folder: Path) -> Path:
     folders = (project_folder / MODELS / str(number) for number in count(1))
     folder = next(folder for folder in folders if not folder.exists())
     folder.mkdir(0o700)
-    save_folder(folder, model, None, recipe, metrics)
+    save_folder(folder, model, recipe, metrics)
     for file in folder.iterdir():
         file.chmod(file.stat().st_mode & 0o700)
     return folder

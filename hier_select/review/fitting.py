@@ -11,7 +11,6 @@ from ..data.corpus import Corpus
 from ..data.named_labels import descriptions_of, usable_descriptions
 from ..data.splits import Splits
 from ..data.tasks.classification import Classification
-from ..errors import InputError
 from ..evaluation.report import Fitted
 from ..linear.preparation import Start
 from ..model import BAG_MODEL_TYPE, Model
@@ -23,6 +22,7 @@ from ..storage.loading import saved_config
 from ..training.label_names import with_sentence_encoder
 from ..training.specs import choose_spec, fit
 from ..training.starting_points import FitOptions, ngrams_of, own_sentence_encoder
+from ..utils.errors import InputError
 from .answers import Answer
 from .caches import with_caches
 from .project import Project

@@ -20,11 +20,11 @@ from ..data.tasks import TASKS, Task
 from ..data.tasks.classification import Classification
 from ..data.tasks.column import as_classes, read_column
 from ..data.tasks.numbers import is_number
-from ..errors import InputError, listing
 from ..model import Model
 from ..runtime.decisions import as_list
 from ..runtime.examples import Example
 from ..storage.config import DocumentConfig
+from ..utils.errors import InputError, listing
 from .answers import WHOLE_ANSWER, Answer
 from .labels import LabelSet
 from .rows import put_rows

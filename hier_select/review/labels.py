@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from ..data.tasks.base import label_name, refuse_near_duplicates
 from ..data.tasks.column import as_classes
-from ..errors import MAX_LABELS, InputError
 from ..output.escaping import printable
 from ..runtime.decisions import Label
+from ..utils.errors import MAX_LABELS, InputError
 from .answers import WHOLE_ANSWER, Answer, Spans
 from .store import Store
 

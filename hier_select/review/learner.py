@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .fitting import Fitter, NotYet, TrainingSet
 from .project import Project
 from .snapshot import Origin, Snapshot

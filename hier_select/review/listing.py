@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from ..options import Options
+from ..utils.options import Options
 from .learner import Learner
 from .search import Search
 from .snapshot import Snapshot

@@ -16,9 +16,9 @@ import numpy as np
 
 from ..data.tasks import TASKS, Task
 from ..data.tasks.numbers import is_number
-from ..errors import InputError, unknown
 from ..runtime.decisions import OrderedClass
 from ..runtime.fields.reader import FieldReader
+from ..utils.errors import InputError, unknown
 from .answers import Answer, parse_decision
 from .labels import LabelSet
 from .rows import ProjectRow, load_rows

@@ -13,9 +13,9 @@ from functools import cache, cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
-from ..errors import listing
 from ..runtime.examples import DocumentFile, Example
 from ..runtime.text.sentences import Document
+from ..utils.errors import listing
 from .alignment import Alignment
 from .answers import Answer
 from .store import Store, put_settings

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .rows import ProjectRow
 from .store import Store, put_settings
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ..errors import InputError, listing
-from ..options import RawFlag
 from ..recipe import Recipe, read_sections
 from ..runtime.decisions import as_list
 from ..runtime.fields.spec import FieldSpec, parse_fields
 from ..runtime.tables.rows import column_key
+from ..utils.errors import InputError, listing
+from ..utils.options import RawFlag
 from .store import Store
 
 # The first list of keys says how the data is read, and a saved model has the same ones.

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
 from ..migrations.projects import upgrade
+from ..utils.errors import InputError
 
 FILE = "project.sqlite"
 PRIVATE = 0o600  # A project's files hold the documents, so only their owner may read them.

@@ -6,12 +6,12 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from ..errors import InputError
 from ..evaluation.report import Fitted
 from ..runtime.examples import Example
 from ..runtime.fields.cells import read_column
 from ..runtime.fields.reader import FieldReader, FieldValue, locate
 from ..runtime.fields.spec import FieldSpec
+from ..utils.errors import InputError
 from .rows import ProjectRow
 
 MAX_VALUE_CHARACTERS = 500

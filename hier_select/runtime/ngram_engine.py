@@ -11,11 +11,16 @@ import numpy as np
 
 from .decisions import Decision
 from .engine import Engine, ModelInfo, Network, Outputs, Tokens, flat
-from .key_index import KeyIndex
-from .ngrams import Subwords, document_features, sentence_features, token_contributions, word_ids
-from .ragged import split, sums
+from .ngrams import (
+    KeyIndex,
+    Subwords,
+    document_features,
+    sentence_features,
+    token_contributions,
+    word_ids,
+)
+from .ragged import SparseRows, split, sums
 from .selection import TopK, counts_of, guided_top
-from .sparse import SparseRows
 
 # The names that these arrays have in saved models.
 _STORED_NAMES = {"norm_epsilon": "softening", "document_bias": "verdict_bias"}

@@ -10,9 +10,8 @@ from .engine import Outputs, Tokens, flat
 from .ngram_engine import LinearArrays, LinearEngine
 from .ngrams import sentence_features, word_ids
 from .question_pairs import Pairs, question_key
-from .ragged import maxima, owners_of, split, starts_of
+from .ragged import SparseRows, maxima, owners_of, split, starts_of
 from .selection import TopK, top
-from .sparse import SparseRows
 
 SHARED = 0  # The slot of the questions that have no weights of their own.
 SCORE_FEATURES = 2

@@ -8,10 +8,17 @@ from functools import cached_property
 import numpy as np
 
 from .engine import Tokens
-from .key_index import KeyIndex
-from .ngrams import NO_KEY, PADDING_KEY, Subwords, chunks, ngram_keys, sentence_features, word_ids
-from .ragged import owners_of, split, starts_of
-from .sparse import SparseRows
+from .ngrams import (
+    NO_KEY,
+    PADDING_KEY,
+    KeyIndex,
+    Subwords,
+    chunks,
+    ngram_keys,
+    sentence_features,
+    word_ids,
+)
+from .ragged import SparseRows, owners_of, split, starts_of
 
 _CHANNELS = 6
 OVERLAP_FEATURES = 2 * _CHANNELS

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..data.tasks import TASKS, Task
-from ..errors import InputError
 from ..runtime.decisions import Label
 from ..runtime.selection import LabelRule
+from ..utils.errors import InputError
 
 FORMAT_VERSION = 4
 

@@ -1,4 +1,4 @@
-"""Locks a run's output folder, and saves a finished model in it atomically."""
+"""A run's output folder: its lock, its checkpoints, and saving a finished model atomically."""
 
 import json
 import re
@@ -12,21 +12,30 @@ from typing import Any, Protocol
 import yaml
 from filelock import FileLock, Timeout
 
-from ..atomic import COMPLETE, STAGING, disk_errors, finish_save, flush, private_like
-from ..errors import InputError
+from ..recipe import RunSettings
+from ..utils.atomic import (
+    COMPLETE,
+    STAGING,
+    disk_errors,
+    finish_save,
+    flush,
+    private_like,
+    remove_folder,
+)
+from ..utils.errors import InputError, listing, missing_file
 from .card import model_card
 from .config import TaskConfig
 
 LOCK = ".lock"
 
 
-class Saveable(Protocol):
-    def save_pretrained(self, save_directory: Path, /) -> object: ...
+class SaveableModel(Protocol):
+    """A document model or a bag model."""
 
-
-class SaveableModel(Saveable, Protocol):
     @property
     def config(self) -> TaskConfig: ...
+
+    def save_pretrained(self, save_directory: Path, /) -> object: ...
 
 
 @contextmanager
@@ -87,12 +96,19 @@ def write_recipe(folder: Path, recipe: dict[str, Any]) -> None:
     (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False), "utf-8")
 
 
+def _describe(
+    folder: Path, model: SaveableModel, recipe: dict[str, Any], metrics: dict[str, Any]
+) -> None:
+    write_recipe(folder, recipe)
+    (folder / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n", "utf-8")
+    model_card(model.config, recipe, metrics).save(folder / "README.md")
+
+
 def save_model(
     folder: Path,
     model: SaveableModel,
-    tokenizer: Saveable | None,
-    recipe: dict[str, Any],
-    metrics: dict[str, Any],
+    recipe: dict[str, Any] | None = None,
+    metrics: dict[str, Any] | None = None,
 ) -> list[str]:
     """Saves a model in `folder`, and returns its files' names.
 
@@ -101,17 +117,15 @@ def save_model(
     """
     staging, complete, config = folder / STAGING, folder / COMPLETE, folder / "config.json"
     finish_save(folder)
+    had_model = config.exists()
     for leftover in (staging, complete):
         shutil.rmtree(leftover, ignore_errors=True)
     staging.mkdir(stat.S_IRWXU, parents=True)
     try:
         with disk_errors(folder):
             model.save_pretrained(staging)
-            if tokenizer is not None:
-                tokenizer.save_pretrained(staging)
-            write_recipe(staging, recipe)
-            (staging / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n", "utf-8")
-            model_card(model.config, recipe, metrics).save(staging / "README.md")
+            if recipe is not None:
+                _describe(staging, model, recipe, metrics or {})
         flush(staging)
         files = list(staging.iterdir())
         for file in files:
@@ -124,4 +138,50 @@ def save_model(
         finish_save(folder)  # Ctrl-C may have come between two moves.
         for leftover in (staging, complete):
             shutil.rmtree(leftover, ignore_errors=True)
+    if recipe is None and had_model:  # These would describe the model that was replaced.
+        for name in ("recipe.yaml", "metrics.json", "README.md"):
+            (folder / name).unlink(missing_ok=True)
     return sorted(file.name for file in files)
+
+
+SELECTOR_STAGE = "selector-stage"  # The checkpoints of a run's first stage, if it has two.
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    """The checkpoints in `folder`, oldest first."""
+    steps = {path: path.name.removeprefix("checkpoint-") for path in folder.glob("checkpoint-*")}
+    return sorted((p for p in steps if steps[p].isdigit()), key=lambda path: int(steps[path]))
+
+
+def remove_checkpoints(folder: Path) -> None:
+    for path in [*checkpoints(folder), *folder.glob(SELECTOR_STAGE)]:
+        remove_folder(path)
+
+
+def remove_old(folder: Path, protected: set[str], limit: int | None) -> None:
+    """Keeps the `protected` names, and the newest others up to `limit` checkpoints in all."""
+    saved = checkpoints(folder)
+    if limit:
+        removable = [path for path in saved if path.name not in protected]
+        for path in removable[: max(len(saved) - limit, 0)]:
+            remove_folder(path)
+
+
+def checkpoint_to_resume(settings: RunSettings) -> Path | None:
+    """Return the checkpoint to resume, if any. Refuse a folder that another run has used."""
+    folder = Path(settings.output_dir)
+    saved = [*checkpoints(folder / SELECTOR_STAGE), *checkpoints(folder)]
+    refuse_overwrite(folder, settings.overwrite_output_dir or bool(settings.resume and saved))
+    if isinstance(settings.resume, str):
+        if not Path(settings.resume).is_dir():
+            raise missing_file(Path(settings.resume))
+        return Path(settings.resume)
+    if settings.resume:
+        return saved[-1] if saved else None
+    if saved and not settings.overwrite_output_dir:
+        raise InputError(
+            f"{folder} holds an unfinished run ({listing(path.name for path in saved)}). Go on "
+            "with --training.resume_from_checkpoint true, or start again with "
+            "--training.overwrite_output_dir true."
+        )
+    return None

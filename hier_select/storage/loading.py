@@ -8,9 +8,9 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from ..atomic import finish_save
-from ..errors import InputError, listing, missing_file
 from ..runtime.text.encoder import TextEncoder
+from ..utils.atomic import finish_save
+from ..utils.errors import InputError, listing, missing_file
 from .config import DocumentConfig
 
 WEIGHTS_FILE = "model.safetensors"

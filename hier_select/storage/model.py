@@ -11,8 +11,8 @@ from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.utils.logging import set_tqdm_hook
 
-from ..errors import InputError, unknown
 from ..nn.selection import Dmis
+from ..utils.errors import InputError, unknown
 from .config import TaskConfig
 from .loading import folder_errors, saved_config, weights_mismatch
 

@@ -13,14 +13,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..atomic import refuse_same_file
 from ..data.columns import as_names
 from ..data.corpus import Corpus
 from ..data.folds import assign_folds, repeat_seed
 from ..data.splits import Splits
 from ..data.tasks import Task
 from ..data.training_rows import Overlap
-from ..errors import InputError, memory_errors
 from ..evaluation.library_metrics import check_metrics, with_library_metrics
 from ..evaluation.model_labels import agreement_name, as_agreement
 from ..evaluation.report import Baselines, HeldOut, known_cells
@@ -29,11 +27,13 @@ from ..output.held_out_pages import write_doubts
 from ..output.page.page import MAX_DOCUMENTS
 from ..output.records import Record
 from ..output.writers import FilePath, choose_format, open_writer
-from ..processes import world_size
 from ..recipe import Recipe, RecipeSource, read_sections
 from ..runtime.decisions import NEVER
 from ..runtime.examples import Example, example_batches
 from ..storage.config import DocumentConfig
+from ..utils.atomic import refuse_same_file
+from ..utils.errors import InputError, memory_errors
+from ..utils.processes import world_size
 from .label_names import task_of
 from .specs import FitOptions, Spec, choose_spec, fit
 from .train import MEMORY_ADVICE, splits_of

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..data.splits import Splits
-from ..errors import InputError, listing
 from ..evaluation.fields import FieldResults
 from ..evaluation.model_labels import as_agreement
 from ..linear.fields.fit import FitCache, FittedFields, fit_fields, log_fit
@@ -22,6 +21,7 @@ from ..runtime.fields.reader import FieldReader
 from ..runtime.fields.spec import parse_fields
 from ..runtime.ngram_engine import NgramWeights
 from ..runtime.text.encoder import TextEncoder
+from ..utils.errors import InputError, listing
 
 logger = logging.getLogger(__name__)
 

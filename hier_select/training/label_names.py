@@ -9,13 +9,13 @@ from ..data.splits import Splits
 from ..data.tasks import TASKS, Task
 from ..data.tasks.base import label_name, refuse_near_duplicates
 from ..data.tasks.column import as_classes
-from ..errors import InputError, listing
 from ..linear.few_shot import training
 from ..linear.model import NgramModel
 from ..linear.preparation import Start, word_encoder
 from ..linear.search import CrossValidation
 from ..model import Model
 from ..recipe import Recipe
+from ..utils.errors import InputError, listing
 from .starting_points import FitOptions, ngrams_of, sentence_encoder, starting_point
 
 logger = logging.getLogger(__name__)

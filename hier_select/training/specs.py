@@ -16,7 +16,6 @@ from ..data.splits import Splits
 from ..data.tasks import Task
 from ..data.token_rows import logits_and_precision, token_rows
 from ..data.training_rows import Summary, summarise
-from ..errors import InputError, listing
 from ..evaluation.report import Fitted, HeldOut
 from ..linear import questions as from_questions
 from ..linear import training as from_rows
@@ -25,10 +24,11 @@ from ..linear.preparation import POOLING_OPTIONS, pooling_of
 from ..linear.progress import progress
 from ..linear.search import CrossValidation
 from ..model import Model, ModelParts
-from ..processes import on_main_rank
 from ..recipe import ModelSettings, Recipe, RunSettings
 from ..runtime.fields.storage import to_config
 from ..storage.loading import saved_config
+from ..utils.errors import InputError, listing
+from ..utils.processes import on_main_rank
 from . import label_names
 from .starting_points import FitOptions, starting_point
 

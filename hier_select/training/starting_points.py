@@ -14,8 +14,6 @@ from ..data.cache import cache_entry, read_entry, write_entry
 from ..data.corpus import Corpus
 from ..data.settings import DataSettings
 from ..data.tasks import Task
-from ..devices import choose_device
-from ..errors import InputError
 from ..frozen_encoder import FrozenEncoder
 from ..linear.model import NgramModel
 from ..linear.preparation import Start, word_encoder
@@ -24,6 +22,8 @@ from ..recipe import Recipe
 from ..runtime.text.encoder import TextEncoder
 from ..runtime.text.normalise import TEXT_RULES
 from ..storage.loading import WEIGHTS_FILE
+from ..utils.errors import InputError
+from ..utils.processes import choose_device
 
 if TYPE_CHECKING:
     from ..linear.fields.fit import FitCache

@@ -11,21 +11,26 @@ from typing import TYPE_CHECKING, Any
 
 from huggingface_hub import create_branch, create_repo, upload_folder
 
-from ..atomic import remove_folder
 from ..data.columns import as_names
 from ..data.rows import has_column
 from ..data.source import Source
 from ..data.splits import Splits, read_splits
-from ..errors import InputError, memory_errors
 from ..evaluation.library_metrics import check_metrics
 from ..evaluation.report import Fitted, report
 from ..linear.training import untrained
 from ..model import Model
-from ..processes import on_main_rank, world_size
 from ..recipe import Recipe, RecipeSource, RunSettings, read_sections
-from ..storage.checkpoints import SELECTOR_STAGE, checkpoint_to_resume, remove_checkpoints
 from ..storage.config import DocumentConfig
-from ..storage.folders import locked, save_model
+from ..storage.folders import (
+    SELECTOR_STAGE,
+    checkpoint_to_resume,
+    locked,
+    remove_checkpoints,
+    save_model,
+)
+from ..utils.atomic import remove_folder
+from ..utils.errors import InputError, memory_errors
+from ..utils.processes import on_main_rank, world_size
 from .specs import FitOptions, choose_spec, fit
 from .starting_points import starting_point
 
@@ -124,7 +129,7 @@ def _finish(trained: Fitted, splits: Splits, recipe: Recipe, seconds: float) -> 
     tables |= {key: value for key, value in trained.metrics.items() if isinstance(value, dict)}
     own = {key: value for key, value in trained.metrics.items() if key not in tables}
     metrics = {**figures, **own, "train_seconds": seconds}
-    files = save_model(folder, trained.model, None, trained.recipe, metrics | tables)
+    files = save_model(folder, trained.model, trained.recipe, metrics | tables)
     if not recipe.needs_trainer:
         remove_checkpoints(folder)  # They are from a run that this one replaces.
     elif (folder / SELECTOR_STAGE).exists():

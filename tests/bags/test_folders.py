@@ -15,9 +15,8 @@ import hier_select
 from hier_select import InputError
 from hier_select.bags import bagset, cross_validate, load_bags, train
 from hier_select.bags import bagset as feature_files
-from hier_select.bags.bagset import BagSet
+from hier_select.bags.bagset import BagSet, centre_and_spread
 from hier_select.bags.recipe import BagTrainingSettings
-from hier_select.bags.scaling import centre_and_spread
 from hier_select.bags.steps import Steps
 
 from .test_models import QUICK, easy, trained_on, write

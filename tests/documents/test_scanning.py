@@ -6,7 +6,7 @@ import regex
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hier_select.runtime.key_index import MISSING, KeyIndex, last_places
+from hier_select.runtime.ngrams import MISSING, KeyIndex, last_places
 from hier_select.runtime.text.scanner import WordScanner, is_word_backend, whole_word_spans
 from hier_select.runtime.text.sentences import visible
 from hier_select.runtime.text.words import word_backend

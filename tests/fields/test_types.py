@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 import pytest
 
 from hier_select import InputError
-from hier_select.data.field_cells import read_cell, read_cells
+from hier_select.data.cells import read_cell, read_cells
 from hier_select.runtime.fields.cells import read_column
 from hier_select.runtime.fields.reader import locate
 from hier_select.runtime.fields.spec import FieldSpec, parse_fields

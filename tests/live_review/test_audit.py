@@ -9,7 +9,7 @@ import pytest
 
 import hier_select
 from benchmarks.audit import simulate
-from hier_select.errors import InputError
+from hier_select.utils.errors import InputError
 
 from .projects import WORDS_ONLY, reviewing, write_table
 from .test_learning import NAMES, REVIEWS, label_truly, unlabelled

@@ -9,10 +9,10 @@ import pytest
 
 import hier_select
 from examples.generate_messages import REQUESTS, messages
-from hier_select.errors import InputError
 from hier_select.output.page.cards import entries_of
 from hier_select.review import exports
 from hier_select.review.fitting import TrainingSet
+from hier_select.utils.errors import InputError
 
 from .projects import WORDS_ONLY, reviewing, write_table
 

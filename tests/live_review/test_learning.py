@@ -8,9 +8,9 @@ import pytest
 import hier_select
 from examples.generate_messages import REQUESTS, messages
 from examples.generate_reviews import reviews
-from hier_select.errors import InputError
 from hier_select.review import exports, learner
 from hier_select.review.listing import suggested_order
+from hier_select.utils.errors import InputError
 
 from ..asking import question_rows
 from ..models import rows_for

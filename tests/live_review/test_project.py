@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import hier_select
-from hier_select.errors import InputError
 from hier_select.review import exports
 from hier_select.review.alignment import Alignment
 from hier_select.review.store import FILE, SCHEMA_VERSION, NotSaved
+from hier_select.utils.errors import InputError
 
 from ..models import ROOT
 from ..review.searches import SEARCHES, TEXTS

@@ -6,8 +6,8 @@ import random
 import pytest
 
 import hier_select
-from hier_select.errors import InputError
 from hier_select.review import exports
+from hier_select.utils.errors import InputError
 
 from .projects import WORDS_ONLY, reviewing, write_table
 

@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 import hier_select
 from hier_select.cli import main
 from hier_select.runtime import examples
-from hier_select.storage.checkpoints import checkpoints
+from hier_select.storage.folders import checkpoints
 
 from ..models import explainer, recipe_for
 

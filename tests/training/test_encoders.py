@@ -15,7 +15,7 @@ from hier_select import InputError
 from hier_select.neural.batch import flat_inputs
 from hier_select.neural.encoders import backbone
 from hier_select.neural.encoders.loading import load_backbone
-from hier_select.neural.loading import load
+from hier_select.neural.engine import load
 from hier_select.nn import Ragged
 from hier_select.runtime.ragged import groups_by_length
 

@@ -18,7 +18,6 @@ from hier_select.data.corpus import Corpus
 from hier_select.data.named_labels import descriptions_of, usable_descriptions
 from hier_select.data.splits import Splits
 from hier_select.data.tasks import TASKS
-from hier_select.errors import InputError
 from hier_select.linear.few_shot.features import FeatureRows, Linear
 from hier_select.linear.few_shot.solver import svm_correction
 from hier_select.linear.model import NOT_CALIBRATED
@@ -28,6 +27,7 @@ from hier_select.runtime.text.sentences import Document
 from hier_select.training import label_names
 from hier_select.training.label_names import MULTILINGUAL_ENCODER
 from hier_select.training.specs import choose_spec, fit
+from hier_select.utils.errors import InputError
 
 from ..models import ROOT
 

@@ -136,9 +136,7 @@ def test_the_gain_undoes_overconfidence():
 def test_calibration_changes_the_scores_and_nothing_else(kind, tmp_path, monkeypatch):
     records = []
     for gain in (1.0, 0.25):
-        monkeypatch.setattr(
-            "hier_select.training.neural.calibration.best_gain", lambda *_, g=gain: g
-        )
+        monkeypatch.setattr("hier_select.training.neural.fit.best_gain", lambda *_, g=gain: g)
         train_kind(kind, tmp_path / str(gain), num_train_epochs=1)
         records.append(hier_select.predict(tmp_path / str(gain), TEXTS))
     for plain, calibrated in zip(*records, strict=True):

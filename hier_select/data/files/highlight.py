@@ -15,8 +15,8 @@ import numpy as np
 import pypdfium2
 from pypdfium2 import raw
 
-from ...atomic import atomic_write
-from ...errors import InputError
+from ...utils.atomic import atomic_write
+from ...utils.errors import InputError
 from .document import reading
 from .pdf.characters import Characters, open_pdf, pdf_bytes
 from .pdf.corrections import shown_characters

@@ -10,7 +10,7 @@ from typing import cast
 
 import webencodings
 
-from ...errors import listing
+from ...utils.errors import listing
 from .document import MAX_HEADER_CHARACTERS, PARAGRAPH_BREAK, FileText, UnreadableError, check_limit
 from .html import decoding_warnings, html_to_text
 

@@ -24,8 +24,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...atomic import atomic_write
-from ...processes import usable_cores
+from ...utils.atomic import atomic_write
+from ...utils.processes import usable_cores
 from ..cache import cache_folder
 from .document import MAX_PAGES, UnreadableError, check_limit
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from ...errors import MAX_LABELS, InputError, listing, unknown
-from ...registry import Registry
 from ...runtime.decisions import Decision, Label, as_list
+from ...utils.errors import MAX_LABELS, InputError, listing, unknown
+from ...utils.registry import Registry
 from .numbers import as_number, is_number
 
 if TYPE_CHECKING:  # An n-gram model needs no torch, so the losses import it when they are called.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...errors import InputError, listing
+from ...utils.errors import InputError, listing
 from .base import TASKS, Task, as_list, label_name
 from .multi_label import Labels, are_marks, from_marks
 from .numbers import as_number, is_number, spelling

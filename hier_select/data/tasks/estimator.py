@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from ...errors import InputError
 from ...runtime.decisions import NEVER
+from ...utils.errors import InputError
 from .base import Task, label_name
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ...errors import InputError
 from ...runtime.decisions import OneValue
+from ...utils.errors import InputError
 from .base import TASKS, Task
 from .numbers import as_number
 

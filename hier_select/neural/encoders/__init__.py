@@ -1,6 +1,6 @@
 """Sentence encoders. Each is one registered class."""
 
-from . import cnn, gru, ngrams, pretrained  # noqa: F401  (they register)
+from . import ngrams, pretrained  # noqa: F401  (they register)
 from .base import ENCODERS, Encoder, register_encoder
 from .words import WordEncoder
 

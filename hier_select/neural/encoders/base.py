@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ...nn import Ragged
 from ...nn.chunks import in_chunks
 from ...recipe import DataSettings, ModelSettings
-from ...registry import Class, Registry
+from ...utils.registry import Class, Registry
 
 if TYPE_CHECKING:
     from ..configuration import HierSelectConfig

@@ -14,10 +14,10 @@ from tokenizers import normalizers
 from torch import Tensor
 from transformers import AutoConfig, AutoTokenizer, PreTrainedModel
 
-from ...errors import InputError, listing
 from ...runtime.text.encoder import TextEncoder
 from ...runtime.text.options import TextOptions
 from ...storage.model import without_weight_bars
+from ...utils.errors import InputError, listing
 from .backbone import auto_class, encoder_of, plain_settings, window_of
 from .base import ENCODERS
 

@@ -14,8 +14,7 @@ from ...runtime.ngram_engine import NgramWeights, Sentences
 from ...runtime.ngrams import word_count
 from ...runtime.question_engine import SCORE_FEATURES, PairFeatures, QuestionWeights
 from ...runtime.question_pairs import OVERLAP_FEATURES
-from ...runtime.ragged import starts_of
-from ...runtime.sparse import SparseRows
+from ...runtime.ragged import SparseRows, starts_of
 from .base import Encoder, register_encoder
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
 
-from ...errors import InputError
 from ...nn import Ragged, build_pooling
 from ...recipe import DataSettings, ModelSettings
+from ...utils.errors import InputError
 from .backbone import Backbone
 from .base import Encoder, EncoderSetup, register_encoder
 from .loading import load_backbone, load_tokenizer

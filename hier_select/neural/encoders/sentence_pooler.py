@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AutoTokenizer
 
-from ...errors import InputError, listing
 from ...nn import Ragged
 from ...nn.chunks import distinct, in_chunks
 from ...nn.soft import Max
+from ...utils.errors import InputError, listing
 from .backbone import Backbone
 from .loading import read_json, read_text
 

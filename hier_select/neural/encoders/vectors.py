@@ -12,8 +12,8 @@ from typing import IO
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from ...errors import InputError, listing, missing_file, unknown
 from ...runtime.text.normalise import normalise
+from ...utils.errors import InputError, listing, missing_file, unknown
 
 # The names are torchtext's; each maps to its archive in the stanfordnlp/glove repository.
 ARCHIVES = {

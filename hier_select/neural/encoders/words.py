@@ -1,4 +1,4 @@
-"""Base class of the encoders that read word vectors."""
+"""The encoders that read word vectors: their base class, HAN's GRU and MILNET's CNN."""
 
 from __future__ import annotations
 
@@ -12,11 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from ...nn import Ragged, build_pooling
+from ...nn.cnn import RaggedCNN
 from ...nn.dropout import Dropout
+from ...nn.gru import BiGRU
 from ...recipe import DataSettings, ModelSettings
 from ...runtime.text.encoder import TextEncoder
 from ...runtime.text.words import count_words
-from .base import Encoder, EncoderSetup
+from .base import Encoder, EncoderSetup, register_encoder
 from .vectors import read_vectors
 
 if TYPE_CHECKING:
@@ -120,3 +122,43 @@ class WordEncoder(Encoder):
         if vectors:
             setup.metrics = _coverage(words, counts, vectors)
         return setup
+
+
+if TYPE_CHECKING:
+    from ..configuration import HierSelectConfig
+
+
+@register_encoder("cnn")
+class CnnEncoder(WordEncoder):
+    """Convolutions of widths 3, 4 and 5 over each sentence's word vectors."""
+
+    def build(self, config: HierSelectConfig) -> int:
+        maps = 2 * config.hidden_size
+        self.words = RaggedCNN(config.embedding_size, maps)
+        return maps * len(RaggedCNN.WIDTHS)
+
+    def token_states(self, ids: Tensor, sentences: Ragged) -> Tensor:
+        return self.words(self.embed(ids), sentences)
+
+
+if TYPE_CHECKING:
+    from ..configuration import HierSelectConfig
+
+
+@register_encoder("gru")
+class GruEncoder(WordEncoder):
+    """A bidirectional GRU over each sentence's word vectors."""
+
+    def build(self, config: HierSelectConfig) -> int:
+        self.words = BiGRU(config.embedding_size, config.hidden_size)
+        return 2 * config.hidden_size
+
+    def token_states(self, ids: Tensor, sentences: Ragged) -> Tensor:
+        if not ids.is_cpu:  # On a GPU, finding the distinct words would force a synchronisation.
+            return self.words(self.embed(ids), sentences)
+        # A batch has about five tokens for each distinct word. Each word is projected once, and its
+        # tokens share a dropout mask.
+        seen = torch.bincount(ids) > 0  # Several times as fast as `unique`, which sorts.
+        distinct = seen.nonzero()[:, 0]
+        place_among_distinct = seen.cumsum(0).index_select(0, ids) - 1
+        return self.words(self.embed(distinct), sentences, place_among_distinct)

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from ...errors import InputError
 from ...runtime.engine import Network
+from ...utils.errors import InputError
 from ..engine import TorchModel
 from ..modeling import HierSelectForSequenceClassification as Classifier
 from ..ngram_forward import runtime_engine

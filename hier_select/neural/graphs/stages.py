@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from ...bags.modeling import BagModel
-from ...errors import InputError
 from ...nn import Pooling, Ragged
 from ...nn.selection import Adaptive, standardise
+from ...utils.errors import InputError
 from ..encoders.pretrained import PretrainedEncoder
 from ..encoders.sentence_pooler import SentenceEmbedder, pool_sentences
 from ..modeling import HierSelectForSequenceClassification as Classifier

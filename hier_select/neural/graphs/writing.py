@@ -10,8 +10,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from ...errors import InputError
 from ...runtime.exported.graph import EACH
+from ...utils.errors import InputError
 from .int8 import to_int8
 from .padded import OPSET, Padded
 from .stages import Stage

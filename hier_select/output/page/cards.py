@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 from ...data.tasks import Task
-from ...errors import InputError, listing
 from ...runtime.decisions import as_list
 from ...runtime.examples import DocumentFile
-from ...runtime.top_words import highlighted_words
+from ...runtime.rationales import highlighted_words
+from ...utils.errors import InputError, listing
 from ..escaping import printable
 from ..evidence import field_values, file_of, kept_cells
 from ..predictions import DocumentRow

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from ...runtime.top_words import highlighted_words
+from ...runtime.rationales import highlighted_words
 from ..escaping import printable
 from ..predictions import DocumentRow
 from .cards import Card, Entry, PageLabels

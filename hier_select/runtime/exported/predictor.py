@@ -10,8 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..bag_checks import as_matrix, check_width
-from ..bag_records import bag_record
+from ..bags import as_matrix, bag_record, check_width
 from ..decisions import DECISIONS
 from ..engine import Engine, ModelInfo
 from ..errors import InputError

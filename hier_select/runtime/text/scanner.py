@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from tokenizers import Tokenizer, models
 
-from ..key_index import MISSING, KeyIndex
+from ..ngrams import MISSING, KeyIndex
 from .words import LETTER, OWN_WORD, word_backend
 
 # A character's code is its lower-cased ASCII form or, if it has none, one of these.

@@ -5,11 +5,11 @@ from typing import Any
 
 from transformers import TrainingArguments
 
-from ...devices import choose_device
-from ...errors import InputError
-from ...options import options_of
 from ...recipe import Recipe, RunSettings
 from ...runtime.selection import ceil_div
+from ...utils.errors import InputError
+from ...utils.options import options_of
+from ...utils.processes import choose_device
 
 SMALL_CORPUS_ROWS = 5000
 FEWEST_STEPS = 1000

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 import yaml
 
-from ...errors import InputError
 from ...migrations.recipes import current_keys
 from ...neural.configuration import HierSelectConfig
-from ...storage.checkpoints import SELECTOR_STAGE
+from ...storage.folders import SELECTOR_STAGE
+from ...utils.errors import InputError
 from .arguments import Arguments
 from .factory import CHANGEABLE, FIXED
 

@@ -8,7 +8,6 @@ from typing import Any
 from ...data.corpus import Corpus
 from ...data.tasks import TASKS, Task
 from ...data.token_rows import TokenRow
-from ...errors import InputError, listing
 from ...model import Model
 from ...neural.configuration import HierSelectConfig
 from ...neural.encoders import ENCODERS
@@ -19,6 +18,7 @@ from ...nn.pooling import pooling_class, resolve_pooling
 from ...recipe import Recipe
 from ...runtime.text.encoder import TextEncoder
 from ...storage.data_config import data_config, tokenizer_config
+from ...utils.errors import InputError, listing
 
 logger = logging.getLogger(__name__)
 

@@ -11,33 +11,63 @@ from typing import Any
 import numpy as np
 from transformers import TrainerCallback, set_seed
 
-from ...atomic import STAGING
-from ...data.corpus import Corpus
+from ...data.corpus import Corpus, RowFile
 from ...data.marks import GOLD
-from ...data.row_file import RowFile
 from ...data.splits import Splits
 from ...data.tasks import Task
-from ...data.token_rows import TokenRow, logits_and_precision, token_rows
-from ...errors import InputError
+from ...data.token_rows import TokenRow, logits_and_precision, token_batches, token_rows
 from ...evaluation.report import Fitted, HeldOut
+from ...linear.calibration import best_gain
 from ...model import Model
 from ...neural.encoders.backbone import Backbone
-from ...neural.engine import TorchModel, engine_of
-from ...neural.loading import load
+from ...neural.engine import TorchModel, engine_of, load
 from ...neural.modeling import HierSelectForSequenceClassification as Classifier
 from ...nn.cpu import cpu_has_bf16, denormals_flushed
 from ...nn.selection import Adaptive
-from ...processes import on_main_rank, on_several_machines
 from ...recipe import Recipe
-from ...storage.checkpoints import SELECTOR_STAGE, remove_checkpoints
+from ...runtime.engine import flat
+from ...storage.folders import SELECTOR_STAGE, remove_checkpoints
 from ...storage.loading import saved_config
+from ...utils.atomic import STAGING
+from ...utils.errors import InputError
+from ...utils.processes import on_main_rank, on_several_machines
 from ..starting_points import FitOptions
 from .arguments import Arguments, build_arguments, training_values
-from .calibration import calibrate
 from .checkpoints import check_resumable
 from .factory import Built, add_reader
-from .inputs import TrainerRows
-from .trainer import WITH_EVIDENCE, DocumentTrainer
+from .trainer import WITH_EVIDENCE, DocumentTrainer, TrainerRows
+
+
+def calibrate(model: Classifier, rows: Iterable[TokenRow]) -> None:
+    """Calibrate a model by temperature scaling (Guo et al. 2017), on its validation rows.
+
+    Every vote gets the same gain, so the logits remain the mean of the same sentences' votes.
+    """
+    config, task, engine = model.config, model.config.labels, engine_of(model.eval())
+    if not task.has_classes:
+        return
+    outputs, targets = [], []
+    for batch in token_batches(rows):
+        outputs.append((engine.run(batch), flat(batch)[2]))
+        targets += [row.target for row in batch]
+
+    def logits_at(gain: float) -> np.ndarray:
+        if config.head != "mixture":
+            return gain * np.concatenate([own.logits for own, _ in outputs])
+        mixtures = [
+            engine.pool(gain * own.votes, own.sentence_scores, own.sentence_weights, lengths)
+            for own, lengths in outputs
+        ]
+        return np.concatenate([mixture.logits for mixture in mixtures])
+
+    class_weights = np.array(config.class_weights or [1.0] * config.num_labels)
+    gain = best_gain(task, logits_at, task.marks(np.stack(targets)), class_weights)
+    config.logit_gain *= gain
+    if model.encoder.is_linear:
+        model.encoder.rescale(gain)
+    if isinstance(model.pooling, Adaptive) and model.pools_votes:
+        model.pooling.threshold.mul_(gain)  # It is a norm of summed votes.
+
 
 logger = logging.getLogger(__name__)
 

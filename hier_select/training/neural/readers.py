@@ -8,7 +8,6 @@ import torch
 from ...data.corpus import Corpus
 from ...data.tasks import Task
 from ...data.token_rows import TokenRow, token_rows
-from ...devices import choose_device
 from ...linear import questions, training
 from ...linear.calibration import best_threshold
 from ...linear.head import Head, HeadRows, fit_head
@@ -22,10 +21,10 @@ from ...neural.engine import TorchModel
 from ...neural.modeling import HierSelectForSequenceClassification as Classifier
 from ...neural.ngram_conversion import to_torch
 from ...recipe import Recipe
-from ...runtime.cascade import read_together
-from ...runtime.cascade_engine import selector_outputs
+from ...runtime.cascade import read_together, selector_outputs
 from ...runtime.engine import flat
 from ...runtime.ragged import split, sums
+from ...utils.processes import choose_device
 from ..starting_points import ngrams_of
 from .factory import Built
 

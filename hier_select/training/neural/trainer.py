@@ -3,6 +3,7 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +19,46 @@ from transformers import (
 )
 from transformers.trainer_callback import PrinterCallback, ProgressCallback
 
-from ...atomic import STAGING, disk_errors, flush, private_like, remove_folder
-from ...data.token_rows import logits_and_precision
-from ...errors import InputError
+from ...data.corpus import RowFile
+from ...data.token_rows import TokenRow, logits_and_precision
 from ...evaluation.library_metrics import with_library_metrics
+from ...neural.batch import flat_inputs
 from ...neural.encoders.backbone import Backbone
 from ...neural.engine import engine_of
 from ...neural.modeling import HierSelectForSequenceClassification as Classifier
 from ...neural.tokenizer import HierSelectTokenizer
 from ...nn.selection import set_progress
-from ...storage.checkpoints import remove_old
-from ...storage.folders import write_recipe
+from ...storage.folders import remove_old, write_recipe
+from ...utils.atomic import STAGING, disk_errors, flush, private_like, remove_folder
+from ...utils.errors import InputError
 from .arguments import Arguments
-from .inputs import TrainerRows, collate
+
+
+@dataclass
+class TrainerRows:
+    """A map-style data set. Its items have `input_ids`, by which `Trainer` can group them."""
+
+    rows: RowFile[TokenRow] | list[TokenRow]
+    are_selections: bool = False  # Each row has only its selected sentences.
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        row = self.rows[number]
+        return {"input_ids": row.ids, "row": row, "is_selection": self.are_selections}
+
+
+def collate(items: Sequence[dict[str, Any]]) -> dict[str, torch.Tensor]:
+    """Concatenates the rows, so that nothing is padded."""
+    rows = [item["row"] for item in items]
+    marks = np.concatenate([row.marks.ravel() for row in rows], dtype=np.float32)
+    labels = np.stack([row.target for row in rows])
+    inputs = flat_inputs(rows)
+    if items[0].get("is_selection"):
+        inputs["selection"] = torch.ones(len(inputs["sentence_lengths"]), dtype=torch.bool)
+    return inputs | {"marked": torch.from_numpy(marks), "labels": torch.from_numpy(labels)}
+
 
 WITH_EVIDENCE = "answer_and_evidence"  # The mean of the main metric and the precision at 1.
 

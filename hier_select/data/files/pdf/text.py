@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pypdfium2
 from pypdfium2 import raw
 
-from ....errors import listing
+from ....utils.errors import listing
 from .. import ocr
 from ..document import IMAGE_SUFFIXES, PARAGRAPH_BREAK, FileText, UnreadableError, check_characters
 from .characters import (

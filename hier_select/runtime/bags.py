@@ -1,10 +1,12 @@
-"""Validates one bag's instances, from any source."""
+"""Validates one bag's instances, and builds its record."""
 
 from typing import Any
 
 import numpy as np
 
+from .decisions import Decision
 from .errors import MAX_BAG_INSTANCES, InputError
+from .results import SOFT_LISTED
 
 
 def check_size(name: object, size: int) -> None:
@@ -44,3 +46,23 @@ def as_matrix(name: object, bag: Any) -> np.ndarray:
             "too large. Fill it in, or remove the instance."
         )
     return matrix
+
+
+def bag_record(
+    name: object,
+    task: Decision,
+    faithful: bool,
+    logits: np.ndarray,
+    weights: np.ndarray,
+    scores: np.ndarray,
+) -> dict[str, Any]:
+    heaviest = np.argsort(-weights, kind="stable")[:SOFT_LISTED]
+    selected = np.flatnonzero(weights) if faithful else np.sort(heaviest)
+    return {
+        "id": name,
+        **task.answers(logits[None])[0],
+        "faithful": faithful,
+        "selected": selected.tolist(),
+        "weights": weights[selected].tolist(),
+        "key_instance": int(scores.argmax()),
+    }

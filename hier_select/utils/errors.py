@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .runtime.errors import MAX_BAG_INSTANCES, MAX_LABELS, InputError, listing, unknown
+from ..runtime.errors import MAX_BAG_INSTANCES, MAX_LABELS, InputError, listing, unknown
 
 __all__ = [
     "MAX_BAG_INSTANCES",
