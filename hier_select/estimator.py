@@ -214,9 +214,7 @@ class DocumentClassifier(TaskClassifier):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the labelled rows that are wholly right."""
         classes, numbers, _ = _read_targets(y)
-        found = self.predict(X)
-        if found.ndim == 2:
-            found = [set(self.classes_[marks > 0]) for marks in found]
+        found = [set(self.classes_[own > 0]) if np.ndim(own) else own for own in self.predict(X)]
         rows = [row for row, own in enumerate(numbers) if own is not None]
         wanted = (
             set(classes[n]) if isinstance(n, list) else classes[n] for n in numbers if n is not None

@@ -44,7 +44,7 @@ class _Parameters(Options):
     top_k: StrictInt | StrictFloat | str | None = None
     all_sentences: StrictBool = False
     unselected: StrictBool = False
-    min_score: float | None = Field(None, strict=True)
+    min_score: float | None = Field(default=None, strict=True)
 
 
 class _Job(NamedTuple):

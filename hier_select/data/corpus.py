@@ -60,7 +60,8 @@ class Corpus:
 
     @classmethod
     def store(cls, examples: Iterable[Example], file: Path) -> "Corpus":
-        ids, labels, groups, text_keys = [], [], [], []
+        ids: list[int | str] = []
+        labels, groups, text_keys = [], [], []
         by_model: set[int] = set()
 
         @lru_cache(100)  # Many questions can share one text.

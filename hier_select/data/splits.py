@@ -146,7 +146,8 @@ def _held_out(
     source: Source, corrections: Corrections, data: DataSettings, seed: int, scratch: Path
 ) -> tuple[dict[str, Corpus], dict[str, Corpus]]:
     """The validation and test rows that have a label, and those that have cells."""
-    splits, filled = {}, {}
+    splits: dict[str, Corpus] = {}
+    filled: dict[str, Corpus] = {}
     for name in filter(source.splits.__contains__, SPLITS[1:]):
         file, is_test = scratch / f"{name}.rows", name == "test"
         if source.columns.fields:

@@ -94,7 +94,9 @@ class Answers:
             own = RowScores.of(self.task, *self.logits_and_targets, self.labels)
             scores[self.task.main_metric] = own.spread(np.array(self.has_label))
         if self.fields:
-            scores["field_f1"] = RowScores(*self.fields.row_scores(), self.fields.known.any(1))
+            scores["field_f1"] = RowScores(
+                *self.fields.row_scores(), np.asarray(self.fields.known.any(1))
+            )
         return scores
 
 
@@ -315,7 +317,14 @@ def score(model: Model, source: Source, split: str, wanted: Evaluation) -> dict[
     if wanted.by:
         figures["by"] = by_group(groups, own.row_scores, other.row_scores if other else {})
     if wanted.html and other:
-        _write_page(wanted.html, own, other, for_page, figures, [*filter(None, notices)])
+        _write_page(
+            wanted.html,
+            own,
+            other,
+            for_page,
+            figures,
+            [text for text in notices if isinstance(text, str)],
+        )
     return as_agreement(figures, sum(by_model))
 
 
@@ -342,5 +351,5 @@ def _write_page(
         f"{verdict(metric, figures, own.task.lower_is_better)}. The page has only the rows that "
         "changed, with the broken ones first."
     )
-    rows = [(*pairs[row], bool(gains[row] > 0)) for row in changed]
+    rows = [(pairs[row][0], pairs[row][1], bool(gains[row] > 0)) for row in changed]
     write_changes(path, own.model, other.model, rows, [summary, *warnings])

@@ -187,7 +187,9 @@ def label(
     questionnaire = _questionnaire(settings, bool(questions or settings.query_column), ranker)
     source = Source.for_training(settings, data, with_gold=False)
     is_files = isinstance(data, list) and all(isinstance(item, os.PathLike) for item in data)
-    inputs = as_names(settings.path or []) if data is None else data if is_files else [data]
+    inputs: Sequence[object] = data if isinstance(data, list) and is_files else [data]
+    if data is None:
+        inputs = as_names(settings.path or [])
     _check_outputs(inputs, output, html)
     if output:
         choose_format(output, format)

@@ -100,7 +100,7 @@ class Labeller:
         config.set_label_values(asked.task.values if asked.task else [])
         config.task = asked.task.name if asked.task else config.task
         config.query_column = "query" if asked.has_questions else None
-        config.fields = self.fields and to_config(self.fields)
+        config.fields = to_config(self.fields) if self.fields else None
         config.name_or_path = self.llm
         return config
 

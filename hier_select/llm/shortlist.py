@@ -148,7 +148,7 @@ def shortlists(
     for row, columns, room in zip(rows, rankings, rooms, strict=True):
         if model and model.has_labels and asked.task:
             columns += _by_model(row, asked, model)
-        for reader in filter(None, [asked.field_reader, model and model.fields]):
+        for reader in filter(None, [asked.field_reader, model.fields if model else None]):
             columns += _by_candidates(row, asked, reader)
         if asked.task and not (asked.several or asked.has_questions):
             columns.append(np.zeros(len(row.spans)))  # The opening often tells a document's class.

@@ -152,7 +152,7 @@ class ArrowRecords:
         if "fields" in columns:
             place = [("start", whole), ("end", whole), ("score", number), ("sentence", text)]
             value = [("value", text), ("text", text), *place, *[("page", whole)] * has_files]
-            fields = self._fields or next(filter(None, rows_of(columns["fields"])), {})
+            fields = self._fields or next(filter(None, rows_of(columns["fields"])), [])
             types["fields"] = pa.struct([(name, pa.list_(pa.struct(value))) for name in fields])
         if "key_instance" in columns:  # They are a bag model's.
             types |= {"selected": pa.list_(whole), "weights": pa.list_(number)}

@@ -28,7 +28,8 @@ class Alignment:
 
     @cached_property
     def _blocks(self) -> list[tuple[int, int, int, int]]:
-        return [block[1:] for block in SequenceMatcher(None, *self.words).get_opcodes()]
+        old, new = self.words
+        return [block[1:] for block in SequenceMatcher(None, old, new).get_opcodes()]
 
     def _new_tokens(self, token: int) -> range:
         """Return the new tokens that an old one became: itself, or all that replaced its block."""

@@ -165,7 +165,7 @@ def import_data(
     is_same = stored.get("signature") == _signature(settings, stored.get("files", []))
     if is_gone:
         logger.warning("%s is gone, so the project goes on with its own copy.", settings.data)
-    examples = None if is_gone or is_same else _read(settings, model and model.config)
+    examples = None if is_gone or is_same else _read(settings, model.config if model else None)
 
     readable = [row for row in examples or [] if not row.error]
     if examples is not None and not readable:

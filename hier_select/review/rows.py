@@ -73,7 +73,8 @@ def _row_json(example: Example, truth: Answer | None, digest: str | None) -> str
 def _example(stored: dict[str, Any], cells: list[Any]) -> Example:
     file = stored["file"]
     if file:
-        file = DocumentFile(**{k: tuple(v) if isinstance(v, list) else v for k, v in file.items()})
+        keys: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in file.items()}
+        file = DocumentFile(**keys)
     document = Document(cells, stored["query"], stored["may_have_escapes"])
     names = stored.keys() & {"doc_id", "group", "has_id", "cells", "model_labelled"}
     return Example(stored["id"], document, file=file, **{key: stored[key] for key in names})
@@ -126,7 +127,9 @@ class _Import:
         self.decided = {row: rest for row, *rest in db.execute(_LAST_DECISIONS)}
         stored = db.execute("SELECT number, text, luck, json FROM rows").fetchall()
         stored.sort(key=lambda row: (row[0] not in self.decided, row[0]))  # These match first.
-        self.free = {row[0]: _StoredRow(*row[:3], json.loads(row[3])) for row in stored}
+        self.free = {
+            n: _StoredRow(n, text, luck, json.loads(keys)) for n, text, luck, keys in stored
+        }
         self.matches: list[_StoredRow | None] = [None] * len(examples)
 
     def _text_numbers(self) -> list[int]:

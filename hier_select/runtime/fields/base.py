@@ -138,7 +138,9 @@ class Patterns(FieldType):
                 "document. Simplify its nested repeats."
             ) from None
         return [
-            Mention(*match.span(), self._value(match[0])) for match in matches if fold(match[0])
+            Mention(match.start(), match.end(), self._value(match[0]))
+            for match in matches
+            if fold(match[0])
         ]
 
     def _value(self, text: str) -> Value:

@@ -100,8 +100,8 @@ class Numbers(FieldType):
             misses, found = 0, None
             # One word that spells nothing yet is passed over, as "and" is in "hundred and five".
             for _ in range(_LONGEST_NUMBER):
-                if number := spelled_number(" ".join(text[start:end].split()), self.language):
-                    found, done, misses = number, end, 0
+                if spelled := spelled_number(" ".join(text[start:end].split()), self.language):
+                    found, done, misses = spelled, end, 0
                 elif (misses := misses + 1) > 1:
                     break
                 if not (word := _NEXT_WORD.match(text, end)):
@@ -131,7 +131,8 @@ class Numbers(FieldType):
         return found
 
     def find(self, text: str) -> list[Mention]:
-        text, mentions = lower(text), []
+        text = lower(text)
+        mentions: list[Mention] = []
         for start, end, number, form in self.amounts(text):
             if form == "ordinal" or (mentions and start < mentions[-1].end):
                 continue
@@ -162,7 +163,9 @@ class Money(Numbers):
 
         super().__init__(language)
         own = locales(language)
-        used = {code for land in own[0].territories for code in get_territory_currencies(land)}
+        used = {
+            code for land in map(str, own[0].territories) for code in get_territory_currencies(land)
+        }
         used -= {"XXX"}
         self.names = dict(_CURRENCY_WORDS)
         self.symbols = {
@@ -186,7 +189,7 @@ class Money(Numbers):
         return self.names.get(code, code)  # "Dollars" are whatever $ is in this language.
 
     def find(self, text: str) -> list[Mention]:
-        mentions = []
+        mentions: list[Mention] = []
         for start, end, number, form in self.amounts(lower(text)):
             before = self.before.match(text, max(0, start - 30), start)
             after = self.after.match(text, end)
@@ -258,7 +261,7 @@ class Durations(Numbers):
             value = _duration(Decimal(1), match["unit"] or "year")
             if match["endless"]:
                 value = Value("perpetual", "perpetual")
-            yield Mention(*match.span(), value, ("doubtful", match[0][:6], value.key))
+            yield Mention(match.start(), match.end(), value, ("doubtful", match[0][:6], value.key))
 
     def find(self, text: str) -> list[Mention]:
         text = lower(text)

@@ -88,7 +88,7 @@ class MappedText(NamedTuple):
     ) -> "MappedText":
         """Replaces the pattern's matches, like `pattern.sub`."""
         matches = ((match, replacement(match)) for match in pattern.finditer(self.text))
-        return self.splice([(*match.span(), new) for match, new in matches if new != match[0]])
+        return self.splice([(m.start(), m.end(), new) for m, new in matches if new != m[0]])
 
     def splice(self, changes: Sequence[tuple[int, int, str]]) -> "MappedText":
         """Puts a new text in each (start, end). Each new character comes from the whole span."""

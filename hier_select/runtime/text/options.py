@@ -33,4 +33,5 @@ class TextOptions:
         options = {field.name: saved[field.name] for field in fields(cls) if saved.get(field.name)}
         for name in options.keys() & {"pad_token", "unk_token"}:
             options[name] = str(options[name])  # transformers may hold an `AddedToken`.
-        return cls(**options | {"ignore": tuple(options.get("ignore", ()))})
+        options["ignore"] = tuple(options.get("ignore", ()))
+        return cls(**options)

@@ -141,7 +141,8 @@ def _rewrite_superscripts(characters: Characters) -> list[Insertion]:
     pairs = np.flatnonzero(is_digit[:-1] | is_digit[1:])  # Neighbours of which one is a digit.
     lefts, rights = shown[pairs], shown[pairs + 1]
     left_boxes, right_boxes = characters.upright(lefts), characters.upright(rights)
-    insertions, done = [], set()
+    insertions = []
+    done: set[int] = set()
     rises = _is_raised(right_boxes, left_boxes)
     for base, start in zip(lefts[rises].tolist(), rights[rises].tolist(), strict=True):
         if not (longest := RAISED_NUMBER.match(text, start)) or start in done:

@@ -104,7 +104,7 @@ def _is_level(words: Boxes, box: NDArray[np.float32]) -> NDArray[np.bool_]:
 def _are_inside(boxes: Boxes, box: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Return whether the centre of each of `boxes` is in `box`."""
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    return ((box[:2] < centres) & (centres < box[2:])).all(axis=1)
+    return np.asarray(((box[:2] < centres) & (centres < box[2:])).all(axis=1))
 
 
 def placed_in_lines(characters: Characters, entries: list[Entry]) -> list[Insertion]:
