@@ -10,7 +10,7 @@ from .evaluation.evaluate import Evaluation, score
 from .evaluation.library_metrics import MetricNames
 from .model import MEMORY_ADVICE, Batch, Model, load
 from .output.predictions import Predictions
-from .output.writers import FilePath
+from .output.writers import FilePath, choose_format
 from .runtime.examples import Example
 from .runtime.selection import TopK
 from .utils.atomic import refuse_same_file
@@ -155,6 +155,7 @@ def predict_command(
             "output": stdout,
             "format": flags["format"] or ("text" if stdout.isatty() else None),
         }
+    choose_format(output, flags["format"])  # A bad one is refused before the model loads.
     if world_size() > 1:
         ranks = _join_ranks(data, device)
         device, spread = str(ranks.device), partial(_over_ranks, ranks.process_index)

@@ -132,6 +132,15 @@ def summarise(
     return summary
 
 
+def _binomial_tail(least: int, trials: int, chance: float) -> float:
+    """The probability of `least` successes or more. Prediction starts sooner without scipy's."""
+    chance = min(max(chance, 1e-300), 1 - 1e-12)
+    log_factorials = np.log(np.arange(trials + 1).clip(min=1)).cumsum()
+    hits = np.arange(least, trials + 1)
+    ways = log_factorials[trials] - log_factorials[hits] - log_factorials[trials - hits]
+    return float(np.exp(ways + hits * log(chance) + (trials - hits) * log(1 - chance)).sum())
+
+
 class Overlap:
     """Finds a model's labelled training rows among the examples that are added to it."""
 
@@ -153,13 +162,10 @@ class Overlap:
 
     def mask(self) -> np.ndarray:
         """True for each training row. Matches that are few enough to be chance count as none."""
-        from scipy.special import betainc  # Prediction starts sooner without it.
-
         matches, chance = self._matches()
         distinct = dict(zip(self._digests, matches.tolist(), strict=True))
         found, rows = sum(distinct.values()), len(distinct)
-        # This is the binomial probability of so many false matches, or more.
-        is_chance = not found or betainc(found, rows - found + 1, chance) > _CHANCE
+        is_chance = not found or _binomial_tail(found, rows, chance) > _CHANCE
         return np.zeros_like(matches) if is_chance else matches
 
     def count(self) -> int:

@@ -123,7 +123,7 @@ def test_loading_names_only_the_weights_that_matter(tmp_path, caplog, monkeypatc
 def test_bf16_on_a_cpu_without_it_is_warned_of(native, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     training = {"output_dir": tmp_path, "max_steps": 1, "bf16": True, "use_cpu": True}
-    hier_select.train({"training": training}, ROWS)
+    hier_select.train({"model": {"encoder": "gru"}, "training": training}, ROWS)
     assert ("no bf16 instructions" in caplog.text) != native
 
 

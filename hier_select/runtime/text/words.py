@@ -22,6 +22,7 @@ _LETTERS = rf"[^\W{_UNSPACED}]+"
 LETTER = regex.compile(_LETTERS)
 OWN_WORD = regex.compile(rf"[{_UNSPACED}\p{{So}}]")
 _ADDRESS_OR_NUMBER = re.compile(r"[\d@]|://|www\.")
+_TERM = re.compile(r"[('\"]*[a-z]+\d{1,3}[.,!?:;)'\"]*")  # Such as "mp3" or "e404".
 # Two or three capitalised words within a sentence, as in "to Ann Lee" and "at 17 Elm Close".
 _NAME = re.compile(r" [A-ZÀ-Þ](?<=[a-zß-ÿ\d,] .)[a-zß-ÿ]++(?: [A-ZÀ-Þ][a-zß-ÿ]++){1,2}")
 
@@ -78,7 +79,7 @@ def count_words(
         else:
             normalised = backend.normalizer.normalize_str(chunk)
             words = [word for word, _ in backend.pre_tokenizer.pre_tokenize_str(normalised)]
-            if _ADDRESS_OR_NUMBER.search(chunk):
+            if _ADDRESS_OR_NUMBER.search(chunk) and not _TERM.fullmatch(chunk):
                 personal.update(word for word in words if len(word) > 1)
         for word in words:
             counts[word] += count
