@@ -8,6 +8,7 @@ from scipy.special import expit
 from transformers import TrainerCallback
 
 import hier_select
+from examples.generate_reviews import reviews, write_csv
 from hier_select import InputError
 from hier_select.data.tasks import TASKS
 from hier_select.linear.calibration import best_gain
@@ -154,8 +155,17 @@ def test_calibration_changes_the_scores_and_nothing_else(kind, tmp_path, monkeyp
         (100, ["--model.encoder=gru", "--training.max_steps=1"], "--model.encoder ngrams"),
     ],
 )
-def test_few_rows_get_advice(corpus, cli, tmp_path, rows, flags, advice):
-    data = [f"--data.path={corpus}", f"--data.max_train_samples={rows}"]
-    cli("train", *data, *flags, f"--training.output_dir={tmp_path}")
+def test_few_rows_get_advice(cli, tmp_path, rows, flags, advice):
+    noisy = [
+        row | {"label": "pos"} if n % 5 == 0 else row for n, row in enumerate(reviews(rows, 0))
+    ]
+    write_csv(tmp_path / "rows.csv", noisy)
+    cli("train", f"--data.path={tmp_path}/rows.csv", *flags, f"--training.output_dir={tmp_path}/m")
     (line,) = [line for line in cli.stderr.splitlines() if "rows are few" in line]
     assert advice in line
+
+
+def test_a_model_that_is_always_right_gets_no_advice(corpus, cli, tmp_path):
+    (result,) = cli("train", f"--data.path={corpus}", f"--training.output_dir={tmp_path}")
+    assert result["validation_accuracy"] == 1
+    assert "rows are few" not in cli.stderr
