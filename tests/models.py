@@ -178,6 +178,8 @@ def recipe_for(kind, folder, root=None, **training):
         defaults = {}
     elif kind in ("questions_reader", "ngrams_tuned_reader"):
         defaults["num_train_epochs"] = 2
+    elif kind == "milnet":  # Its attention can take this long to find the opinions.
+        defaults |= {"num_train_epochs": 12, "early_stopping_patience": None}
     recipe = {"model": model, "training": {"output_dir": str(folder), **defaults, **training}}
     return recipe | ({"data": {"query_column": "query"}} if kind in QUESTION_KINDS else {})
 

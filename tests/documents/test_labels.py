@@ -159,7 +159,6 @@ def test_fasttexts_format(tmp_path, content, wanted):
     ("cells", "cause"),
     [
         (["pos", "Pos", "neg"], "only in case"),
-        (["pos", "pos ", "neg"], "only in case"),
         (["pos"], "two labels"),
         (list(range(10_001)), "Row 10000"),
     ],

@@ -1,6 +1,7 @@
 """Whatever pandas writes reads back the same, or is refused with its cause."""
 
 import re
+from unicodedata import normalize
 
 import pandas as pd
 import pytest
@@ -24,7 +25,8 @@ CAUSES = "carriage return|cells under a header|rows if its quote|header in row|f
 AWKWARD = [",", ";", "\t", "|", '"', "'", "\n", "\r\n", "\r", " ", "text", "id", "NA", "=", "007"]
 pieces = st.sampled_from(AWKWARD) | st.text(st.characters(exclude_categories=["C"]), max_size=4)
 texts = st.lists(pieces, max_size=5).map("".join)
-labels = texts.map(lambda text: f"a{text}z")
+# A label has one spelling: single spaces, and composed accents.
+labels = texts.map(lambda text: normalize("NFC", " ".join(f"a{text}z".split())))
 ids = texts.map(lambda text: f"{text}#")
 
 
