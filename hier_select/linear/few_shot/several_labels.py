@@ -29,6 +29,7 @@ GROWTH = 3.0  # A label that a share p of the documents may have is given to 1 +
 # In documents of up to this many sentences on average, a fit for one class gives this share of the
 # scores. More would suit labels that exclude each other, and less those that often occur together.
 TOPIC_LENGTH, TOPIC_SHARE = 50, 0.6
+ROWS_PER_TOPIC_ROW = 5  # A label is given to at most this many times the rows that are about it.
 LONE_TOPIC_COSINE = 0.3
 MARGIN_PER_DEVIATION = 0.5  # A sentence two deviations past the threshold has the SVM's margin.
 # A heading often is the label's very name, but is no evidence. It is taken to be a sentence with
@@ -144,6 +145,7 @@ def _first_margins(
         weights, fewest = _topics(space, corpus, names)
         counts = np.maximum((votes > thresholds[:, None]).sum(axis=1), fewest)
         if weights.any():
+            counts = np.minimum(counts, ROWS_PER_TOPIC_ROW * (fewest + 1))
             factor = TOPIC_SHARE / max(float(sentences.times(weights).std()), 0.01)
             topics = Linear(weights, np.zeros_like(linear.bias)).scaled(factor)
             linear = linear.scaled(1 - TOPIC_SHARE).plus(topics)
