@@ -1,7 +1,7 @@
 """Table 3's key-instance detectors, implemented from their outlines without the original papers.
 
 Each takes training bags, their 0/1 labels and the held-out bags, and scores the held-out
-instances. The settings are fixed: nothing here is tuned. docs/bag-results.md lists our choices.
+instances. The settings are fixed: nothing here is tuned. docs/bags.md lists our choices.
 """
 
 from collections.abc import Callable

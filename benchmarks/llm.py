@@ -1,4 +1,4 @@
-"""What `label` can teach, with gold labels standing in for the LLM: docs/llm.md.
+"""What `label` can teach, with gold labels standing in for the LLM: docs/label-names.md.
 
 python -m benchmarks.llm DATA shortlist|contracts|news [--corpora ag_news ...]
 

@@ -1,4 +1,4 @@
-"""Writes generated PDF contracts for docs/contracts.md. Their accuracy means nothing.
+"""Writes generated PDF contracts for docs/values.md. Their accuracy means nothing.
 
 python examples/generate_contracts.py FOLDER
 """

@@ -22,7 +22,7 @@ _Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 RECIPE_HELP = (
     "Any recipe key is also a flag, as in --data.path reviews.csv --training.output_dir out "
-    "--model.sentence_pooling.k 2. A wrong key lists the right ones; see also docs/recipes.md."
+    "--model.sentence_pooling.k 2. A wrong key lists the right ones; see also docs/reference.md."
 )
 _TAKE_DATA_KEYS = ("review", "label")
 # Each command's module and function. Only the one that runs is imported.

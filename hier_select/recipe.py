@@ -19,7 +19,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class ModelSettings(Options):
-    """The `model` keys. docs/recipes.md describes each."""
+    """The `model` keys. docs/reference.md describes each."""
 
     encoder: str = "auto"
     sentence_embeddings: str | None = None

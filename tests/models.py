@@ -206,6 +206,12 @@ def sentences(*cells, **options):
     return [document.text[slice(*mapped.original_span(*span))] for span in spans]
 
 
+def manual(page, section=None):
+    """The text of a page of the manual, or of one of its top sections."""
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    return text.split(f"\n## {section}\n")[1].split("\n## ")[0] if section else text
+
+
 def stored(kind):
     """The folder of a tiny stored model. A GRU cascade is no longer trained, but still runs."""
     return ROOT / "tests/fixtures" / f"format-{3 if kind == 'cascade' else FORMAT_VERSION}" / kind

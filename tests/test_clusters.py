@@ -1,4 +1,4 @@
-"""The examples of docs/clusters.md, on two local workers. A missing engine's tests are skipped."""
+"""The examples of docs/serving.md, on two local workers. A missing engine's tests are skipped."""
 
 import json
 import os
@@ -14,11 +14,11 @@ import hier_select
 from examples.generate_reviews import reviews
 from hier_select.export.command import export
 
-from .models import ROOT
+from .models import manual
 from .test_export import assert_same
 
 SHARED, RAY, SPARK = re.findall(
-    r"^```python\n(.*?)^```", (ROOT / "docs/clusters.md").read_text("utf-8"), re.M | re.S
+    r"^```python\n(.*?)^```", manual("serving.md", "Ray and Spark"), re.M | re.S
 )
 # Two of Ray's three CPUs hold the model, and one reads and writes.
 START = {

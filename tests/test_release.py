@@ -25,7 +25,7 @@ from hier_select.training.neural.factory import encoder_kind
 from hier_select.training.specs import choose_spec
 
 from .bags.test_models import ARCHITECTURES
-from .models import DATA_KINDS, KINDS, QUESTION_KINDS, ROOT, explainer
+from .models import DATA_KINDS, KINDS, QUESTION_KINDS, ROOT, explainer, manual
 
 FIXTURES = sorted(path.parent for path in ROOT.glob("tests/fixtures/format-*/*/expected.json"))
 PICKLES = sorted(ROOT.glob("tests/fixtures/format-*-pickles/*.pickle.gz"))
@@ -140,7 +140,15 @@ def test_help_does_not_import_torch(command):
 
 
 @pytest.mark.parametrize(
-    "page", ["tutorial.md", "contracts.md", "poolings.md", "extending.md", "bags.md"]
+    "page",
+    [
+        ("tutorial.md",),
+        ("values.md", "From contracts to answers"),
+        ("models.md", "Poolings"),
+        ("extending.md",),
+        ("bags.md",),
+    ],
+    ids=lambda page: page[0],
 )
 def test_the_docs_examples_run(page, tmp_path, monkeypatch, own_registrations):
     """`python` and `bash` blocks run in order. Commands that need real data are in `sh` blocks."""
@@ -149,9 +157,7 @@ def test_the_docs_examples_run(page, tmp_path, monkeypatch, own_registrations):
         write_csv(tmp_path / name, rows)
     write_contracts(tmp_path)
     blocks, scope = (
-        re.findall(
-            r"^```(python|bash)\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S
-        ),
+        re.findall(r"^```(python|bash)\n(.*?)^```", manual(*page), re.M | re.S),
         {},
     )
     assert blocks
@@ -177,7 +183,7 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("page", "kinds"),
     [
-        ("recipes.md", [settings.DataSettings, settings.ModelSettings]),
+        ("reference.md", [settings.DataSettings, settings.ModelSettings]),
         (
             "bags.md",
             [
@@ -198,7 +204,7 @@ def prose(page):
 
 
 def test_links_in_the_docs_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
     links = [
         (page.parent / (file or page.name), heading)
         for page in pages
@@ -208,5 +214,5 @@ def test_links_in_the_docs_lead_somewhere():
     for target, heading in links:
         assert target.exists()
         if heading:
-            text = target.read_text("utf-8").lower().replace("-", " ").replace("'", "")
-            assert f"# {heading.replace('-', ' ')}\n" in text
+            titles = re.findall(r"^#+ (.*)", prose(target).lower(), re.M)
+            assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]

@@ -1,4 +1,4 @@
-"""The `data` keys of a document recipe. docs/recipes.md describes each."""
+"""The `data` keys of a document recipe. docs/reference.md describes each."""
 
 import re
 from collections.abc import Collection, Mapping, Set

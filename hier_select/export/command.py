@@ -77,7 +77,7 @@ def export(model: str, out: str, name: str, int8: bool) -> dict[str, Any]:
     if int8 and not stages:
         raise InputError("--int8 is for neural models, and this one has only n-grams. Remove it.")
     if stages and not all(map(find_spec, ("onnxruntime", "onnxscript"))):
-        raise InputError("Exporting a neural model needs the extra `export`: see docs/export.md.")
+        raise InputError("Exporting a neural model needs the extra `export`: see docs/serving.md.")
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
         root = Path(scratch, "project")

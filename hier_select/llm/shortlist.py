@@ -1,7 +1,7 @@
 """Cuts a long document down to the sentences that most likely hold the answers.
 
 Each label, question or field ranks the sentences, and they take turns until the prompt is full.
-docs/llm.md has the method and its results. The constants were chosen on CUAD's training split.
+docs/label-names.md has the method and its results. CUAD's training split chose the constants.
 """
 
 import re

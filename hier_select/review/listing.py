@@ -20,7 +20,7 @@ _LabelChoice = Annotated[str, Field(pattern=r"^(none|!?[0-9]{1,5})$")]
 def suggested_order(margins: np.ndarray, labels: np.ndarray, luck: np.ndarray) -> np.ndarray:
     """Order rows for review: the labels take turns, and each offers its less sure rows first.
 
-    `luck` is uniform noise. docs/live-review.md has a simulation of the rule.
+    `luck` is uniform noise. docs/review.md has a simulation of the rule.
     """
     keys = np.argsort(np.argsort(margins)) + _NOISE * len(margins) * luck
     by_label = np.lexsort((keys, labels))

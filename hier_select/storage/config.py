@@ -63,7 +63,7 @@ class TaskConfig:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class DocumentConfig(TaskConfig):
-    """The keys of every document model. docs/recipes.md describes those that a recipe has."""
+    """The keys of every document model. docs/reference.md describes those that a recipe has."""
 
     model_type = "hier_select"
     pipeline_tag = "text-classification"

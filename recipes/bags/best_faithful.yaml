@@ -1,7 +1,7 @@
 # The most accurate faithful setting on the five classical sets: the answer is the vote of one
 # instance, chosen by best.yaml's prediction. Developed with fold seed 0, and reported on seed 2026.
 # hier-select bags cross-validate recipes/bags/best_faithful.yaml --data.path fox
-# Results: docs/bag-results.md
+# Results: docs/bags.md
 data:
   path: musk1
 model:

@@ -1,7 +1,7 @@
 # One hard-selection setting for the five classical sets. Developed on them, with fold seeds 0
 # and 1, and reported on seed 42.
 # hier-select bags cross-validate recipes/bags/classic.yaml --data.path fox
-# Results: docs/bag-results.md
+# Results: docs/bags.md
 data:
   path: musk1
 model:

@@ -1,7 +1,7 @@
 # Finds key instances in the twenty newsgroup sets. Developed on them with fold seed 0, and
 # reported on seed 42. Training longer raises bag accuracy and lowers key-instance precision.
 # hier-select bags cross-validate recipes/bags/newsgroups.yaml --data.path sci_med
-# Results: docs/bag-results.md
+# Results: docs/bags.md
 data:
   path: alt_atheism
 model:

@@ -2,7 +2,7 @@
 # hier-select train recipes/contractnli/supervised.yaml
 # Data: download and unpack contract-nli.zip from stanfordnlp.github.io/contract-nli, then run
 #   python recipes/prepare_data.py contractnli contract-nli data/contractnli
-# Results: docs/questions.md
+# Results: docs/values.md
 data:
   path: data/contractnli
   query_column: query

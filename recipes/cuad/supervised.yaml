@@ -2,7 +2,7 @@
 # hier-select train recipes/cuad/supervised.yaml
 # Data: download CUAD_v1.json from The Atticus Project (atticusprojectai.org/cuad), then run
 #   python recipes/prepare_data.py cuad CUAD_v1.json data/cuad
-# Results: docs/questions.md
+# Results: docs/values.md
 data:
   path: data/cuad
   rationale_column: label_rationales

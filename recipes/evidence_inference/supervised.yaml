@@ -2,7 +2,7 @@
 # hier-select train recipes/evidence_inference/supervised.yaml
 # Data: clone github.com/jayded/evidence-inference, then run
 #   python recipes/prepare_data.py evidence_inference evidence-inference/annotations data/trials
-# Results: docs/questions.md
+# Results: docs/values.md
 data:
   path: data/trials
   query_column: query

@@ -2,7 +2,7 @@
 # hier-select train recipes/hoc/weak.yaml
 # Data: clone github.com/sb895/Hallmarks-of-Cancer, then run
 #   python recipes/prepare_data.py hoc Hallmarks-of-Cancer data/hoc
-# Results: docs/questions.md
+# Results: docs/values.md
 data:
   path: data/hoc
   unit: line  # The abstracts come with one sentence a line.

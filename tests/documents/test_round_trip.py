@@ -18,7 +18,7 @@ WRITERS = {
     "json": lambda frame, path: frame.to_json(path),
     "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
     "parquet": lambda frame, path: frame.to_parquet(path),
-    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "xlsx": lambda frame, path: frame.to_excel(path, index=False, engine="openpyxl"),
 }
 # Each is a refusal of something that the format itself leaves open.
 CAUSES = "carriage return|cells under a header|rows if its quote|header in row|formula with no"

@@ -22,6 +22,8 @@ from hier_select.runtime.text.normalise import TEXT_RULES
 from hier_select.runtime.text.options import TextOptions
 from hier_select.runtime.text.sentences import Document
 
+from ..models import manual
+
 # No name shares a word with its sentence, so only the filled rows can teach.
 FIELDS = {"Due": "date", "Cost": "money", "Firms": {"type": "name", "several": True}}
 FIRMS = ["Alder Ltd", "Corvid, Inc.", "Dunmore LLC", "Fenwick GmbH", "Garnet Corp.", "Iris plc"]
@@ -206,7 +208,7 @@ def test_labels_and_fields_share_a_model(tmp_path):
 @pytest.mark.slow
 def test_the_tutorial_fills_the_table(tmp_path, monkeypatch, cli):
     root = Path(__file__).parents[2]
-    page = (root / "docs/values.md").read_text("utf-8")
+    page = manual("values.md", "Values")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(root / "examples")
     import_module("generate_agreements").write_agreements(tmp_path)

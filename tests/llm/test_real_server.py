@@ -1,4 +1,4 @@
-"""`label` against a real server. docs/llm.md says how to start one."""
+"""`label` against a real server. docs/label-names.md says how to start one."""
 
 import json
 import os

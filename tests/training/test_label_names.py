@@ -29,7 +29,7 @@ from hier_select.training.label_names import MULTILINGUAL_ENCODER
 from hier_select.training.specs import choose_spec, fit
 from hier_select.utils.errors import InputError
 
-from ..models import ROOT
+from ..models import manual
 
 NAMES = list(REQUESTS)
 ROWS, TEST = messages(80, 0), messages(40, 1)
@@ -59,7 +59,7 @@ def train(folder, rows, model=None, **data):
 def test_the_how_to_page_runs_and_claims_nothing_unmeasured(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_messages(tmp_path)
-    page, scope = (ROOT / "docs/label-names.md").read_text("utf-8"), {}
+    page, scope = manual("label-names.md", "Start from the labels' names"), {}
     for code in re.findall(r"^```python\n(.*?)^```", page, re.M | re.S):
         exec(code, scope)
     record, model = scope["record"], scope["model"]
