@@ -16,7 +16,7 @@ class WhitespaceTokens:
         self.starts, self.ends = np.array(spans, dtype=np.int64).reshape(-1, 2).T
 
     def ranges(self, spans: Sequence[Span]) -> np.ndarray:
-        """[spans, 2]: the first token that each character span touches, and one past the last."""
+        """The first token that each character span touches, and one past the last: [spans, 2]."""
         starts, ends = np.array(spans, dtype=np.int64).reshape(-1, 2).T
         first = self.ends.searchsorted(starts, "right")
         return np.stack([first, np.where(starts < ends, self.starts.searchsorted(ends), first)], 1)
@@ -32,7 +32,7 @@ class WhitespaceTokens:
 
 
 def without_overlaps(ranges: np.ndarray) -> np.ndarray:
-    """Two sentences can share a token, as in "good.Then". The earlier one keeps it."""
+    """Give a token that two sentences share, as in "good.Then", to the earlier one."""
     apart = ranges.copy()
     apart[1:, 0] = np.maximum(ranges[1:, 0], ranges[:-1, 1])
     return apart[apart[:, 0] < apart[:, 1]]

@@ -59,7 +59,7 @@ def document_agreement(
     scores: np.ndarray,
     gold: Sequence[Span],
 ) -> dict[str, float]:
-    """Both kinds of measures. `chosen` is a mask of the selected `sentences`."""
+    """Measure one document's agreement with gold. `chosen` marks the selected `sentences`."""
     found = span_agreement(tokens, [sentences[i] for i in np.flatnonzero(chosen).tolist()], gold)
     return found and found | ranking_agreement(tokens, sentences, scores, gold)
 

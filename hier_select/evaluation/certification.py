@@ -163,7 +163,10 @@ def mean_interval(errors: np.ndarray) -> tuple[float, float]:
 
 
 def _loosest_by_betting(outcomes: Outcomes, target: float, copies: float = 1) -> float | None:
-    """Each threshold has an equal part of the risk, and passes it on if it is certified."""
+    """Find the lowest threshold that a betting test certifies.
+
+    Each threshold has an equal part of the risk, and passes it on if it is certified.
+    """
     certified, risk = None, 0.0
     for threshold in _FIXED_THRESHOLDS:
         risk += _RISK / len(_FIXED_THRESHOLDS)

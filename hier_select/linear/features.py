@@ -84,7 +84,7 @@ def punctuation_keys(vocabulary: Mapping[str, int], subwords: Subwords | None) -
 def sentence_matrix(
     ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: np.ndarray
 ) -> sparse.csr_array:
-    """[sentences, n-grams] of booleans: whether the sentence contains the n-gram."""
+    """Whether each sentence contains each n-gram: [sentences, n-grams]."""
     blocks, index = [], KeyIndex(vocabulary)
     for chunk_ids, lengths in chunks(ids, sentence_lengths):
         found = sentence_features(chunk_ids, lengths, index)
@@ -95,7 +95,7 @@ def sentence_matrix(
 
 
 def document_matrix(sentences: sparse.csr_array, document_lengths: np.ndarray) -> sparse.csr_array:
-    """[documents, n-grams]: how many of the document's sentences contain the n-gram."""
+    """How many of the document's sentences contain the n-gram: [documents, n-grams]."""
     row_starts = sentences.indptr[starts_of(document_lengths)]
     ones = np.ones(sentences.nnz, np.float32)
     shape = (len(document_lengths), sentences.shape[1])
@@ -126,7 +126,7 @@ def normalise(
 
 
 def top_k_averager(scores: np.ndarray, lengths: np.ndarray, k: float) -> sparse.csr_array:
-    """[documents, sentences]: the matrix that averages each document's k best sentences."""
+    """The matrix that averages each document's k best sentences: [documents, sentences]."""
     counts = np.minimum(lengths, count_of(k, lengths))
     selected = best_rows(scores, lengths, counts).astype(np.int32)
     shares = np.repeat(1 / counts, counts).astype(np.float32)

@@ -37,7 +37,7 @@ def words_like(
 def label_name_similarity(
     sentences: sparse.csr_array, keys: np.ndarray, scales: np.ndarray, words: list[np.ndarray]
 ) -> sparse.csc_array:
-    """[sentences, labels]: each sentence's weighted overlap with each label's `words`."""
+    """Each sentence's weighted overlap with each label's `words`: [sentences, labels]."""
     ids = np.concatenate(words)
     labels = np.repeat(np.arange(len(words)), [len(own) for own in words])
     columns = keys.searchsorted(ids).clip(max=len(keys) - 1)

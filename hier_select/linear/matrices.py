@@ -49,7 +49,7 @@ class Matrices:
 
     @cached_property
     def documents(self) -> sparse.csr_array:
-        """[documents, n-grams]: how many of a document's sentences contain each n-gram."""
+        """How many of a document's sentences contain each n-gram: [documents, n-grams]."""
         if self.taken_from:
             whole, wanted = self.taken_from
             return whole.documents[wanted]

@@ -18,6 +18,8 @@ _SENTENCES_FOR_A_LABEL = 2
 
 
 class Explains(Configured, Protocol):
+    """What these pages need of a model."""
+
     def batch_records(self, examples: Sequence[Example], unselected: bool) -> list[Record]: ...
 
 

@@ -69,6 +69,8 @@ _QUANTITY = re.compile(
 
 
 class Column(NamedTuple):
+    """One column of a sheet."""
+
     title: str
     width: int = 12  # In characters.
     number_format: str | None = None

@@ -37,7 +37,7 @@ FEWEST_COMPARED = 30  # Rows, for a new model to prove better than one that it c
 
 
 class NotYet(Exception):
-    """There is too little to learn from. The message tells the reviewer what to add."""
+    """Raised while there is too little to learn from. Its message says what to add."""
 
 
 def _corpus(rows: Sequence[ProjectRow], examples: Sequence[Example]) -> Corpus:

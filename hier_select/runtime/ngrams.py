@@ -121,7 +121,7 @@ def word_count(vocabulary_size: int, subwords: Subwords | None) -> int:
 
 
 def ngram_keys(ids: np.ndarray, sentence_lengths: np.ndarray) -> np.ndarray:
-    """[MAX_ORDER, tokens]: the keys of the 1-, 2- and 3-gram that start at each token.
+    """The keys of the 1-, 2- and 3-gram that start at each token: [MAX_ORDER, tokens].
 
     A key is the words' ids as digits in base 2**ID_BITS. It is NO_KEY where the n-gram would
     leave its sentence or hold an unknown word.
@@ -183,7 +183,7 @@ def _sparse_rows(rows: np.ndarray, columns: np.ndarray, kept: np.ndarray, count:
 def sentence_features(
     ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: KeyIndex
 ) -> SparseRows:
-    """[sentences, n-grams]: 1 where the sentence contains the n-gram."""
+    """Whether each sentence contains each n-gram: [sentences, n-grams]."""
     sentences, _, columns = _found_ngrams(ids, sentence_lengths, vocabulary)
     last = _last_of_pairs(sentences, columns)
     kept = np.flatnonzero(last == np.arange(len(last), dtype=np.int32))
@@ -193,7 +193,7 @@ def sentence_features(
 def document_features(
     sentences: SparseRows, lengths: np.ndarray, repeat_weight: float
 ) -> SparseRows:
-    """[documents, n-grams]: 1 + repeat_weight * log(how many of its sentences hold the n-gram)."""
+    """Each document's n-grams, valued 1 + repeat_weight * log(the sentences that hold it)."""
     rows = np.repeat(owners_of(lengths), sentences.lengths)
     counts = np.bincount(_last_of_pairs(rows, sentences.columns))
     kept = np.flatnonzero(counts > 0)
@@ -211,7 +211,7 @@ def token_contributions(
     weights: np.ndarray,
     norm_epsilon: float,
 ) -> np.ndarray:
-    """[tokens]: each token's part of its sentence's vote for that sentence's entry of `labels`.
+    """Each token's part of its sentence's vote for that sentence's entry of `labels`: [tokens].
 
     An n-gram's part is shared equally among its occurrences, and then among their tokens.
     """

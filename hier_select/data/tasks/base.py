@@ -53,7 +53,7 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 
 
 def precision_recall_f1(gold: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """[3, labels], from two [rows, labels] matrices of 0 and 1. An undefined figure is 0."""
+    """Each label's precision, recall and F1, from 0/1 matrices. An undefined figure is 0."""
     hits = ((gold > 0) & (predicted > 0)).sum(0)
     true, given = gold.sum(0), predicted.sum(0)
     return np.stack([hits / given.clip(1), hits / true.clip(1), 2 * hits / (true + given).clip(1)])

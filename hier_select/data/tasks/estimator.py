@@ -53,7 +53,7 @@ class TaskClassifier(ClassifierMixin, BaseEstimator):
         return table
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """[rows, classes], in the order of `classes_`."""
+        """Return each row's probabilities, in the order of `classes_`."""
         logits, task = self._logits(X), self._task
         return self._by_class(task.probabilities(logits))
 

@@ -71,17 +71,17 @@ class FeatureRows:
         return self.times(linear.weights) + linear.bias
 
     def weighted_sums(self, amounts: np.ndarray) -> np.ndarray:
-        """[features, columns]: the sum of the rows, weighted by each column of `amounts`."""
+        """The sum of the rows, weighted by each column of `amounts`: [features, columns]."""
         return np.vstack([self.dense.T @ amounts, self.ngrams.T @ amounts])
 
     @cached_property
     def mean(self) -> np.ndarray:
-        """[features, 1]"""
+        """The mean of the rows: [features, 1]."""
         return self.weighted_sums(np.full((len(self), 1), 1 / len(self), np.float32))
 
     @cached_property
     def squared_norms(self) -> np.ndarray:
-        """[rows, 1]"""
+        """Each row's squared norm: [rows, 1]."""
         return (np.square(self.dense).sum(axis=1) + self.ngrams.power(2).sum(axis=1))[:, None]
 
 
@@ -209,7 +209,7 @@ class Descriptions:
         return np.asarray(self.embeddings.any(axis=1))
 
     def vectors(self, words_norm: float, centre: np.ndarray | float = 0.0) -> np.ndarray:
-        """[features, labels]: a centred embedding of norm 1, and words of `words_norm`.
+        """The labels' vectors: a centred embedding of norm 1, and words of `words_norm`.
 
         Short names resemble each other more than they resemble documents, so they are centred on
         their own mean. Only a single name needs another `centre`.

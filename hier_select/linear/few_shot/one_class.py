@@ -67,7 +67,7 @@ class _FirstScores(NamedTuple):
 
 
 def _neighbour_means(vectors: np.ndarray, classes: int) -> sparse.csr_array:
-    """[rows, rows]: the matrix that averages each row's nearest rows, which include itself."""
+    """The matrix that averages each row's nearest rows, which include itself: [rows, rows]."""
     size = len(vectors)
     candidates = np.arange(size)
     if size > MAX_NEIGHBOUR_CANDIDATES:
@@ -89,7 +89,7 @@ def _smoothed(logits: np.ndarray, neighbours: sparse.csr_array, amount: float) -
 
 
 def _balancing_weights(memberships: np.ndarray) -> np.ndarray:
-    """[rows]: weights that sum to 1, under which all classes that occur count about equally."""
+    """Weights that sum to 1, under which all classes that occur count about equally: [rows]."""
     weights = (memberships / (memberships.sum(axis=0) + HALF_WEIGHT_ROWS)).sum(axis=1)
     return np.asarray(weights / weights.sum(), np.float32)
 

@@ -74,7 +74,7 @@ def _most_documents(corpus: Matrices, names: Descriptions, has: np.ndarray) -> n
 
 
 def _document_votes(votes: np.ndarray, lengths: np.ndarray, k: float) -> np.ndarray:
-    """[labels, documents]: the mean of each label's `k` best votes."""
+    """The mean of each label's `k` best votes: [labels, documents]."""
     return np.stack([top_k_averager(own, lengths, k) @ own for own in votes.T])
 
 

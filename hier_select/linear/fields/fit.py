@@ -43,6 +43,8 @@ class MissingValue(NamedTuple):
 
 
 class FittedFields(NamedTuple):
+    """What `fit_fields` returns: the reader, its held-out values, and the cells it missed."""
+
     reader: FieldReader
     # For each row, the fields that it has a cell for, as read by the fold that held it out.
     held_out: list[dict[str, list[FieldValue]]]

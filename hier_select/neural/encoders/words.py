@@ -81,7 +81,7 @@ class WordEncoder(Encoder):
         raise NotImplementedError
 
     def token_states(self, ids: Tensor, sentences: Ragged) -> Tensor:
-        """[N] -> [N, width]. No token may see another sentence."""
+        """Encode tokens [N] as states [N, width]. No token may see another sentence."""
         raise NotImplementedError
 
     def embed(self, ids: Tensor) -> Tensor:

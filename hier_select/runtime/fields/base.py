@@ -118,7 +118,7 @@ class FieldType(ABC):
         return cell.key == found.key
 
     def value_of(self, typed: str) -> Value:
-        """Like `parse`, but what is not of this type stays as it was typed."""
+        """Parse a text, and keep it as it was typed if it is not of this type."""
         text = " ".join(readable(typed).text.split())
         return self.parse(text) or Value(text, f"?{fold(text)}")
 

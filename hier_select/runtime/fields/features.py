@@ -92,7 +92,7 @@ class Passage:
 
     @cached_property
     def sentences(self) -> np.ndarray:
-        """[sentences, 2]: their spans in the text as given."""
+        """Their spans in the text as given: [sentences, 2]."""
         mapped, spans = split_sentences(self.document, self.options)
         spans = [mapped.original_span(*span) for span in spans] or [(0, len(self.text))]
         return np.array(spans)

@@ -28,6 +28,8 @@ _HEADER_CHARACTERS = 100_000
 
 
 class Header(NamedTuple):
+    """A table's header row."""
+
     names: list[str]
     separator: str
     first_line: int  # From 0.

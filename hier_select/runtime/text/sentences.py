@@ -221,7 +221,7 @@ def read_again(
     vocabulary: Container[str],
     hidden: Hidden,
 ) -> tuple[MappedText, list[Span]]:
-    """Like `split_sentences`, for `sentences` that are known already, as spans of the original."""
+    """Read `sentences` that are known already, as spans of the original, without splitting."""
     raw = _normalised(hidden.remove(0, len(hidden.text)), options, vocabulary)
     text = visible(raw.text, options.backslash_escapes and document.may_have_escapes)
     origins = raw.all_origins()
