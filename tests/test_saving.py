@@ -66,7 +66,7 @@ def test_a_users_recipe_is_not_replaced_by_the_models(tmp_path, refusal, overwri
 def test_an_interrupted_save_leaves_one_whole_model(tmp_path, monkeypatch, is_kill):
     old, new = (hier_select.load(STORED / name) for name in ("ngrams", "ngrams_labels"))
     replace, found = Path.replace, []
-    for step in range(8):
+    for step in range(5):
         folder, moves = tmp_path / str(step), []
         old.save(folder)
 
@@ -86,13 +86,13 @@ def test_an_interrupted_save_leaves_one_whole_model(tmp_path, monkeypatch, is_ki
                 if is_kill:
                     finish_save(left)
                 found.append(hier_select.load(left)(TEXTS))
-    assert found == [new(TEXTS)] * 7
+    assert found == [new(TEXTS)] * 4  # One for each file.
 
 
 def test_a_saved_model_is_no_more_readable_than_the_one_it_replaces(tmp_path):
     model = hier_select.load(STORED / "ngrams")
     model.save(tmp_path)
-    (tmp_path / "README.md").unlink()
+    (tmp_path / "tokenizer.json").unlink()  # A file that replaces none follows the config.
     for file in tmp_path.iterdir():
         file.chmod(0o600)
     model.save(tmp_path, overwrite=True)

@@ -80,6 +80,7 @@ def ngram_engine(
         warning=None if config.calibrated else NOT_CALIBRATED,
         guide_scale=config.guide_scale,
         label_rule=config.label_rule,
+        clear_excess=config.clear_excess,
     )
     return linear_engine(info, config.labels, weights, subwords_of(config), network, windows)
 

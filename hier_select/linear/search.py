@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from ..data.marks import GOLD, top_hits
 from ..runtime.ngram_engine import NgramWeights, sentence_scores
 from ..runtime.ngrams import PADDING_KEY
-from ..runtime.ragged import places_of, shares, starts_of
-from ..runtime.selection import LabelRule, mean_vote, top
+from ..runtime.ragged import places_of, shares, starts_of, sums
+from ..runtime.selection import CLEAR_EXCESS, LabelRule, mean_vote, top
 from .calibration import (
     Calibration,
     best_threshold,
@@ -29,6 +29,7 @@ from .weightings import Weighting, candidates
 
 logger = logging.getLogger(__name__)
 
+_HARMLESS_F1 = 0.005  # What leaving out filler may cost under the rule "several".
 _WORTHWHILE_F1 = 0.01  # What the rule "several" must gain, since it quotes some filler.
 
 
@@ -42,8 +43,9 @@ class CrossValidation:
     # Those of the held-out rows' sentences, if a pretrained encoder is to learn from them.
     sentence_scores: np.ndarray | None = None
     votes: np.ndarray | None = None
-    guide_scale: float | None = None  # The values that were chosen for these two config keys.
+    guide_scale: float | None = None  # What was chosen for these three config keys.
     label_rule: LabelRule | None = None
+    clear_excess: float = CLEAR_EXCESS
 
     def with_logits(self, is_scored: np.ndarray, logits: np.ndarray) -> "CrossValidation":
         """A later stage's results, for the held-out rows where `is_scored` is true."""
@@ -225,6 +227,28 @@ def _is_clearly_better(trial: _Trial, other: _Trial, all_targets: np.ndarray) ->
     return bool(f1[0] - f1[1] >= _WORTHWHILE_F1 and gain > 2 * error)  # McNemar's test
 
 
+def _clear_excess(trial: _Trial, k: float, all_targets: np.ndarray) -> float:
+    """How far a label's sentences must pass its threshold before the others are left out.
+
+    The folds scored the mean of all K. One strong sentence must not overrule that mean so often
+    that F1 falls, as it would where the votes are large.
+    """
+    held = trial.held_out
+    targets = all_targets[held.rows][held.known]
+    cut = logit(best_threshold(trial.logits[held.known], targets))
+    votes = trial.calibration.apply(held.margins + np.repeat(held.biases, held.lengths, axis=0))
+    carried = np.where(top(trial.scores, held.lengths, k), votes - cut, 0).clip(min=0)
+    excesses, by_mean = sums(carried, held.lengths)[held.known], trial.logits[held.known] >= cut
+
+    def f1(found: np.ndarray) -> float:
+        return float(2 * (found & targets).sum() / max(found.sum() + targets.sum(), 1))
+
+    excess = CLEAR_EXCESS
+    while f1(by_mean | (excesses >= excess)) < f1(by_mean) - _HARMLESS_F1:
+        excess *= 2
+    return excess
+
+
 def _in_row_order(trial: _Trial, folds: np.ndarray, with_sentences: bool) -> CrossValidation:
     held, order = trial.held_out, np.argsort(trial.held_out.rows)
     results = CrossValidation(
@@ -288,4 +312,6 @@ def search(
     gain, shift, _ = best.calibration
     held_out_folds = np.where(np.any(masks, axis=0), folds, -1)
     results = _in_row_order(best, held_out_folds, with_sentences=second_stage_rows > 0)
+    if problem.label_rule == "several":
+        results = replace(results, clear_excess=_clear_excess(best, problem.k, targets))
     return model.rescaled(gain, gain * shift), replace(results, label_rule=problem.label_rule)

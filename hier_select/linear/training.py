@@ -142,7 +142,7 @@ def train(
     corpus = replace(corpus, known=None if known.all() else known)
     wanted = _second_stage_rows(recipe, config, rows)
     weights, held_out = search(problem, corpus, targets, folds, wanted)
-    config.label_rule = held_out.label_rule
+    config.label_rule, config.clear_excess = held_out.label_rule, held_out.clear_excess
     if config.shortlist:
         problem = replace(problem, label_rule=config.label_rule)
         fitted = (weights, held_out, tokens.lengths, targets, known)

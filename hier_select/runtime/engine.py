@@ -9,6 +9,7 @@ import numpy as np
 from .decisions import Decision
 from .ragged import shares, softmax
 from .selection import (
+    CLEAR_EXCESS,
     LabelRule,
     TopK,
     adaptive_top,
@@ -64,8 +65,9 @@ class ModelInfo:
     selects_sentences: bool = True
     selects_words: bool = False
     warning: str | None = None  # Every record of this model gets it.
-    guide_scale: float | None = None  # These two are as in the model's config.
+    guide_scale: float | None = None  # These three are as in the model's config.
     label_rule: LabelRule | None = None
+    clear_excess: float = CLEAR_EXCESS
 
     @property
     def has_one_rationale(self) -> bool:
@@ -115,7 +117,8 @@ class Engine:
         else:
             selected = top(scores, lengths, info.k or 1)
         if rule := info.label_rule:
-            selected = without_filler(votes, selected, lengths, self.task.logit_thresholds, rule)
+            cuts = self.task.logit_thresholds
+            selected = without_filler(votes, selected, lengths, cuts, rule, info.clear_excess)
         if info.has_one_rationale:
             return within_rationale(votes, selected, lengths, self.task.thresholds, bool(rule))
         return selected

@@ -15,7 +15,7 @@ _FEW_SENTENCES = 8
 LabelRule = Literal["best", "several"]  # How many of its sentences decide a label.
 NEAR_MISS = 0.01  # A label that is not predicted is quoted if its best vote gives this probability.
 _VOTE_GAP = 1.0  # In logits. Chosen on the folds of CUAD.
-_CLEAR_EXCESS = 6.0  # In logits, summed over a label's sentences. Chosen on the folds of Reuters.
+CLEAR_EXCESS = 6.0  # The least, in logits over a label's sentences. Chosen on the folds of Reuters.
 
 # `guided_top` fills its last two places from the next best sentences and the worst ones.
 _FREE_PLACES, _NEXT_BEST, _WORST = 2, 6, 4
@@ -162,21 +162,27 @@ def _guided_choice(
 
 
 def without_filler(
-    votes: np.ndarray, chosen: np.ndarray, lengths: np.ndarray, cuts: np.ndarray, rule: LabelRule
+    votes: np.ndarray,
+    chosen: np.ndarray,
+    lengths: np.ndarray,
+    cuts: np.ndarray,
+    rule: LabelRule,
+    clear_excess: float,
 ) -> np.ndarray:
     """Narrows each label's `chosen` sentences, [S, labels], to those that carry the label.
 
     A sentence carries a label if its vote reaches the label's logit threshold in `cuts`.
 
     With "best", a label keeps its best sentence, and the others that carry it about as strongly.
-    With "several", it keeps those that carry it if they leave no doubt, and otherwise keeps all.
-    Neither rule depends on the sentences that it drops, so a strict model stays strict.
+    With "several", it keeps those that carry it if they pass the cut by `clear_excess` in all, and
+    otherwise keeps all. Neither rule depends on the sentences that it drops, so a strict model
+    stays strict.
     """
     excess = np.where(chosen, votes - cuts, -np.inf)
     if rule == "best":
         floors = np.repeat(maxima(excess, lengths) - _VOTE_GAP, lengths, axis=0).clip(min=0)
         return np.asarray(top(excess, lengths, 1) | (excess >= floors))
-    is_clear = np.repeat(sums(excess.clip(min=0), lengths) >= _CLEAR_EXCESS, lengths, axis=0)
+    is_clear = np.repeat(sums(excess.clip(min=0), lengths) >= clear_excess, lengths, axis=0)
     return np.where(is_clear, excess >= 0, chosen)
 
 

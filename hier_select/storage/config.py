@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..data.tasks import TASKS, Task
 from ..runtime.decisions import Label
-from ..runtime.selection import LabelRule
+from ..runtime.selection import CLEAR_EXCESS, LabelRule
 from ..utils.errors import InputError
 
 FORMAT_VERSION = 4
@@ -86,6 +86,7 @@ class DocumentConfig(TaskConfig):
     guide_scale: float | None = None
     # Several labels: K is an upper bound. See `without_filler` in runtime/selection.py.
     label_rule: LabelRule | None = None
+    clear_excess: float = CLEAR_EXCESS
     rationale_loss: float = 0.0
     class_weights: list[float] | None = None
     target_mean: float = 0.0

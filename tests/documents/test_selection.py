@@ -147,3 +147,14 @@ def test_a_near_miss_is_scored_on_its_best_sentence_and_shows_it(stored, tmp_pat
         for name, own in record["label_rationales"].items()
     }
     assert quoted == {"neg": [(BAD[0], False)], "pos": [(best["text"], True)]}
+
+
+def test_one_strong_sentence_does_not_overrule_a_rule_that_needs_several(tmp_path):
+    """Many reviews have a sentence of the other opinion, and such easy data gives large votes."""
+    train, test = ([row | {"label": [row["label"]]} for row in reviews(200, n)] for n in (0, 1))
+    result = hier_select.train(
+        {"training": {"output_dir": tmp_path}}, {"train": train, "test": test}
+    )
+    assert hier_select.load(tmp_path).config.label_rule == "several"
+    assert result["test_micro_f1"] > 0.97
+    assert result["test_micro_f1"] == pytest.approx(result["validation_micro_f1"], abs=0.03)

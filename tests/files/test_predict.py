@@ -118,6 +118,9 @@ def test_a_clause_runs_across_pages_without_its_footer(model, tmp_path):
     (entry,) = records[0]["rationale"]
     assert "without the prior written consent" in entry["text"]
     assert (entry["page"], entry["fragment"]) == (1, None)
+    # Text output quotes only for a label that was found, which this small model does not.
+    label, (own,) = next(iter(records[0]["label_rationales"].items()))
+    records[0]["label"], own["against"] = [label], False
     records.save(tmp_path / "a.txt")
     assert "Affiliate. [pp. 1–2]" in (tmp_path / "a.txt").read_text("utf-8")
 

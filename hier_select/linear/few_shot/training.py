@@ -39,6 +39,7 @@ def _config(recipe: Recipe, task: Task, labelled: Corpus, start: Start) -> Ngram
     if start.saved:
         saved = start.saved.config
         config.label_rule = saved.label_rule if config.label_rule else None
+        config.clear_excess = saved.clear_excess
         config.guide_scale = saved.guide_scale if is_guided(config) else None
         thresholds = saved.thresholds or []
         if saved.shortlist:
