@@ -18,6 +18,8 @@ from hier_select import InputError, bags
 from .bags.test_models import QUICK, easy
 from .models import TEXTS, explainer, recipe_for, rows_for
 
+pytestmark = pytest.mark.slow
+
 FRAME = pd.DataFrame(reviews(12, seed=2), index=list("abcdefghijkl"))
 
 

@@ -13,6 +13,8 @@ from hier_select.neural.engine import load
 from .models import TEXTS
 from .nn.reference import NAMES
 
+pytestmark = pytest.mark.slow
+
 
 def test_table_4_on_made_up_files_in_tangs_layout(tmp_path, capsys):
     for seed, split in enumerate(["train", "dev", "test"]):

@@ -49,6 +49,7 @@ def no_planning(monkeypatch):
     monkeypatch.setattr(certification, "_fewest_by_betting", lambda *_: 1)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_planning")
 @pytest.mark.parametrize("case", ERROR_RATES)
 @pytest.mark.parametrize(("rows", "most_labels"), [(80, 1), (600, 1), (600, 8)])

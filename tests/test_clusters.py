@@ -17,6 +17,8 @@ from hier_select.export.command import export
 from .models import manual
 from .test_export import assert_same
 
+pytestmark = pytest.mark.slow
+
 SHARED, RAY, SPARK = re.findall(
     r"^```python\n(.*?)^```", manual("serving.md", "Ray and Spark"), re.M | re.S
 )

@@ -21,6 +21,7 @@ from .training.test_corrections import corrections
 from .training.test_report import by_author
 
 
+@pytest.mark.slow
 def test_the_estimator_in_scikit_learn():
     frame = pd.DataFrame(reviews(160, 0))
     estimator = DocumentClassifier()
@@ -50,6 +51,7 @@ def test_the_estimator_takes_a_matrix_of_marks():
     assert DocumentClassifier().fit(texts, marks).score(texts, marks) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("classes", "written"),
     [
@@ -83,6 +85,7 @@ def test_the_recipes_group_column_is_used_as_groups_is():
         DocumentClassifier().fit(frame, frame["label"], groups=[1, 2, 3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["group", "label", "query", "id", "doc_id"])
 def test_any_name_of_the_text_column(name):
     rows = pd.DataFrame(reviews(60, 0))
@@ -92,6 +95,7 @@ def test_any_name_of_the_text_column(name):
     np.testing.assert_allclose(found, wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scoring", ["roc_auc", "average_precision"])
 def test_two_labels_of_a_multi_label_task_are_scored(scoring):
     rows = rows_for("ngrams_labels", 120, 0)
@@ -104,6 +108,7 @@ def test_two_labels_of_a_multi_label_task_are_scored(scoring):
     assert cross_val_score(estimator, bags.instances, marks, cv=2, scoring=scoring).min() > 0.8
 
 
+@pytest.mark.slow
 def test_the_fitted_hugging_face_model_has_the_users_labels(tmp_path):
     frame = pd.DataFrame(reviews(60, 0))
     for recipe in (None, recipe_for("gru", tmp_path, max_steps=2)):

@@ -39,6 +39,8 @@ from .models import (
     tiny_encoder,
 )
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = ["", "Zut! Ünïcode, 很好。<br />[UNK] isn't", ["Given.", "As sentences"], UNUSUAL]
 BAG_MODELS = {
     "faithful": {},

@@ -72,6 +72,7 @@ def test_an_encoder_a_pooling_and_a_format(plugin, corpus, cli, refusal, tmp_pat
     assert (tmp_path / "a.labels").read_text().split() == labels
 
 
+@pytest.mark.slow
 def test_a_bag_architecture(plugin, cli, tmp_path):
     flags = [
         "--data.path",

@@ -5,6 +5,8 @@ from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
+import pytest
+
 from .models import ROOT
 
 # Lowest first. Names on one level do not import each other.
@@ -47,11 +49,13 @@ def imports_of(module, for_types=True):
                 yield from [name for name in [*places, f"{base}.__init__"] if name in FILES][:1]
 
 
+@pytest.mark.slow
 def test_no_import_circle():
     graph = {module: set(imports_of(module, for_types=False)) for module in FILES}
     assert len(list(TopologicalSorter(graph).static_order())) == len(FILES)
 
 
+@pytest.mark.slow
 def test_no_upward_import():
     level = {name: number for number, names in enumerate(LEVELS) for name in names}
     modules = FILES.keys() - ABOVE_THE_MODEL
@@ -60,6 +64,7 @@ def test_no_upward_import():
     assert [(a, b) for a, b in pairs if a != b and level[a] <= level[b]] == []
 
 
+@pytest.mark.slow
 def test_only_tasks_compare_task_names():
     names = {"classification", "rating", "multi_label", "regression"}
     comparing = {
@@ -73,6 +78,7 @@ def test_only_tasks_compare_task_names():
     assert comparing == set()
 
 
+@pytest.mark.slow
 def test_no_two_classes_share_a_name():
     trees = [ast.parse(path.read_text("utf-8")) for path in FILES.values()]
     names = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))

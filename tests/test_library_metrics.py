@@ -82,6 +82,7 @@ def test_training_and_the_commands_report_them(modules, corpus, cli, tmp_path):
     assert 0 <= cli("cross-validate", *flags, "--training.folds=2")[0]["auc"] <= 1
 
 
+@pytest.mark.slow
 def test_one_can_choose_the_best_checkpoint(modules, tmp_path):
     keys = {"metrics": modules[1], "metric_for_best_model": "auc", "num_train_epochs": 2}
     trained = train_kind("gru", tmp_path, **keys)

@@ -26,6 +26,7 @@ MIXED = "The fish was dreadful. The soup was perfect. The bread was superb."
 HOSTILE = ["<script>document.title='x'</script>", "=cmd()", "\x1b[2J\x9b1m\u202e"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["gru", "per_label", "regression", "cascade", "ngrams_labels"])
 def test_parquet_holds_the_same_records(corpus, tmp_path, cli, kind):
     records = cli("predict", STORED / kind, corpus, "--unselected")

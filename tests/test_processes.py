@@ -33,6 +33,7 @@ def imported_by(program, folder):
     return set(output.splitlines()[-1].split())
 
 
+@pytest.mark.slow
 def test_the_default_model_needs_no_heavy_library(corpus, tmp_path):
     training = f"""assert cli.main(["train", "--data.path", {str(corpus)!r}]) == 0
 recipe = {{"model": {{"init_from": "out/model", "sentence_pooling": "adaptive"}}}}
@@ -66,6 +67,7 @@ def test_the_default_folder_is_an_ordinary_hugging_face_model(stored, tmp_path):
     assert model("The soup was awful.")["label"] == "no"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("kind", [*KINDS, *QUESTION_KINDS])
 def test_half_precision_predicts(kind, dtype):
@@ -107,6 +109,7 @@ list(forked_map(work, range(9), 2))"""
         assert parent.communicate(timeout=120)[0] == b""  # The workers hold the pipe open.
 
 
+@pytest.mark.slow
 @linux_only
 def test_the_library_starts_processes_only_if_asked(stored, monkeypatch):
     texts, pools, in_pool = TEXTS * 250, [], workers._in_pool
@@ -119,6 +122,7 @@ def test_the_library_starts_processes_only_if_asked(stored, monkeypatch):
     assert pools == [2]
 
 
+@pytest.mark.slow
 @linux_only
 def test_the_train_command_gives_the_same_model_on_any_number_of_cores(tmp_path):
     pd.DataFrame(rows_for("ngrams_labels", 120, 0)).to_parquet(tmp_path / "rows.parquet")
@@ -173,6 +177,7 @@ def test_prediction_leaves_the_garbage_collector_alone(stored):
     assert seen == [True] * len(TEXTS)
 
 
+@pytest.mark.slow
 def test_threads_train_the_same_model_for_the_same_seed(tmp_path):
     def weights(name):
         hier_select.train({"training": {"output_dir": tmp_path / name}}, reviews(400, 0))
@@ -202,6 +207,7 @@ def test_an_output_keeps_its_mode(stored, corpus, tmp_path, cli, mode):
     assert (output.stat().st_mode & 0o777, len(output.read_text().splitlines())) == (mode, 41)
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("model", [{}, {"encoder": "gru"}])
 def test_no_scratch_file_is_open_when_its_folder_is_removed(tmp_path, monkeypatch, model):

@@ -50,6 +50,7 @@ def test_gold_that_covers_no_token_is_not_scored():
     assert agreement([1, 0, 0], [(1, 2)]) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", FAITHFUL)
 def test_sufficiency_is_zero_for_faithful_models(stored, kind):
     result = hier_select.evaluate(stored(kind), dataset_for(kind), rationales=True)
@@ -98,6 +99,7 @@ def test_the_independent_classifier_reads_our_sentences_better_than_random_ones(
     )
 
 
+@pytest.mark.slow
 def test_selecting_everything_on_movies(stored, real_data):
     rows = Dataset.from_parquet(str(real_data / "movie_rationales/test.parquet")).map(
         lambda row: {"name": "pos"}

@@ -12,6 +12,7 @@ from .fixtures.make import UNUSUAL
 from .models import KINDS, QUESTION_KINDS, QUESTIONS, ROOT, TEXTS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*KINDS, *QUESTION_KINDS])
 def test_columns_give_the_records_file_without_dicts(kind, cli, tmp_path, monkeypatch):
     folder, rows = ROOT / "tests/fixtures/format-3" / kind, tmp_path / "rows.jsonl"

@@ -57,6 +57,7 @@ def test_every_kind_has_a_fixture(version):
     assert found == by_version[version]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "folder", FIXTURES, ids=lambda folder: f"{folder.parent.name}/{folder.name}"
 )
@@ -87,6 +88,7 @@ def test_what_a_release_pickled_gives_its_answers(file):
         assert_holds(loaded(expected["inputs"]), expected["records"])
 
 
+@pytest.mark.slow
 def test_the_wheel_trains_and_predicts_outside_the_checkout(tmp_path, corpus):
     def python(*words, **options):
         done = subprocess.run(
@@ -139,6 +141,7 @@ def test_help_does_not_import_torch(command):
     assert "torch" not in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [

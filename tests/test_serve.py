@@ -54,6 +54,7 @@ def server():
         yield process
 
 
+@pytest.mark.slow
 def test_callers_at_once_get_the_librarys_records(server):
     model = hier_select.load(STORED / "ngrams")
     options = [{"top_k": 1 + number % 3, "unselected": True} for number in range(16)]
@@ -108,6 +109,7 @@ def test_other_paths_methods_hosts_and_sizes_are_refused(server):
     assert call(server, None, {"Content-Length": str(MAX_BODY_BYTES + 1)})[0] == 413
 
 
+@pytest.mark.slow
 def test_the_servers_min_score_is_a_default_and_info_names_the_labels():
     labels = hier_select.load(STORED / "ngrams").task.values
     with serving(STORED / "ngrams", "--min-score", "1") as server:
@@ -161,6 +163,7 @@ def test_a_small_request_is_answered_while_a_large_one_runs(monkeypatch):
     asyncio.run(ask())
 
 
+@pytest.mark.slow
 def test_a_token_guards_predictions_and_questions_are_answered():
     with serving(STORED / "questions", HIER_SELECT_TOKEN="secret") as server:
         for headers in ({}, {"Authorization": "Bearer sécret"}, {"Authorization": "Basic secret"}):
@@ -179,6 +182,7 @@ def test_a_neural_model_is_served_too():
     assert [r["score"] for r in records] == pytest.approx([r["score"] for r in expected], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_lets_the_running_request_finish(number):
     body = json.dumps({"inputs": TEXTS}).encode()

@@ -153,6 +153,7 @@ def test_cells_are_escaped_and_cut(tmp_path):
     assert found[0]["text"].endswith(CUT_MARK)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")  # Errors in a destructor are warnings to pytest.
 @pytest.mark.parametrize("full", ["the output's disk", "the temporary disk"])
 def test_a_full_disk_gives_one_error_and_leaves_nothing(tmp_path, monkeypatch, full):

@@ -179,6 +179,7 @@ def test_a_named_set_is_downloaded_once_and_checked(tmp_path, monkeypatch):
     assert_clean(read("musk1"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "counts"),
     [
@@ -209,6 +210,7 @@ def test_the_classical_sets(real_data, name, counts):
         assert other.keys is None
 
 
+@pytest.mark.slow
 def test_the_newsgroup_sets_and_every_checksum(real_data):
     paths = list((real_data / "bags").rglob("*.mat"))
     assert {p.stem: hashlib.sha256(p.read_bytes()).hexdigest() for p in paths} == {

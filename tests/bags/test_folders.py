@@ -62,6 +62,7 @@ def weights(folder):
     return safetensors.torch.load_file(folder / "model.safetensors")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most", [None, 5])
 def test_a_folder_and_a_table_give_the_same_model(most, tmp_path):
     bags = easy(20)
@@ -179,6 +180,7 @@ def test_missing_extra_and_doubled_bags_are_named(tmp_path, cli, refusal):
     assert "Bag b0 is listed twice" in refusal(*command)
 
 
+@pytest.mark.slow
 def test_few_bags_are_in_memory_at_once(tmp_path, monkeypatch):
     data = write_folder(tmp_path / "features", easy(40), [".npy"])
     read, alive, counts = feature_files.read_feature_file, [], []
@@ -225,6 +227,7 @@ def test_steps_keep_to_both_bounds_and_miss_no_bag(ranks, caplog):
     assert "over 12 instances (training.max_instances_per_step): 1." in caplog.text
 
 
+@pytest.mark.slow
 def test_cut_steps_find_a_signal_in_one_instance_of_a_hundred():
     rng, labels = np.random.default_rng(0), [0, 1] * 60
     bags = [rng.normal(size=(300, 16)) for _ in labels]

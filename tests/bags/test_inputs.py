@@ -19,6 +19,7 @@ STORED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
 def test_half_precision_predicts_as_float32_does(folder, dtype):

@@ -20,6 +20,7 @@ from .stored import FOLDER, KINDS, train_kind
 from .test_models import easy, trained_on, write
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "three classes", "multi_label"])
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "regression"])
 def test_each_kind_learns_reloads_and_keeps_its_promises(kind, task, tmp_path):
@@ -150,6 +151,7 @@ def test_a_saved_recipe_trains_the_same_kernel_model(tmp_path, cli):
     assert len({(tmp_path / name / "model.safetensors").read_bytes() for name in "ab"}) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["best", "best_faithful"])
 def test_the_best_recipes_on_elephant(name, real_data, cli):
     flags = ["--data.path", real_data / "bags/classic/elephant.mat", "--training.repeats", 1]

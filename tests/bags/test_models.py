@@ -67,6 +67,7 @@ def write(path, bags, columns="abc"):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "three classes", "multi_label"])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_architecture_learns_and_reloads(architecture, task, tmp_path):
@@ -85,6 +86,7 @@ def test_every_architecture_learns_and_reloads(architecture, task, tmp_path):
     assert AutoModelForSequenceClassification.from_pretrained(tmp_path).predict(test) == records
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -103,6 +105,7 @@ def test_the_selected_instances_give_the_same_answer(options):
         assert again["probabilities"] == pytest.approx(record["probabilities"], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -133,6 +136,7 @@ def test_stacked_folds_equal_folds_trained_one_by_one(options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["mi_net", "bsn"])
 def test_a_fold_learns_nothing_from_its_held_out_bags(architecture):
     bags, changed = easy(), easy()
@@ -157,6 +161,7 @@ def test_folds_are_stratified_and_differ_by_repeat():
     assert (first != second).any()
 
 
+@pytest.mark.slow
 def test_shuffled_labels_give_chance():
     bags = easy(200)
     result = cross_validate(recipe_of({"num_train_epochs": 10}), bags)
@@ -167,6 +172,7 @@ def test_shuffled_labels_give_chance():
     ] == pytest.approx(0.5, abs=0.09)
 
 
+@pytest.mark.slow
 def test_the_synthetic_task_with_the_defaults():
     result = with_defaults(seed=0)
     assert result["accuracy"] >= 0.95
@@ -184,6 +190,7 @@ def test_a_huge_bag_beside_small_ones_is_not_padded():
     assert max(event.self_cpu_memory_usage for event in profile.events()) < 4 * 100_000 * 12 * 4
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path, cli, refusal):
     flags = [
         "--data.path",
@@ -215,6 +222,7 @@ def test_the_commands(tmp_path, cli, refusal):
     assert "bags predict" in refusal("predict", tmp_path / "model", tmp_path / "test.csv")
 
 
+@pytest.mark.slow
 def test_scikit_learn():
     bags = easy()
     names = np.array(["no", "yes"])[bags.labels]

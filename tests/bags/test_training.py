@@ -141,6 +141,7 @@ def test_a_stack_weighs_and_scales_each_fold_by_its_own_bags(task):
     torch.testing.assert_close(stacked, alone, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", [*ARCHITECTURES, "transformer", "kernel"])
 def test_regression(architecture, tmp_path):
     keys = {"model": {"architecture": architecture, "pooling": "mean"}, "training": {}}
@@ -182,6 +183,7 @@ def interrupt(keys, bags, monkeypatch, saves):
             train(keys, bags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "training", "saves"),
     [
@@ -221,6 +223,7 @@ def test_resuming_refuses_another_run(tmp_path, monkeypatch):
         train(resuming, easy(20))
 
 
+@pytest.mark.slow
 def test_two_ranks_train_as_one_with_twice_the_batch(tmp_path):
     data = write_folder(tmp_path / "features", easy(23), [".npy"]) | {"validation_share": 0.2}
     one, two = (

@@ -41,6 +41,7 @@ def scored(folder, rows):
     return hier_select.evaluate(folder, rows, rationales=True)
 
 
+@pytest.mark.slow
 def test_evidence_by_label_turns_the_model_from_a_shortcut(tmp_path):
     train, test = with_shortcuts(clause_rows(80, 0)), with_shortcuts(clause_rows(20, 1))
     trained_on(tmp_path / "weak", train, model={"rationale_loss": 0})
@@ -72,6 +73,7 @@ def test_the_default_reads_no_evidence_and_nor_does_its_saved_recipe(tmp_path):
     assert "rationale_column" not in yaml.safe_load((tmp_path / "recipe.yaml").read_text())["data"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [{"pos": "pos", "neg": "neg"}, {"pos": 9.5, "neg": 1.5}])
 def test_evidence_for_one_label_a_row(tmp_path, labels):
     rows = []
@@ -87,6 +89,7 @@ def test_evidence_for_one_label_a_row(tmp_path, labels):
     assert precision["gold"] > precision["weak"] + 0.3
 
 
+@pytest.mark.slow
 def test_a_neural_encoder_learns_by_label_and_keeps_the_best_evidence(tmp_path):
     model = {**models.SMALL, "sentence_pooling": {**models.DMIS, "k": 1}, "rationale_loss": 3}
     rows = {
@@ -132,6 +135,7 @@ def test_a_label_that_is_not_predicted_counts_too(tmp_path):
     assert (found["quoted_precision"], found["quoted_sentences"]) == (1, 1)  # Only soup is found.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 def test_evidence_by_label_in_a_file(tmp_path, suffix):
     frame, path = pd.DataFrame(clause_rows(30, 0)), tmp_path / f"rows.{suffix}"
@@ -163,6 +167,7 @@ def test_lines_and_paragraphs(unit, pieces):
     assert sentences(text, unit=unit) == pieces
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [{}, {"encoder": "gru"}])
 def test_a_model_selects_whole_paragraphs(tmp_path, model):
     rng = random.Random(0)
@@ -177,6 +182,7 @@ def test_a_model_selects_whole_paragraphs(tmp_path, model):
     assert numbers(pipe([selected])[0]) == pytest.approx(numbers(record), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_cascades_selector_takes_its_own_training_keys(tmp_path):
     seen = []
 

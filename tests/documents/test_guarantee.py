@@ -60,6 +60,7 @@ def check(pipe, text):
     return record
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_offsets_and_the_guarantee(stored, kind):
     for text in TEXTS + AWKWARD:
@@ -74,6 +75,7 @@ texts = st.lists(
 ).map("".join)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind",
     [
@@ -94,6 +96,7 @@ def test_arbitrary_unicode(stored, kind, text):
     check(explainer(stored(kind)), text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["encoder", "reader"])
 def test_an_encoder_with_tied_weights_reloads(role, tmp_path):
     encoder = models.tiny_encoder("unigram", tmp_path / "encoder")
@@ -116,6 +119,7 @@ larger = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [models.MINILM, *(pytest.param(name, marks=larger) for name in LARGER_ENCODERS)]
 )
@@ -176,6 +180,7 @@ def test_a_cascade_has_no_votes_and_says_so(stored):
     assert [entry["logits"] for entry in record["rationale"]] == [None] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_neither_batch_mates_nor_padding_matter(stored, kind, side):
@@ -202,6 +207,7 @@ def test_a_long_document_is_read_whole_in_chunks(stored, kind, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_new_offline_process_gives_the_same_answers(stored):
     program = """import hier_select, json, sys, transformers
 texts = json.loads(sys.argv[1])
@@ -228,6 +234,7 @@ def test_the_stock_pipeline(stored, kind):
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "rate"), [("gru", 0.03), ("ngrams", 1.5)])
 def test_the_stock_trainer(stored, tmp_path, kind, rate):
     model = AutoModelForSequenceClassification.from_pretrained(stored(kind))

@@ -47,6 +47,7 @@ def check(pipe, item):
     return record
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", QUESTION_KINDS)
 def test_the_guarantee(trained, kind):
     for item in QUESTIONS + [{"text": text, "query": "How was the soup?"} for text in AWKWARD]:
@@ -58,6 +59,7 @@ def test_the_guarantee(trained, kind):
             assert softmax(np.sum(votes, 0)) == pytest.approx(numbers(record), abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["questions_new", "questions_gru"])
 @settings(max_examples=25)
 @given(text=texts, query=texts.filter(str.strip))
@@ -65,6 +67,7 @@ def test_arbitrary_unicode(trained, kind, text, query):
     check(explainer(trained(kind)), {"text": text, "query": query})
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(seed=st.integers(0, 10**6))
 def test_deleting_unselected_sentences_changes_nothing(trained, seed):
@@ -75,6 +78,7 @@ def test_deleting_unselected_sentences_changes_nothing(trained, seed):
     assert numbers(again) == pytest.approx(numbers(record), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["questions", "questions_new", "questions_reader"])
 def test_the_question_steers_the_selection_and_the_answer(trained, kind):
     items = [
@@ -89,11 +93,13 @@ def test_the_question_steers_the_selection_and_the_answer(trained, kind):
     ]
 
 
+@pytest.mark.slow
 def test_a_neural_encoder_learns_from_the_question(trained):
     metrics = json.loads((trained("questions_gru") / "metrics.json").read_text())
     assert metrics["test_evidence_precision_at_1"] > 0.7  # Without the question it is about 0.4.
 
 
+@pytest.mark.slow
 def test_names_that_training_never_saw_still_match(trained):
     found = hier_select.evaluate(
         trained("questions_new"), question_rows(20, 9, fixed=False), rationales=True
@@ -103,6 +109,7 @@ def test_names_that_training_never_saw_still_match(trained):
     assert "evidence_by_question" not in found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", QUESTION_KINDS)
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_the_stock_tokenizer_takes_the_question_as_text_pair(trained, kind, side):
@@ -115,11 +122,13 @@ def test_the_stock_tokenizer_takes_the_question_as_text_pair(trained, kind, side
         pipe.model(**pipe.tokenizer(texts[0], return_tensors="pt"))
 
 
+@pytest.mark.slow
 def test_the_stock_pipeline(trained):
     stock = transformers.pipeline("text-classification", model=str(trained("questions")))
     assert stock({"text": REVIEW, "text_pair": "How was the bread?"})["label"] == "pos"
 
 
+@pytest.mark.slow
 def test_a_fixed_list_says_when_a_question_is_new(trained, caplog):
     asked = ["how  was the SOUP ?", "How was the salad?"]
     known, new = explainer(trained("questions"))([{"text": REVIEW, "query": q} for q in asked])
@@ -148,6 +157,7 @@ def test_a_bad_row_is_named(tmp_path, change, message):
         fitted(tmp_path, rows)
 
 
+@pytest.mark.slow
 def test_the_question_is_needed_by_those_models_alone(trained):
     with pytest.raises(InputError, match=r"Row 0 .* has no question"):
         hier_select.predict(trained("questions"), [REVIEW])
@@ -155,6 +165,7 @@ def test_the_question_is_needed_by_those_models_alone(trained):
         hier_select.predict(trained("ngrams"), QUESTIONS, query_column="query")
 
 
+@pytest.mark.slow
 def test_a_shared_document_is_split_once_and_stays_on_one_side(tmp_path, monkeypatch):
     rows, split = question_rows(30, 0), []
     original = encoding.split_sentences
@@ -175,6 +186,7 @@ def test_a_shared_document_is_split_once_and_stays_on_one_side(tmp_path, monkeyp
     assert len(sides[0]) + len(sides[1]) == 30
 
 
+@pytest.mark.slow
 def test_a_neural_encoder_reads_a_shared_document_once(trained):
     pipe, seen = explainer(trained("questions_gru")), []
     hook = pipe.model.encoder.register_forward_hook(lambda _, args, __: seen.append(len(args[1])))
@@ -183,6 +195,7 @@ def test_a_neural_encoder_reads_a_shared_document_once(trained):
     assert seen == [4, 3]  # sentences, and then questions
 
 
+@pytest.mark.slow
 def test_labels_alone_teach(tmp_path):
     rows = [{**row, "rationales": None} for row in question_rows(80, 0)]
     fitted(tmp_path, rows)
@@ -191,6 +204,7 @@ def test_labels_alone_teach(tmp_path):
     assert found["evidence_precision_at_1"] > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("labels", "answer"),
     [
@@ -209,6 +223,7 @@ def test_two_documents_are_enough_to_train(tmp_path):
     check(hier_select.load(tmp_path), QUESTIONS[0])
 
 
+@pytest.mark.slow
 def test_the_question_reaches_every_output(trained, cli, tmp_path):
     frame = pd.DataFrame(QUESTIONS).rename(columns={"query": "Asked"})
     frame.to_csv(tmp_path / "rows.csv", index=False)
@@ -231,6 +246,7 @@ def test_a_correction_changes_one_question_of_a_document(tmp_path):
     assert (len(splits.train), changed) == (16, [("0", rows[1]["query"])])
 
 
+@pytest.mark.slow
 def test_erasers_query_is_read(tmp_path, caplog):
     (tmp_path / "docs").mkdir()
     lines = []
@@ -250,6 +266,7 @@ def test_erasers_query_is_read(tmp_path, caplog):
     assert "not used without data.query_column" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_estimator_and_cross_validation_take_questions():
     frame, recipe = pd.DataFrame(question_rows(40, 0)), {"data": {"query_column": "query"}}
     classifier = hier_select.DocumentClassifier(recipe).fit(frame, frame["label"])
@@ -259,6 +276,7 @@ def test_the_estimator_and_cross_validation_take_questions():
     assert found["texts_in_train"] == 0
 
 
+@pytest.mark.slow
 def test_the_reader_reads_only_the_shortlist(trained):
     pipe, seen = explainer(trained("questions_reader")), []
     hook = pipe.model.reader.register_forward_hook(lambda _, args, __: seen.append(len(args[0])))
@@ -270,6 +288,7 @@ def test_the_reader_reads_only_the_shortlist(trained):
     assert max(entry["score"] for entry in record["unselected"]) <= lowest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["questions", "questions_reader"])
 def test_the_saved_recipe_trains_the_same_model(trained, kind, tmp_path, caplog):
     recipe = hier_select.recipe.read_sections(trained(kind) / "recipe.yaml")

@@ -30,6 +30,7 @@ labels = texts.map(lambda text: normalize("NFC", " ".join(f"a{text}z".split())))
 ids = texts.map(lambda text: f"{text}#")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", WRITERS)
 @pytest.mark.parametrize("columns", [["text", "id", "label"], ["text"]], ids=["three", "one"])
 @given(rows=st.lists(st.tuples(texts, ids, labels), min_size=1, max_size=5))

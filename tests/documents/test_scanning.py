@@ -25,6 +25,7 @@ def scanner(request):
     return WordScanner(backend, backend.get_vocab(), unknown_id=1)
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(text=TEXTS)
 @example(text="n't a1don't édon't 好don't don't好 it's好 don'tn't it'sn't 's 'sx can't's n'")
@@ -43,6 +44,7 @@ def test_added_tokens_are_left_to_the_backend():
     assert tokenizer("york new york")["input_ids"] == [3, 4]
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(TEXTS)
 def test_whole_words(text):

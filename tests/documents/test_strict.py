@@ -32,6 +32,7 @@ def strict_model(tmp_path_factory):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", STRICT)
 @settings(max_examples=15)
 @given(seed=st.integers(0, 10**6))

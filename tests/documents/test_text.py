@@ -183,6 +183,7 @@ def test_every_visible_character_is_in_one_sentence(rules, text, times):
     assert "".join("".join(visible[a:b] for a, b in spans).split()) == "".join(visible.split())
 
 
+@pytest.mark.slow
 @given(st.text())
 def test_the_memo_equals_the_backend(text):
     tokenizer = word_tokenizer(count_words([text], TextOptions()))

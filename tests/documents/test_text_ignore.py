@@ -76,6 +76,7 @@ PATTERNS = ["X", r"^\d+", r"X$", r"(?<=\. )the", r"X\s+", r"(?s)X.*?7", r"7(?=\.
 PATTERNS += [r"(?<!\s)7", r"\Athe", r"X\Z", "\u0301", "lt", "X.{3}", r"-\n"]
 
 
+@pytest.mark.slow
 @settings(max_examples=250)
 @given(
     st.lists(st.sampled_from(PARTS), max_size=14),

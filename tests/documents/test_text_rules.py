@@ -105,6 +105,7 @@ def model(request):
     return model
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(text=st.sampled_from([*TEXTS, ACCENTED, "so " * 150 + "fine " * 300]), seed=st.integers())
 def test_retyping_changes_no_answer(model, text, seed):
@@ -130,6 +131,7 @@ def tokenizer(request):
     return saved.with_options(replace(saved.options, text_rules=3, keep_case=True))
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(st.lists(st.sampled_from([*PARTS, ".", "Inc.", "://"])), st.integers(1, 90))
 @example(["ﷺ"], 90)

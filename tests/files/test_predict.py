@@ -203,6 +203,7 @@ def test_training_on_class_folders_names_and_skips_unreadable_files(tmp_path, ca
     assert hier_select.cross_validate({"training": {"folds": 2}}, tmp_path / "data")["rows"] == 16
 
 
+@pytest.mark.slow
 def test_questions_are_asked_of_each_file(tmp_path):
     write_contracts(tmp_path)
     columns = {"query_column": "question", "label_column": "answer", "rationale_column": "clause"}
@@ -274,6 +275,7 @@ def test_one_text_file_gets_a_hint(model, tmp_path, cli):
     assert len(cli("predict", model[1], tmp_path)) == 1
 
 
+@pytest.mark.slow
 def test_no_heavy_library_is_imported(model, inbox, tmp_path):
     code = (
         "import sys; from hier_select.cli import main; assert main(sys.argv[1:]) == 0; "

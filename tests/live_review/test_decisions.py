@@ -129,6 +129,7 @@ class RandomReview:
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["multi_label", "classification"])
 @pytest.mark.parametrize("seed", range(3))
 def test_nothing_that_a_reviewer_saved_changes(tmp_path, task, seed):

@@ -30,6 +30,7 @@ def label_truly(page, listed, rows=REVIEWS, names=NAMES):
         page.decide(row, [names.index(rows[int(row["id"])]["label"])])
 
 
+@pytest.mark.slow
 def test_decisions_give_a_model_a_workbook_and_corrections_that_train(tmp_path):
     data = unlabelled(tmp_path, REVIEWS)
     with reviewing(tmp_path / "p", data, labels=NAMES) as page:
@@ -79,6 +80,7 @@ def test_a_number_is_learnt_and_its_error_has_an_interval(tmp_path):
     assert np.sum(errors) / 20 < 8  # The mean of the values would be off by 10.
 
 
+@pytest.mark.slow
 def test_questions_are_learnt_and_are_the_workbooks_columns(tmp_path):
     rows = question_rows(40, 0, fixed=True)
     truth = {(row["text"], row["query"]): row["label"] for row in rows}
@@ -95,6 +97,7 @@ def test_questions_are_learnt_and_are_the_workbooks_columns(tmp_path):
     assert np.mean(right) > 0.8
 
 
+@pytest.mark.slow
 def test_names_start_a_model_and_one_label_can_be_answered_alone(tmp_path):
     rows, names = messages(60, 0), list(REQUESTS)
     flags = {"data.task": "multi_label", "model.sentence_pooling.k": "1"}
@@ -118,6 +121,7 @@ def test_names_start_a_model_and_one_label_can_be_answered_alone(tmp_path):
     assert line["answered"] == names[3:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ngrams", "gru"])
 def test_a_given_model_answers_first_and_a_few_decisions_do_not_spoil_it(tmp_path, trained, kind):
     rows, model = reviews(60, seed=5), str(trained(kind))
@@ -131,6 +135,7 @@ def test_a_given_model_answers_first_and_a_few_decisions_do_not_spoil_it(tmp_pat
     assert np.mean(np.array(answers) == expected) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ngrams", "ngrams_embeddings", "ngrams_labels"])
 def test_a_given_model_is_corrected_where_it_was_told(tmp_path, trained, kind):
     rows = rows_for(kind, 30, 5) + [{"text": f"The {n} zebras bolted."} for n in range(6)]
@@ -148,6 +153,7 @@ def test_a_given_model_is_corrected_where_it_was_told(tmp_path, trained, kind):
     assert [row["answer"] for row in after[:30]] == [row["answer"] for row in before[:30]]
 
 
+@pytest.mark.slow
 def test_a_label_is_added_to_a_given_model(tmp_path):
     rows, names = messages(80, 0), list(REQUESTS)
     old = [row for row in messages(80, 1) if row["label"] != names[3]]
@@ -161,6 +167,7 @@ def test_a_label_is_added_to_a_given_model(tmp_path):
     assert hier_select.evaluate(folder, rows)["accuracy"] > 0.95
 
 
+@pytest.mark.slow
 def test_a_label_of_a_given_model_is_deleted_and_restored(tmp_path):
     rows, names = messages(60, 0), sorted(REQUESTS)
     hier_select.train({"training": {"output_dir": tmp_path / "m"}}, messages(80, 1))
@@ -178,6 +185,7 @@ def test_a_label_of_a_given_model_is_deleted_and_restored(tmp_path):
         assert page.learn()["model"]["is_given"]
 
 
+@pytest.mark.slow
 def test_a_download_just_after_the_start_waits_for_the_full_fit(tmp_path, monkeypatch):
     monkeypatch.setattr(learner, "FIRST_FIT_CHARACTERS", 300)
     monkeypatch.setattr(learner, "READ_CHARACTERS", 1000)

@@ -248,6 +248,7 @@ def test_a_project_of_each_schema_opens_whole(tmp_path, version):
             ]
 
 
+@pytest.mark.slow
 def test_an_audit_of_schema_1_is_an_estimate_for_the_remaining_rows(tmp_path):
     with reviewing(shutil.copytree(ROOT / "tests/fixtures/project-1", tmp_path / "p")) as page:
         page.decide(page.rows(show="audit")[0], [1])

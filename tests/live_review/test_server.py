@@ -13,6 +13,8 @@ from ..review.browser import Review, browser, texts_of  # noqa: F401  (a fixture
 from .projects import call, server, sheets, write_table
 from .test_values import notes
 
+pytestmark = pytest.mark.slow
+
 # Each test names the fixture `browser` again.
 # ruff: noqa: F811
 
@@ -58,7 +60,6 @@ def label_by_key(page):
     return name
 
 
-@pytest.mark.slow
 def test_the_server_refuses_strangers_and_serves_no_file(tmp_path, data):
     with server(tmp_path / "p", data, "--labels", "neg, pos", *WORDS_ONLY) as process:
         status, state = call(process, "/api/state", {})
@@ -79,7 +80,6 @@ def test_the_server_refuses_strangers_and_serves_no_file(tmp_path, data):
         assert process.wait(30) == 0
 
 
-@pytest.mark.slow
 def test_from_an_empty_project_to_the_workbook_with_a_kill_between(tmp_path, data, open_tab):
     with server(tmp_path / "p", data, *WORDS_ONLY) as first:
         page = open_tab(first)
@@ -122,7 +122,6 @@ def test_from_an_empty_project_to_the_workbook_with_a_kill_between(tmp_path, dat
     assert {row["answered by"] for row in answers} == {"reviewer", "model"}
 
 
-@pytest.mark.slow
 def test_two_tabs_see_each_others_decisions_and_evidence(tmp_path, data, open_tab):
     flags = ("--labels", "neg", "pos", "--data.task", "multi_label", *WORDS_ONLY)
     with server(tmp_path / "p", data, *flags) as process:
@@ -152,7 +151,6 @@ def until_fitted(page, text):
     expect(page.tab.locator("#model-status")).not_to_contain_text("Fitting", timeout=120_000)
 
 
-@pytest.mark.slow
 def test_several_labels_on_real_pdfs_from_an_empty_project_to_the_workbook(
     tmp_path, real_data, open_tab
 ):
@@ -221,7 +219,6 @@ def test_several_labels_on_real_pdfs_from_an_empty_project_to_the_workbook(
     assert "laws of" in her["Law: quote"]
 
 
-@pytest.mark.slow
 def test_a_field_is_added_in_the_page_and_its_cells_are_chosen(tmp_path, open_tab):
     data = write_table(tmp_path / "d.csv", notes(3))
     with server(tmp_path / "p", data, *WORDS_ONLY) as process:

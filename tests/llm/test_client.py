@@ -44,6 +44,7 @@ def messages(count):
     return [f"Message {number}. My parcel is late." for number in range(count)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", BAD_REPLIES)
 def test_a_bad_reply_is_tried_again_and_never_becomes_a_label(label, server, kind):
     bad, reason = BAD_REPLIES[kind]

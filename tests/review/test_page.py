@@ -16,6 +16,8 @@ from hier_select.output.records import Records
 from ..models import rows_for
 from .browser import browser, review, texts_of  # noqa: F401  (fixtures)
 
+pytestmark = pytest.mark.slow
+
 # Each test names the fixture `review` again.
 # ruff: noqa: F811
 

@@ -11,6 +11,8 @@ from benchmarks.page import MadeUpModel
 from ..models import dataset_for, recipe_for
 from .browser import browser, review, texts_of  # noqa: F401  (fixtures)
 
+pytestmark = pytest.mark.slow
+
 # Each test names the fixture `review` again.
 # ruff: noqa: F811
 
@@ -201,7 +203,6 @@ def test_a_sentence_against_the_answer_is_shown_and_not_saved(review):
     assert page.download()[0]["rationales"] == [[0, 5], [14, 20]]
 
 
-@pytest.mark.slow
 def test_any_clicks_save_only_the_label_that_was_answered_and_sentences_that_were_shown(review):
     model = MadeUpModel(list("ABCDE"), task="multi_label", per_label=True)
     votes = np.random.default_rng(0).normal(-0.5, 2, (3, 5, 5))

@@ -1,10 +1,14 @@
 """The review page for document files."""
 
+import pytest
+
 import hier_select
 from benchmarks.page import MadeUpModel
 
 from ..files.pdfs import SCAN, lines, write_pdf
 from .browser import browser, review, texts_of  # noqa: F401  (They are fixtures.)
+
+pytestmark = pytest.mark.slow
 
 
 def test_names_pages_fragments_and_unreadable_files(review, tmp_path):  # noqa: F811

@@ -1,11 +1,14 @@
 """The review page's search, its table, and its list of one label's sentences."""
 
 import numpy as np
+import pytest
 
 from benchmarks.page import MadeUpModel, made_up_contracts, made_up_reviews
 
 from .browser import browser, review, texts_of  # noqa: F401  (fixtures)
 from .searches import SEARCHES, TEXTS
+
+pytestmark = pytest.mark.slow
 
 # Each test names the fixture `review` again.
 # ruff: noqa: F811

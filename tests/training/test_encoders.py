@@ -46,6 +46,7 @@ def step(model, batch):
     return [p.grad.clone() for p in model.parameters() if p.grad is not None], sum(kept)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["gru", "milnet", "wordpiece", "cascade"])
 def test_a_step_in_chunks_keeps_less_and_has_the_same_gradient(stored, kind, monkeypatch):
     saved = load(stored(kind))  # In evaluation mode, so no dropout differs.
@@ -84,6 +85,7 @@ def test_groups_are_sized_for_the_device():
     assert [len(list(groups_by_length(sizes, *limit))) for limit in limits] == [32, 2]
 
 
+@pytest.mark.slow
 def test_bart(tmp_path):
     encoder = tiny_encoder("bytes", tmp_path / "encoder")
     sizes = dict.fromkeys(("encoder_ffn_dim", "decoder_ffn_dim", "d_model"), 16)
@@ -149,11 +151,13 @@ def plain_states(name, text):
     return transformers.AutoModel.from_pretrained(name)(**inputs).last_hidden_state[0]
 
 
+@pytest.mark.slow
 def test_a_frozen_minilm_gives_its_own_sentence_vectors():
     wanted = torch.nn.functional.normalize(plain_states(MINILM, "The soup.").mean(0), dim=0)
     assert_close(sentence_vector(MINILM, "The soup.") / 384**0.5, wanted)
 
 
+@pytest.mark.slow
 def test_a_frozen_e5_gets_its_prefix_and_its_pooling(tmp_path):
     encoder = tiny_encoder("wordpiece", tmp_path / "e5-tiny")
     (tmp_path / "e5-tiny/modules.json").write_text(
@@ -172,6 +176,7 @@ def test_a_frozen_e5_gets_its_prefix_and_its_pooling(tmp_path):
     assert explainer(tmp_path / "m")("The soup.")["rationale"][0]["text"] == "The soup."
 
 
+@pytest.mark.slow
 def test_lora(tmp_path):
     import peft
 

@@ -11,6 +11,8 @@ from ..asking import DISHES, clause_rows, question_rows
 from ..models import tiny_encoder
 from .test_recipes import RECIPES
 
+pytestmark = pytest.mark.slow
+
 
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -16,6 +16,8 @@ from hier_select.training.neural.trainer import Schedule
 
 from ..models import ROOT, dataset_for, recipe_for, train_kind
 
+pytestmark = pytest.mark.slow
+
 
 def test_kills_lose_nothing_and_resuming_gives_the_same_weights(tmp_path, corpus):
     command = [sys.executable, "-m", "tests.training.kills", tmp_path, corpus]

@@ -20,6 +20,7 @@ def tickets(classes, each):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [49, 50, 120])
 def test_one_row_for_each_of_many_classes(tmp_path, caplog, classes):
     rows = tickets(classes, 1)
@@ -34,12 +35,14 @@ def test_a_word_that_occurs_once_counts_in_a_long_corpus(tmp_path):
     assert hier_select.predict(tmp_path, ["topic7"])[0]["label"] == "c7"
 
 
+@pytest.mark.slow
 def test_two_rows_for_each_of_many_classes(tmp_path):
     assert train(tmp_path, tickets(110, 2))["validation_accuracy"] == 1
     (record,) = hier_select.predict(tmp_path, ["Please help with topic7 today."])
     assert (record["label"], record["score"] > 0.5) == ("c7", True)
 
 
+@pytest.mark.slow
 def test_embeddings_count_with_one_row_for_each_class(tmp_path):
     wanted = {
         "Cooking": "Simmer the onions in butter, and season the sauce.",
@@ -66,11 +69,13 @@ def rare_positives():
     return rng.sample(rows, len(rows))
 
 
+@pytest.mark.slow
 def test_a_label_that_is_never_found_is_named_with_the_key_that_helps(tmp_path, caplog):
     assert train(tmp_path, rare_positives())["validation_accuracy"] == 0.99
     assert "no row of these labels: bad. Set model.class_weights to balanced" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_model_with_class_weights_is_compared_under_them(tmp_path, caplog):
     result = train(tmp_path, rare_positives(), {"class_weights": "balanced"})
     assert result["validation_accuracy"] < result["validation_majority_accuracy"]
@@ -88,6 +93,7 @@ def copies():
     return [{**r, "text": case(r["text"])} for case in (str, str.upper, str.title) for r in rows]
 
 
+@pytest.mark.slow
 def test_equal_texts_share_a_fold(tmp_path):
     result = train(tmp_path, copies())
     assert (result["validation_texts_in_train"], result["validation_accuracy"] < 0.65) == (0, True)
@@ -97,6 +103,7 @@ def test_equal_texts_share_a_fold(tmp_path):
     assert result["validation_texts_in_train"] == 0
 
 
+@pytest.mark.slow
 def test_a_few_texts_that_repeat_still_train(tmp_path):
     rows = [{"text": "Good.", "label": "pos"}] * 30 + [{"text": "Bad.", "label": "neg"}] * 10
     train(tmp_path, rows)
@@ -105,6 +112,7 @@ def test_a_few_texts_that_repeat_still_train(tmp_path):
     hier_select.train(recipe_for("gru", tmp_path / "gru", max_steps=1), rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", ["ngrams", "gru"])
 def test_one_label_that_some_rows_lack(tmp_path, encoder):
     clause = " The goods are insured."
@@ -119,6 +127,7 @@ def test_one_label_that_some_rows_lack(tmp_path, encoder):
         train(tmp_path / "other", rows[1::2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["\n\f\n\f", "", "\u200b", "- . -"])
 def test_a_text_without_words_gets_a_warning(trained, text):
     assert "has no words" in hier_select.load(trained("ngrams"))(text)["warning"]
@@ -142,6 +151,7 @@ def test_a_name_that_points_to_the_wrong_sentences_costs_nothing(tmp_path):
     assert scores[0]["test_accuracy"] >= scores[1]["test_accuracy"] > 0.95
 
 
+@pytest.mark.slow
 def test_eight_rows_a_class_do_as_well_as_a_word_svm(tmp_path, real_data):
     rows = pd.read_parquet(real_data / "bbc_news/train.parquet")
     drawn = rows[:900].groupby("label").sample(8, random_state=0)

@@ -31,6 +31,8 @@ from hier_select.utils.errors import InputError
 
 from ..models import manual
 
+pytestmark = pytest.mark.slow
+
 NAMES = list(REQUESTS)
 ROWS, TEST = messages(80, 0), messages(40, 1)
 TEXTS = [{"text": row["text"]} for row in ROWS]
@@ -55,7 +57,6 @@ def train(folder, rows, model=None, **data):
     return hier_select.train({**sections, "training": {"output_dir": str(folder)}}, rows)
 
 
-@pytest.mark.slow
 def test_the_how_to_page_runs_and_claims_nothing_unmeasured(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_messages(tmp_path)
@@ -112,7 +113,6 @@ def test_a_label_that_never_occurs_gets_no_row(tmp_path):
     assert answers(tmp_path, TEST) == [row["label"] for row in TEST]
 
 
-@pytest.mark.slow
 def test_uneven_news_beats_the_nearest_name(tmp_path, real_data):
     rows = pd.read_csv(real_data / "failing/runs/uneven_gold.csv")[::2]
     train(tmp_path, rows[["text"]], labels=["Sports", "Business", "World"])

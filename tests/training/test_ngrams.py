@@ -69,6 +69,7 @@ def test_no_training_key_chooses_the_model(key, caplog):
     assert f"Not used by an n-gram model, which a solver fits: training.{min(key)}" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_default_keeps_its_accuracy_on_real_reviews(real_data, tmp_path):
     limits = {"max_train_samples": 1000, "max_test_samples": 2000}
     result = train(tmp_path, real_data / "imdb", **limits)
@@ -83,6 +84,7 @@ def test_keys_that_ngrams_cannot_use_are_refused_or_named(caplog):
     assert "Not used by an n-gram model, which a solver fits: model.dropout" in caplog.text
 
 
+@pytest.mark.slow
 def test_with_no_flags_it_learns_selects_opinions_and_can_be_trained_again(cli, corpus, tmp_path):
     (result,) = cli("train", "--data.path", corpus, "--training.output_dir", tmp_path / "a")
     assert "Encoder: ngrams" in cli.stderr
@@ -97,6 +99,7 @@ def test_with_no_flags_it_learns_selects_opinions_and_can_be_trained_again(cli, 
     torch.testing.assert_close(*(load_file(tmp_path / name / "model.safetensors") for name in "ab"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "metric", "low", "high"),
     [
@@ -112,6 +115,7 @@ def test_other_kinds_learn(trained, kind, metric, low, high):
     assert low <= metrics(trained(kind))[f"test_{metric}"] <= high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*NGRAM_KINDS, "questions", "questions_new", "questions_reader"])
 @pytest.mark.parametrize("with_gradients", [False, True])
 def test_the_torch_model_gives_the_runtimes_outputs(trained, kind, with_gradients):
@@ -128,6 +132,7 @@ def test_the_torch_model_gives_the_runtimes_outputs(trained, kind, with_gradient
     assert found.logits.requires_grad == (with_gradients and kind != "questions_reader")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ngrams", "ngrams_strict", "ngrams_share", "ngrams_regression"])
 def test_the_folds_are_scored_as_the_saved_model_would_score_them(kind, tmp_path, monkeypatch):
     """Each fold is given the final model, so its held-out figures must be that model's own."""
@@ -146,6 +151,7 @@ def test_the_folds_are_scored_as_the_saved_model_would_score_them(kind, tmp_path
     assert result[f"validation_{metric}"] == pytest.approx(wanted, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ngrams", "ngrams_labels"])
 def test_words_carry_their_exact_part_of_the_vote(trained, kind):
     pipe = explainer(trained(kind))
@@ -161,6 +167,7 @@ def test_words_carry_their_exact_part_of_the_vote(trained, kind):
     assert max(entry["words"], key=lambda word: word["weight"])["text"] == "awful"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ngrams", "ngrams_labels", "ngrams_regression"])
 def test_fitting_in_parts_gives_nearly_the_same_votes(trained, kind, tmp_path, monkeypatch):
     whole = trained(kind)
@@ -173,6 +180,7 @@ def test_fitting_in_parts_gives_nearly_the_same_votes(trained, kind, tmp_path, m
     assert 0.9 < np.corrcoef(votes)[0, 1] < 0.9999
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "clause"), [("Insurance", "insured"), ("Audit", "auditors")])
 def test_a_labels_name_decides_between_clauses_that_always_come_together(tmp_path, name, clause):
     both = "The goods are insured. The auditors may visit. "
@@ -194,6 +202,7 @@ def test_ratings(tmp_path):
     assert records[1]["rationale"][0]["polarity"] < -0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("good", "bad", "letters", "stop"),
     [("好吃", "难吃", "我们今天去了这家店", "。"), ("อร่อย", "แย่มาก", "กขคงจฉชซ", "\n\n")],
@@ -218,6 +227,7 @@ def test_next_to_no_data_still_gives_a_model(tmp_path, texts):
     assert record["label"] == 0 or record["score"] == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.slow
 def test_init_from_keeps_what_the_saved_model_knew(trained, tmp_path):
     def about(word, label):
         return [
@@ -230,12 +240,14 @@ def test_init_from_keeps_what_the_saved_model_knew(trained, tmp_path):
     assert [record["label"] for record in explainer(tmp_path)(texts)] == ["no", "no", "yes", "yes"]
 
 
+@pytest.mark.slow
 def test_init_from_with_a_neural_key_is_refused(trained):
     model = {"init_from": trained("ngrams"), "sentence_pooling": "attention"}
     with pytest.raises(InputError, match=r"cannot take this model\.sentence_pooling"):
         choose_spec(Recipe.parse(read_sections({"model": model})))
 
 
+@pytest.mark.slow
 def test_adaptive_k_keeps_to_its_budget(trained):
     records = explainer(trained("ngrams_adaptive"))([row["text"] for row in reviews(200, 7)])
     assert np.mean([len(record["rationale"]) for record in records]) == pytest.approx(1.5, abs=0.25)
@@ -253,6 +265,7 @@ def test_each_distinct_sentence_is_embedded_once(tmp_path, monkeypatch):
     assert load_file(tmp_path / "m/model.safetensors")["encoder.dense_weights"].abs().max() > 0
 
 
+@pytest.mark.slow
 def test_a_fresh_model_learns_under_the_stock_trainer(tmp_path):
     rows = reviews(200, 0)
     model, tokenizer = hier_select.new_model(None, rows)
@@ -268,6 +281,7 @@ def test_a_fresh_model_learns_under_the_stock_trainer(tmp_path):
     assert hier_select.evaluate(tmp_path / "model", dataset_for("gru"))["accuracy"] > 0.85
 
 
+@pytest.mark.slow
 def test_scores_are_calibrated_on_noisy_labels(tmp_path):
     def noisy(count, seed):
         rng, flipped = random.Random(seed), {"pos": "neg", "neg": "pos"}
@@ -281,6 +295,7 @@ def test_scores_are_calibrated_on_noisy_labels(tmp_path):
     assert 0.7 < result["test_accuracy"] < 0.85
 
 
+@pytest.mark.slow
 def test_min_score(trained, tmp_path, cli):
     data = write_csv(
         tmp_path / "a.csv",

@@ -18,6 +18,8 @@ from hier_select.neural.encoders.backbone import Backbone
 from ..documents.test_guarantee import check
 from ..models import TEXTS, dataset_for, numbers, recipe_for, rows_for, train_kind
 
+pytestmark = pytest.mark.slow
+
 TWO_CLASSES = TASKS["classification"](["no", "yes"])
 
 

@@ -10,6 +10,8 @@ import hier_select
 
 from ..models import ROOT, dataset_for
 
+pytestmark = pytest.mark.slow
+
 
 def test_two_processes(tmp_path, corpus, cli):
     with socket.socket() as probe:

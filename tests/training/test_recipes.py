@@ -16,6 +16,8 @@ from recipes.prepare_data import READERS
 from ..bags.test_models import easy, write
 from ..models import ROOT, tiny_encoder
 
+pytestmark = pytest.mark.slow
+
 RECIPES = {
     path.relative_to(ROOT / "recipes").as_posix(): path for path in ROOT.glob("recipes/**/*.yaml")
 }

@@ -56,6 +56,7 @@ def resume(folder, model=None, **training):
     return hier_select.train(recipe, ROWS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "key"),
     [
@@ -90,6 +91,7 @@ def test_resuming_a_damaged_checkpoint_is_refused(finished, tmp_path, name, dama
         resume(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["gru", "wordpiece", "cascade"])
 def test_a_checkpoint_of_the_first_release_resumes(kind, tmp_path):
     stored = ROOT / "tests/fixtures/format-1-checkpoints" / kind
@@ -129,6 +131,7 @@ def test_init_from_reports_or_refuses_what_it_cannot_keep(finished, tmp_path, ca
         continued(finished, tmp_path / "b", encoder="cnn")
 
 
+@pytest.mark.slow
 def test_a_fresh_model_under_the_stock_trainer_selects_and_cools(tmp_path):
     recipe, rows = {"model": recipe_for("gru", "")["model"]}, reviews(200, 0)
     _, tokenizer = hier_select.new_model(recipe, rows)
@@ -206,6 +209,7 @@ def test_running_out_of_memory_names_the_key_to_lower(tmp_path, monkeypatch, err
         hier_select.train(recipe_for("gru", tmp_path), ROWS)
 
 
+@pytest.mark.slow
 def test_the_card_names_no_local_path(trained):
     folder = trained("wordpiece")
     card = ModelCard.load(folder / "README.md")

@@ -73,6 +73,7 @@ def test_the_defaults_learn_and_select_opinions(cli, corpus, tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "metric", "low", "high"),
     [
@@ -86,6 +87,7 @@ def test_other_kinds_learn(trained, kind, metric, low, high):
     assert low <= json.loads((trained(kind) / "metrics.json").read_text())[f"test_{metric}"] <= high
 
 
+@pytest.mark.slow
 def test_the_saved_recipe_trains_the_same_weights_whatever_the_test_split(cli, tmp_path):
     write_csv(tmp_path / "data/train.csv", reviews(60, 0))
     hier_select.train({**recipe_for("gru", tmp_path / "a"), "data": {"path": tmp_path / "data"}})
@@ -149,6 +151,7 @@ def test_a_pretrained_encoder_has_its_own_rate_and_needs_no_outside_file(tmp_pat
     assert len(explainer(tmp_path / "model")(TEXTS[0])["rationale"]) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("same_labels", [True, False])
 def test_init_from(trained, tmp_path, same_labels):
     rows = [
@@ -183,6 +186,7 @@ def test_rare_classes_ratings_and_an_unseen_test_label(tmp_path, caplog):
     )
 
 
+@pytest.mark.slow
 def test_gold_spans_teach_the_scorer(tmp_path):
     rows = reviews(200, 0)
     for number, row in enumerate(rows):
@@ -201,6 +205,7 @@ def test_gold_spans_teach_the_scorer(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_adaptive_keeps_to_its_budget(trained):
     records = explainer(trained("adaptive"))([row["text"] for row in reviews(200, 7)])
     counts = [len(record["rationale"]) for record in records]
@@ -208,6 +213,7 @@ def test_adaptive_keeps_to_its_budget(trained):
     assert len(set(counts)) > 1
 
 
+@pytest.mark.slow
 def test_each_label_has_its_own_sentence(trained):
     record = explainer(trained("per_label"))(
         "We went there on Monday. The soup was awful. The fish was lovely."
