@@ -6,7 +6,6 @@ from itertools import islice
 from typing import IO, Any
 
 from .data.source import Source
-from .evaluation.evaluate import Evaluation, score
 from .evaluation.library_metrics import MetricNames
 from .model import MEMORY_ADVICE, Batch, Model, load
 from .output.predictions import Predictions
@@ -98,6 +97,8 @@ def evaluate(
     Example:
         print(hier_select.evaluate("out/reviews", frame)["accuracy"])
     """
+    from .evaluation.evaluate import Evaluation, score  # `predict` starts sooner without it.
+
     loaded = load(model, device)
     if not isinstance(loaded, Model):
         from .bags.commands import evaluate_bags

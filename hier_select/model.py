@@ -30,7 +30,6 @@ from .runtime.selection import TopK
 from .runtime.text.encoder import TextEncoder
 from .runtime.text.sentences import Document, visible
 from .storage.config import DocumentConfig
-from .storage.folders import locked, refuse_overwrite, save_model
 from .storage.loading import saved_config
 from .utils.atomic import refuse_same_file
 from .utils.errors import InputError, memory_errors, unknown
@@ -171,6 +170,8 @@ class Model(Predictor):
             folder: It is made if need be.
             overwrite: Allows replacing a model that is there.
         """
+        from .storage.folders import locked, refuse_overwrite, save_model  # It is slow to import.
+
         with locked(Path(folder), "folder"):
             refuse_overwrite(Path(folder), overwrite)
             save_model(Path(folder), self)

@@ -24,6 +24,7 @@ from hier_select.utils.processes import forked_map
 from .models import KINDS, QUESTION_KINDS, QUESTIONS, ROOT, TEXTS, numbers, rows_for
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks workers")
+SLOW = {"sklearn", "pandas", "scipy", "huggingface_hub"}  # Prediction needs none of these.
 HEAVY = {"torch", "transformers", "datasets"}
 
 
@@ -46,7 +47,7 @@ assert cli.main(["export", "out/model", "exported"]) == 0"""
 assert cli.main(["predict", "out/model", {str(corpus)!r}, *flags]) == 0
 assert hier_select.load("again")("The soup was awful.")["label"] == "neg"
 assert hier_select.evaluate("out/model", {str(corpus)!r})["accuracy"] > 0.9"""
-    assert not imported_by(predicting, tmp_path) & {*HEAVY, "sklearn", "pandas", "scipy"}
+    assert not imported_by(predicting, tmp_path) & {*HEAVY, *SLOW}
 
 
 def test_the_default_folder_is_an_ordinary_hugging_face_model(stored, tmp_path):
