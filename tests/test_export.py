@@ -235,6 +235,8 @@ def test_the_runtime_imports_only_itself_and_the_exports_dependencies():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.split(".")[0])
     expected = {"numpy", "onnxruntime", "regex", "sentencex", "tokenizers"}
+    # An export requires these only if its model has fields.
+    expected |= {"babel", "cleanco", "dateparser", "price_parser", "pycountry", "text_to_num"}
     assert imported - sys.stdlib_module_names == expected
 
 

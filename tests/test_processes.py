@@ -101,7 +101,7 @@ def test_workers_keep_the_order_and_the_errors():
 @linux_only
 def test_workers_end_with_their_parent():
     program = """import os, time
-from hier_select.processes import forked_map
+from hier_select.utils.processes import forked_map
 work = lambda n: n < 4 or print(os.getpid(), flush=True) or time.sleep(600)
 list(forked_map(work, range(9), 2))"""
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as parent:
