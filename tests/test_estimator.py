@@ -74,6 +74,7 @@ def test_a_corrections_label_is_one_of_the_users_own(tmp_path, classes, written)
     assert found.tolist() == list(classes)
 
 
+@pytest.mark.slow
 def test_the_recipes_group_column_is_used_as_groups_is():
     frame = pd.DataFrame(by_author())
     by_recipe = DocumentClassifier({"data": {"group_column": "author"}}).fit(frame, frame["label"])

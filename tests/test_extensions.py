@@ -60,6 +60,7 @@ def plugin(tmp_path, monkeypatch, own_registrations):
     sys.modules.pop("my_plugin", None)
 
 
+@pytest.mark.slow
 def test_an_encoder_a_pooling_and_a_format(plugin, corpus, cli, refusal, tmp_path):
     flags = ["--data.path", corpus, "--model.encoder=mlp", "--model.word_pooling=softmax_of_norms"]
     flags += ["--training.num_train_epochs=5", "--training.learning_rate=0.02"]

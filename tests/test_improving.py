@@ -118,6 +118,7 @@ def test_cross_validation_never_replaces_its_data(tmp_path, refusal):
 # Two models, and groups
 
 
+@pytest.mark.slow
 def test_against_gives_the_paired_difference_and_a_page_of_changes(model, contrary, tmp_path):
     rows = flipped(NEW, range(8))  # The contrary model is right on these alone.
     assert hier_select.evaluate(model, NEW)["accuracy"] == 1
@@ -182,6 +183,7 @@ def test_a_path_may_be_a_list(tmp_path):
         train(tmp_path / "other", data={"path": [paths[1]] * 2})
 
 
+@pytest.mark.slow
 def test_the_baseline_does_not_see_what_is_ignored(tmp_path):
     rows = [
         {"text": f"Type: {row['label']}\nVisit {row['id']}.", "label": row["label"]} for row in NEW

@@ -25,6 +25,7 @@ from .models import ROOT, TEXTS, numbers
 STORED = ROOT / "tests/fixtures/format-3"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ngrams", "ngrams_embeddings", "ngrams_reader", "gru"])
 def test_every_entry_point_gives_the_same_records(kind, cli, tmp_path):
     pd.DataFrame({"text": TEXTS}).to_csv(tmp_path / "rows.csv", index=False)

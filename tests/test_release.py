@@ -74,6 +74,7 @@ def test_a_stored_model_gives_its_stored_answers(folder):
     assert_holds(predict(expected["inputs"]), expected["records"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", PICKLES, ids=lambda file: f"{file.parent.name}/{file.name}")
 def test_what_a_release_pickled_gives_its_answers(file):
     name, loaded = file.name.split(".")[0], pickle.loads(gzip.decompress(file.read_bytes()))
@@ -129,6 +130,7 @@ import hier_select.bags.reading  # It reads a data file of the package."""
     assert (tmp_path / "site/bin/hier-select").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [["-m", "hier_select"], [os.path.join(os.path.dirname(sys.executable), "hier-select")]],

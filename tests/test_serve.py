@@ -64,6 +64,7 @@ def test_callers_at_once_get_the_librarys_records(server):
     assert call(server, None, method="GET", path="/health") == (200, {"status": "ok"})
 
 
+@pytest.mark.slow
 def test_one_text_gives_a_list_of_one_and_a_path_stays_text(server):
     for text in (str(ROOT / "README.md"), "A broken \ud83d emoji"):
         status, (record,) = call(server, {"inputs": text})

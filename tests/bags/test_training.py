@@ -32,6 +32,7 @@ def with_patients(path):
     return str(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["table", "folder", "dataset", "parquet"])
 def test_no_group_is_on_both_sides(source, tmp_path, monkeypatch):
     bags, given, cuts = easy(48), None, []

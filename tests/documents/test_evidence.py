@@ -57,6 +57,7 @@ def test_evidence_by_label_turns_the_model_from_a_shortcut(tmp_path):
     assert gold["baselines"]["first"]["evidence_precision_at_1"] == pytest.approx(np.mean(first))
 
 
+@pytest.mark.slow
 def test_rows_without_evidence_teach_through_their_labels(tmp_path):
     rows = clause_rows(80, 0)
     for row in rows:
@@ -124,6 +125,7 @@ def test_the_ranking_figures():
     assert ranking_figures(np.array([3, 1, 0, 2]), found, k=2) == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_label_that_is_not_predicted_counts_too(tmp_path):
     trained_on(tmp_path, clause_rows(80, 0))
     text = "The bread was superb. We had no soup at all. We went there on Monday."

@@ -150,6 +150,7 @@ def test_a_count_of_sentences_needs_no_flag_to_be_given_back(stored):
     assert_close(list(map(numbers, again)), list(map(numbers, records)), atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind for kind in FAITHFUL if "label" not in kind])
 def test_with_the_selection_held_other_text_changes_no_logit(stored, kind):
     pipe, selection = explainer(stored(kind)), torch.tensor([False, True, False, True])
@@ -195,6 +196,7 @@ def test_neither_batch_mates_nor_padding_matter(stored, kind, side):
     np.testing.assert_allclose(found, list(map(numbers, explainer(stored(kind))(texts))), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["gru", "wordpiece"])
 def test_a_long_document_is_read_whole_in_chunks(stored, kind, monkeypatch):
     pipe, text = explainer(stored(kind)), "We went there on Monday. " * 400 + "The soup was awful."

@@ -42,6 +42,7 @@ def test_the_selection_is_as_sure_as_its_guide(votes, guide, wanted):
     assert np.flatnonzero(selected).tolist() == wanted
 
 
+@pytest.mark.slow
 @given(seed=st.integers(0, 10**6), k=st.integers(1, 5), classes=st.integers(2, 4))
 def test_a_batch_is_selected_as_a_search_of_each_document_would(seed, k, classes):
     rng = np.random.default_rng(seed)

@@ -176,6 +176,7 @@ def test_lists_are_taken_as_given_and_cells_are_joined():
     assert sentences("Title", ["One. Two.", "", " Three"]) == ["Title", "One. Two.", "Three"]
 
 
+@pytest.mark.slow
 @given(st.text(st.characters(exclude_categories=())), st.integers(1, 300))
 @ALL_RULES
 def test_every_visible_character_is_in_one_sentence(rules, text, times):

@@ -67,6 +67,7 @@ def model(tmp_path_factory):
     return hier_select.load(folder / "model")
 
 
+@pytest.mark.slow
 def test_filled_rows_teach_and_values_are_quoted(model):
     rows = [order(number) for number in range(100, 112)]
     for row, record in zip(rows, model.predict([row["text"] for row in rows]), strict=True):

@@ -59,6 +59,7 @@ def test_a_cell_is_found_in_any_spelling(kind, cell, quote, value):
     assert found(kind, cell, f"it says: {quote} and no more.") == (quote, value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("language", "kind", "cell", "quote", "value"),
     [

@@ -215,6 +215,7 @@ def test_a_long_document_is_shortlisted_and_says_so(label, server):
     assert "State of New York" in server.requests[-1].prompt
 
 
+@pytest.mark.slow
 def test_a_trained_model_finds_sentences_that_lack_the_labels_words(label, tmp_path):
     train(tmp_path, label(messages(30), task="multi_label"))
     text = " ".join([*FILLER * 100, "My password is bad.", *FILLER * 100])

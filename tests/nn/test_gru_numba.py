@@ -27,6 +27,7 @@ def calls(monkeypatch):
     return made
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(("hidden", "compiled"), [(1, 1), (50, 1), (64, 1), (65, 0)])
 def test_prediction_alone_is_compiled_and_equals_torch(

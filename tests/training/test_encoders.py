@@ -121,6 +121,7 @@ def test_loading_names_only_the_weights_that_matter(tmp_path, caplog, monkeypatc
         load_backbone(encoder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("native", [True, False])
 def test_bf16_on_a_cpu_without_it_is_warned_of(native, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})

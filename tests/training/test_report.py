@@ -83,6 +83,7 @@ def by_author(authors=30):
     return [rows[i] for i in rng.permutation(len(rows))]
 
 
+@pytest.mark.slow
 def test_groups_stay_on_one_side(tmp_path):
     rows = by_author()
     assert train(tmp_path / "a", rows)["validation_accuracy"] > 0.9

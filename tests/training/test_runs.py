@@ -26,6 +26,7 @@ def weights(folder):
     return load_file(folder / "model.safetensors")
 
 
+@pytest.mark.slow
 def test_a_second_run_in_one_folder_is_refused(tmp_path):
     recipe = recipe_for("gru", tmp_path, max_steps=1, overwrite_output_dir=True)
     refusals = []
@@ -75,6 +76,7 @@ def test_resuming_with_another_setting_is_refused(finished, tmp_path, changes, k
     assert (folder / "recipe.yaml").read_text() == (finished / "recipe.yaml").read_text()
 
 
+@pytest.mark.slow
 def test_a_run_may_be_resumed_for_longer(finished, tmp_path, caplog):
     folder = shutil.copytree(finished, tmp_path / "model")
     resume(folder, num_train_epochs=3, logging_steps=1)
@@ -82,6 +84,7 @@ def test_a_run_may_be_resumed_for_longer(finished, tmp_path, caplog):
     assert "num_train_epochs grows from 2" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["optimizer.pt", "scheduler.pt", "trainer_state.json"])
 @pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 100)])
 def test_resuming_a_damaged_checkpoint_is_refused(finished, tmp_path, name, damage):
@@ -116,6 +119,7 @@ def continued(start, folder, **model):
     return yaml.safe_load((folder / "recipe.yaml").read_text())["model"]
 
 
+@pytest.mark.slow
 def test_init_from_merges_pooling_options_and_keeps_the_scorer(finished, tmp_path):
     pooling = continued(finished, tmp_path, sentence_pooling={"k": 2})["sentence_pooling"]
     assert (pooling["k"], pooling["hidden"], pooling["decay"]) == (2, 8, 0.8)
@@ -123,6 +127,7 @@ def test_init_from_merges_pooling_options_and_keeps_the_scorer(finished, tmp_pat
     assert weights(tmp_path)[name].equal(weights(finished)[name])
 
 
+@pytest.mark.slow
 def test_init_from_reports_or_refuses_what_it_cannot_keep(finished, tmp_path, caplog):
     continued(finished, tmp_path / "a", sentence_pooling={"hidden": 5}, vectors="glove.6B.50d")
     assert "are not kept: pooling.scorer.out.weight" in caplog.text
@@ -197,6 +202,7 @@ def test_all_files_have_the_same_mode(finished):
         assert len({path.stat().st_mode for path in folder.iterdir() if path.is_file()}) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
 )

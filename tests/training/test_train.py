@@ -96,6 +96,7 @@ def test_the_saved_recipe_trains_the_same_weights_whatever_the_test_split(cli, t
     torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_early_stopping_keeps_the_best_checkpoint(tmp_path):
     train(tmp_path, num_train_epochs=30, early_stopping_patience=2)
     last = max((tmp_path / "model").glob("checkpoint-*"), key=lambda path: int(path.name[11:]))
@@ -105,6 +106,7 @@ def test_early_stopping_keeps_the_best_checkpoint(tmp_path):
     torch.testing.assert_close(weights(tmp_path / "model"), weights(best))
 
 
+@pytest.mark.slow
 def test_frozen_vectors_stay_and_coverage_is_reported(tmp_path):
     (tmp_path / "v.txt").write_text("the 1 2 3\nsoup 4 5 6\n")
     result = train(tmp_path, model={"vectors": str(tmp_path / "v.txt"), "freeze_embeddings": True})
@@ -115,6 +117,7 @@ def test_frozen_vectors_stay_and_coverage_is_reported(tmp_path):
     assert result["vector_word_coverage"] == 2 / (len(table) - 2)
 
 
+@pytest.mark.slow
 def test_a_frozen_encoder_encodes_each_sentence_once(tmp_path, monkeypatch):
     seen, encode = [], Backbone._encode
 
@@ -132,6 +135,7 @@ def test_a_frozen_encoder_encodes_each_sentence_once(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_pretrained_encoder_has_its_own_rate_and_needs_no_outside_file(tmp_path):
     train(
         tmp_path,
@@ -167,6 +171,7 @@ def test_init_from(trained, tmp_path, same_labels):
     assert old["head.weight"].equal(new["head.weight"]) == same_labels
 
 
+@pytest.mark.slow
 def test_rare_classes_ratings_and_an_unseen_test_label(tmp_path, caplog):
     dataset = dataset_for("gru", 100)
     for name, odd in (("train", [3]), ("test", [4])):
@@ -273,6 +278,7 @@ def test_push_to_hub_uploads_the_finished_folder(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_diverged_run_stops(tmp_path):
     with pytest.raises(InputError, match="diverged"):
         train_kind("regression", tmp_path, learning_rate=1e30)
