@@ -215,6 +215,10 @@ def _best(problem: LinearProblem, trials: Sequence[_Trial], targets: np.ndarray)
     return min(trials, key=cost)
 
 
+def _micro_f1(found: np.ndarray, targets: np.ndarray) -> float:
+    return float(2 * (found & targets).sum() / max(found.sum() + targets.sum(), 1))
+
+
 def _is_clearly_better(trial: _Trial, other: _Trial, all_targets: np.ndarray) -> bool:
     """Whether a trial's micro F1 is higher than the other's, by enough and not by chance."""
     known = trial.held_out.known
@@ -222,7 +226,7 @@ def _is_clearly_better(trial: _Trial, other: _Trial, all_targets: np.ndarray) ->
     for logits in (trial.logits[known], other.logits[known]):
         found = expit(logits) >= best_threshold(logits, targets)
         right.append(found == targets)
-        f1.append(2 * (found & targets).sum() / max(found.sum() + targets.sum(), 1))
+        f1.append(_micro_f1(found, targets))
     gain, error = right[0].sum() - right[1].sum(), np.sqrt((right[0] != right[1]).sum())
     return bool(f1[0] - f1[1] >= _WORTHWHILE_F1 and gain > 2 * error)  # McNemar's test
 
@@ -239,12 +243,8 @@ def _clear_excess(trial: _Trial, k: float, all_targets: np.ndarray) -> float:
     votes = trial.calibration.apply(held.margins + np.repeat(held.biases, held.lengths, axis=0))
     carried = np.where(top(trial.scores, held.lengths, k), votes - cut, 0).clip(min=0)
     excesses, by_mean = sums(carried, held.lengths)[held.known], trial.logits[held.known] >= cut
-
-    def f1(found: np.ndarray) -> float:
-        return float(2 * (found & targets).sum() / max(found.sum() + targets.sum(), 1))
-
-    excess = CLEAR_EXCESS
-    while f1(by_mean | (excesses >= excess)) < f1(by_mean) - _HARMLESS_F1:
+    excess, least_f1 = CLEAR_EXCESS, _micro_f1(by_mean, targets) - _HARMLESS_F1
+    while _micro_f1(by_mean | (excesses >= excess), targets) < least_f1:
         excess *= 2
     return excess
 
