@@ -66,7 +66,9 @@ class Corpus:
 
         @lru_cache(100)  # Many questions can share one text.
         def text_key(text: str) -> int:
-            return hash("".join(normalise(text).text.split()))
+            return hash(
+                normalise(text).text.encode(errors="replace").translate(None, b" \t\r\n\f\v")
+            )
 
         def rows() -> Iterator[Example]:
             for example in examples:

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 
 from ..utils.errors import InputError
 
@@ -75,6 +74,9 @@ def assign_folds(
     sizes, has_groups = Counter(strata), count < len(strata)
     if max(sizes.values()) < folds or (has_groups and len(sizes) > MAX_STRATA):
         return _deal_groups(strata, numbers, folds, seed)
+    # scikit-learn is slow to import, and a review's first model needs no folds.
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
+
     kind = StratifiedKFold
     if has_groups:
         kind = StratifiedGroupKFold if count >= 4 * folds else GroupKFold

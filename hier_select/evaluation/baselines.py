@@ -1,19 +1,23 @@
-"""Two baselines: the commonest answer, and a linear SVM over TF-IDF of words."""
+"""Two baselines: the commonest answer, and a linear SVM over TF-IDF of words.
+
+The functions import scikit-learn, which is slow, so that a review starts without it.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-from sklearn.svm import LinearSVC, LinearSVR
 
 from ..data.tasks import Task
 from ..linear.solver import using_liblinear
-from ..runtime.examples import Example
+from ..runtime.examples import Example, batches
 from ..runtime.text.ignore import Hidden
 from ..runtime.text.sentences import visible
 from ..utils.processes import forked_map, training_workers
+
+_WORD = r"\w\w+"  # It finds the same words as scikit-learn's default, and sooner.
+_HASHES = 2**31 - 1  # Of 100,000 words, about two pairs share one.
 
 
 def word_counts(
@@ -24,6 +28,12 @@ def word_counts(
     Counting fits nothing, so training rows and held-out rows can share one pass. What the
     patterns of `data.ignore` hide from the model is not counted.
     """
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    # Hashing needs no vocabulary, so several processes can count.
+    counter = HashingVectorizer(
+        token_pattern=_WORD, n_features=_HASHES, alternate_sign=False, norm=None, dtype=np.float32
+    )
     numbers: dict[int, int] = {}
     places = []  # Each row's text id and question id.
 
@@ -38,12 +48,12 @@ def word_counts(
                     )
             places.append([numbers[hash(text)] for text in texts])
 
-    try:
-        counts = CountVectorizer(dtype=np.float32).fit_transform(distinct_texts())
-    except ValueError:  # No text has a word.
-        counts = None
+    parts = forked_map(counter.transform, batches(distinct_texts(), len), training_workers())
+    hashed = sparse.vstack(list(parts), format="csr")
+    words, columns = np.unique(hashed.indices, return_inverse=True)
+    counts = sparse.csr_matrix((hashed.data, columns, hashed.indptr), (len(numbers), len(words)))
     texts, questions = np.array(places).T
-    return None if counts is None else counts[texts] + counts[questions], questions
+    return counts[texts] + counts[questions] if len(words) else None, questions
 
 
 def majority_scores(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:
@@ -68,6 +78,8 @@ def majority_by_question(
 def _two_class_scores(
     train: sparse.csr_matrix, held_out: sparse.csr_matrix, marks: np.ndarray
 ) -> np.ndarray:
+    from sklearn.svm import LinearSVC
+
     if marks.min() == marks.max():
         return np.full(held_out.shape[0], 1.0 if marks[0] else -1.0)
     # The default tolerance takes several times as long, for nearly the same answers.
@@ -82,6 +94,9 @@ def svm_scores(
 
     It equals `TfidfVectorizer(sublinear_tf=True, min_df=2)` under a balanced `LinearSVC`.
     """
+    from sklearn.feature_extraction.text import TfidfTransformer
+    from sklearn.svm import LinearSVC, LinearSVR
+
     common = np.flatnonzero(np.bincount(train.indices, minlength=train.shape[1]) >= 2)
     if not len(common) or len(np.unique(targets, axis=0)) < 2:
         return majority_scores(task, targets, held_out.shape[0])

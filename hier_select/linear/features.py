@@ -21,6 +21,7 @@ from ..runtime.ngrams import (
 )
 from ..runtime.ragged import starts_of
 from ..runtime.selection import best_rows, count_of
+from ..utils.processes import forked_map, training_workers
 
 # These limits bound the model's size, and the memory that counting takes.
 MAX_NGRAMS = 1_000_000
@@ -85,13 +86,16 @@ def sentence_matrix(
     ids: np.ndarray, sentence_lengths: np.ndarray, vocabulary: np.ndarray
 ) -> sparse.csr_array:
     """Whether each sentence contains each n-gram: [sentences, n-grams]."""
-    blocks, index = [], KeyIndex(vocabulary)
-    for chunk_ids, lengths in chunks(ids, sentence_lengths):
-        found = sentence_features(chunk_ids, lengths, index)
+    index = KeyIndex(vocabulary)
+
+    def block(chunk: tuple[np.ndarray, np.ndarray]) -> sparse.csr_array:
+        found = sentence_features(*chunk, index)
         places = (found.columns.astype(np.int32), starts_of(found.lengths).astype(np.int32))
-        shape = (len(lengths), len(vocabulary))
-        blocks.append(sparse.csr_array((found.values > 0, *places), shape).sorted_indices())
-    return sparse.vstack(blocks, format="csr")
+        shape = (len(found.lengths), len(vocabulary))
+        return sparse.csr_array((found.values > 0, *places), shape).sorted_indices()
+
+    blocks = forked_map(block, chunks(ids, sentence_lengths), training_workers(), own_items=1)
+    return sparse.vstack(list(blocks), format="csr")
 
 
 def document_matrix(sentences: sparse.csr_array, document_lengths: np.ndarray) -> sparse.csr_array:

@@ -3,20 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.svm import LinearSVC, LinearSVR
 
 from ..data.tasks import Task
 from ..runtime.ngram_engine import NgramWeights, document_embeddings
-from ..runtime.ngrams import is_word
+from ..runtime.ngrams import PADDING_KEY, is_word
 from ..runtime.selection import LabelRule
 from ..utils.processes import forked_map, training_workers
 from .evidence import fit_evidence
 from .features import damp_repeats, normalise, top_k_averager
-from .label_names import label_name_similarity, with_hint
+from .label_names import name_weights, with_hint
 from .matrices import Matrices, count_columns
 from .solver import (
     Features,
@@ -30,10 +29,14 @@ from .solver import (
 )
 from .weightings import Weighting
 
+if TYPE_CHECKING:
+    from .solver import Solver
+
 _SMALLEST_SCALE = 1e-3
 COUNT_SMOOTHING = 4.0  # It is added to both counts of a log-count ratio, to damp rare n-grams.
 EPSILON_QUANTILE = 0.5  # `norm_epsilon` is this quantile of the sentences' squared norms.
-_SEVERAL_LABELS_TOLERANCE = 0.1  # Each label averages two fits, so each can stop earlier.
+# Each label averages two fits, so each can stop earlier. CUAD's folds have the same loss at 0.1.
+_SEVERAL_LABELS_TOLERANCE = 0.3
 _WORK_FOR_WORKERS = 10_000_000  # With fewer values times labels, starting processes does not pay.
 _EVIDENCE_C = 0.25
 # The share of the weights fitted to marked sentences, against those fitted to documents.
@@ -64,10 +67,11 @@ class Prior:
             (scales == 0) & self.weights.any(axis=1), np.float32(_SMALLEST_SCALE), scales
         )
 
-    def standardised(self, documents: sparse.csr_array) -> np.ndarray:
-        """The weights, scaled so that these documents' votes have a norm of about 1."""
-        size = np.linalg.norm(documents @ self.weights) / np.sqrt(documents.shape[0])
-        return np.asarray(self.weights / (size or 1.0), np.float32)
+
+def _standardised(weights: np.ndarray, documents: sparse.csr_array) -> np.ndarray:
+    """The weights, scaled so that these documents' votes have a norm of about 1."""
+    size = np.linalg.norm(documents @ weights) / np.sqrt(documents.shape[0])
+    return np.asarray(weights / (size or 1.0), np.float32)
 
 
 @dataclass(frozen=True)
@@ -117,21 +121,7 @@ def norm_epsilon_of(corpus: Matrices, scales: np.ndarray) -> float:
     return max(float(np.quantile(corpus.sentences @ scales**2, EPSILON_QUANTILE)), 1.0)
 
 
-def _log_count_ratios(corpus: Matrices, positive: np.ndarray, answered: np.ndarray) -> np.ndarray:
-    """Each n-gram's absolute naive Bayes log-count ratio, of the positive documents to the rest."""
-    inside = count_columns(corpus.documents[positive])
-    counts = corpus.document_counts if answered.all() else count_columns(corpus.documents[answered])
-    share = float((inside.sum() + 1) / (counts.sum() + 2))
-    inside = inside.astype(np.float32)
-    outside = counts.astype(np.float32) - inside
-    return np.abs(
-        np.log((inside / share + COUNT_SMOOTHING) / (outside / (1 - share) + COUNT_SMOOTHING))
-    )
-
-
-def _solver(
-    problem: LinearProblem, targets: np.ndarray, label: int, C: float
-) -> LinearSVC | LinearSVR:
+def _solver(problem: LinearProblem, targets: np.ndarray, label: int, C: float) -> "Solver":
     """The SVM for one label, with classes that are balanced and then weighted as asked."""
     if not problem.task.has_classes:
         return make_solver(C, problem.seed, None)
@@ -164,18 +154,24 @@ class _Fit:
     ) -> None:
         self.problem, self.weighting = problem, weighting
         self.corpus, self.targets = corpus, targets
-        self.scales = ngram_scales(corpus, problem.keys, weighting)
+        scales = ngram_scales(corpus, problem.keys, weighting)
         if problem.punctuation is not None:
-            self.scales[problem.punctuation] *= weighting.punctuation_scale
+            scales[problem.punctuation] *= weighting.punctuation_scale
         if problem.prior:
-            self.scales = problem.prior.nonzero_scales(self.scales)
-        self.epsilon = norm_epsilon_of(corpus, self.scales)
+            scales = problem.prior.nonzero_scales(scales)
+        self.all_scales, self.epsilon = scales, norm_epsilon_of(corpus, scales)
+        # The features are the n-grams that have a scale. With the commonest first, the weights that
+        # the solver needs most stay in the CPU's cache, which makes it twice as fast.
+        used = np.flatnonzero((scales > 0) | (problem.keys == PADDING_KEY))
+        self.columns = used[np.argsort(-corpus.document_counts[used], kind="stable")]
+        self.scales = scales[self.columns]
+        self.document_counts = corpus.document_counts[self.columns]
         self.centre = corpus.embeddings.mean(axis=0)
-        counts = damp_repeats(corpus.documents, weighting.repeat_weight)
+        counts = damp_repeats(corpus.documents[:, self.columns], weighting.repeat_weight)
         ngrams = normalise(counts, self.scales, self.epsilon)
         self.prior_weights = np.zeros((len(self.scales), 0), np.float32)
         if problem.prior:
-            self.prior_weights = problem.prior.standardised(ngrams)
+            self.prior_weights = _standardised(problem.prior.weights[self.columns], ngrams)
         dense = document_embeddings(corpus.embeddings - self.centre, corpus.lengths)
         self.documents = self._with_prior_votes(Features(ngrams, dense))
 
@@ -186,21 +182,31 @@ class _Fit:
 
     @cached_property
     def sentences(self) -> Features:
-        ngrams = normalise(self.corpus.sentences, self.scales, self.epsilon)
+        ngrams = normalise(self.corpus.sentences[:, self.columns], self.scales, self.epsilon)
         return self._with_prior_votes(Features(ngrams, self.corpus.embeddings - self.centre))
 
     @cached_property
     def name_similarity(self) -> sparse.csc_array:
         assert self.problem.name_words is not None
-        return label_name_similarity(
-            self.sentences.ngrams, self.problem.keys, self.scales, self.problem.name_words
+        names = name_weights(self.problem.keys, self.all_scales, self.problem.name_words)
+        return sparse.csc_array(self.sentences.ngrams @ names[self.columns])
+
+    def _log_count_ratios(self, positive: np.ndarray, answered: np.ndarray) -> np.ndarray:
+        """Each feature's absolute naive Bayes log-count ratio, of these documents to the rest."""
+        documents, sizes = self.documents.ngrams, np.diff(self.corpus.documents.indptr)
+        share = float((sizes[positive].sum() + 1) / (sizes[answered].sum() + 2))
+        inside = count_columns(documents[positive]).astype(np.float32)
+        counts = self.document_counts if answered.all() else count_columns(documents[answered])
+        outside = counts.astype(np.float32) - inside
+        return np.abs(
+            np.log((inside / share + COUNT_SMOOTHING) / (outside / (1 - share) + COUNT_SMOOTHING))
         )
 
     def fit_label(self, label: int, hint_options: Sequence[bool]) -> list[LinearWeights]:
         """One label's weights, for each of `hint_options`."""
         problem, weighting, target = self.problem, self.weighting, self.targets[:, label]
         answered = self.corpus.answered(label)
-        ratios = _log_count_ratios(self.corpus, target > 0, answered)
+        ratios = self._log_count_ratios(target > 0, answered)
         solver = _solver(problem, self.targets[answered], label, weighting.C)
         scales = self.scales * ratios**weighting.log_count_ratio_power
 
@@ -263,11 +269,13 @@ class _Fit:
             # A softmax ignores what all classes share, so the ranking of sentences must too.
             weights -= weights.mean(axis=1, keepdims=True)
             dense_weights -= dense_weights.mean(axis=1, keepdims=True)
+        all_weights = np.zeros((len(self.all_scales), len(labels)), np.float32)
+        all_weights[self.columns] = weights
         return NgramWeights(
             keys=self.problem.keys,
-            scales=self.scales,
+            scales=self.all_scales,
             norm_epsilon=self.epsilon,
-            weights=weights,
+            weights=all_weights,
             bias=bias,
             dense_centre=self.centre,
             dense_weights=dense_weights,

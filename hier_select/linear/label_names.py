@@ -34,16 +34,13 @@ def words_like(
     return found
 
 
-def label_name_similarity(
-    sentences: sparse.csr_array, keys: np.ndarray, scales: np.ndarray, words: list[np.ndarray]
-) -> sparse.csc_array:
-    """Each sentence's weighted overlap with each label's `words`: [sentences, labels]."""
+def name_weights(keys: np.ndarray, scales: np.ndarray, words: list[np.ndarray]) -> sparse.csr_array:
+    """The scale of each of a label's `words`, and 0 for other n-grams: [n-grams, labels]."""
     ids = np.concatenate(words)
     labels = np.repeat(np.arange(len(words)), [len(own) for own in words])
     columns = keys.searchsorted(ids).clip(max=len(keys) - 1)
     values = np.where(keys[columns] == ids, scales[columns], 0)
-    weights = sparse.csr_array((values, (columns, labels)), (len(keys), len(words)))
-    return sparse.csc_array(sentences @ weights)
+    return sparse.csr_array((values, (columns, labels)), (len(keys), len(words)))
 
 
 def with_hint(votes: np.ndarray, similarity: sparse.csc_array, label: int) -> np.ndarray:

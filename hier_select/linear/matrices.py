@@ -10,13 +10,21 @@ from scipy import sparse
 from ..data.folds import assign_folds, with_neighbours
 from ..data.tasks import Task
 from ..runtime.ngram_engine import Sentences
-from ..runtime.ragged import SparseRows
+from ..runtime.ragged import SparseRows, starts_of
 from .features import document_matrix
 
 FOLDS = 5
 _MANY_POSITIVES = 1000
 FEW_ROWS = 50  # With fewer, what cross-validation chooses is mostly noise.
 ENOUGH_HELD_OUT_ROWS = 3000  # The standard error of an accuracy is then below 0.01.
+
+
+class _ScipyRows(SparseRows):
+    """The runtime's sparse rows with scipy's product, which is far faster for many labels."""
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        places = self.columns, starts_of(self.lengths).astype(self.columns.dtype)
+        return sparse.csr_array((self.values, *places), (len(self.lengths), len(weights))) @ weights
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Matrices:
     def for_runtime(self) -> Sentences:
         """The same features, in the form that an engine takes."""
         matrix = self.sentences
-        ngrams = SparseRows(np.diff(matrix.indptr), matrix.indices, matrix.data.astype(np.float32))
+        ngrams = _ScipyRows(np.diff(matrix.indptr), matrix.indices, matrix.data.astype(np.float32))
         return Sentences(ngrams, self.embeddings, self.lengths)
 
     @cached_property

@@ -8,10 +8,10 @@ from pydantic import Field, PositiveInt
 
 from ..data.corpus import Corpus
 from ..data.tasks import Task
+from ..data.vocabulary import count_words
 from ..recipe import Recipe
 from ..runtime.selection import count_or_share
 from ..runtime.text.encoder import TextEncoder
-from ..runtime.text.words import count_words
 from ..storage.config import NgramConfig
 from ..storage.data_config import data_config, tokenizer_config
 from ..utils.errors import InputError

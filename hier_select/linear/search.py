@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
-from sklearn.metrics import roc_auc_score
 
 from ..data.marks import GOLD, top_hits
 from ..runtime.ngram_engine import NgramWeights, sentence_scores
@@ -128,6 +127,13 @@ def _cross_validate(
     }
 
 
+def _misordered_pairs(scores: np.ndarray, is_positive: np.ndarray) -> float:
+    """How often a negative row scores above a positive one. A tie counts half."""
+    negatives, positives = np.sort(scores[~is_positive]), scores[is_positive]
+    below = (negatives.searchsorted(positives) + negatives.searchsorted(positives, "right")) / 2
+    return float((len(negatives) - below).sum())
+
+
 def _harmful_hints(hinted: _HeldOut, plain: _HeldOut, targets: np.ndarray, k: float) -> np.ndarray:
     """For each label, whether its name's hint more than doubles the wrongly ordered pairs of rows.
 
@@ -137,7 +143,7 @@ def _harmful_hints(hinted: _HeldOut, plain: _HeldOut, targets: np.ndarray, k: fl
     harmful = np.zeros(targets.shape[1], bool)
     for label in np.flatnonzero(targets.any(axis=0) & (plain.known & ~targets).any(axis=0)):
         rows = plain.known[:, label]
-        errors = [1 - roc_auc_score(targets[rows, label], own[rows, label]) for own in votes]
+        errors = [_misordered_pairs(own[rows, label], targets[rows, label]) for own in votes]
         harmful[label] = errors[0] > 2 * errors[1]
     return harmful
 

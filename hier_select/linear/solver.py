@@ -1,19 +1,25 @@
-"""Fits one linear function with liblinear, and picks the rows that a rare label's fit needs."""
+"""Fits one linear function with liblinear, and picks the rows that a rare label's fit needs.
+
+scikit-learn takes a second to import, and a fit from label names needs none of it. So the functions
+import it.
+"""
 
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from copy import copy
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC, LinearSVR
 
 from .features import with_values
+
+if TYPE_CHECKING:
+    from sklearn.svm import LinearSVC, LinearSVR
+
+    Solver: TypeAlias = LinearSVC | LinearSVR
 
 _MAX_SOLVER_VALUES = 35_000_000  # The solver and its copies take about 32 bytes for each.
 _LIBLINEAR_LOCK = threading.Lock()
@@ -26,7 +32,14 @@ _SAMPLED_ROWS = 200
 @contextmanager
 def using_liblinear() -> Iterator[None]:
     """Holds the lock that every fit needs, since liblinear has one random generator a process."""
-    with _LIBLINEAR_LOCK, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    from sklearn import config_context
+    from sklearn.exceptions import ConvergenceWarning
+
+    with (
+        _LIBLINEAR_LOCK,
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
         yield
 
 
@@ -57,13 +70,13 @@ class LinearWeights(NamedTuple):
         return LinearWeights(-self.weights, -self.dense_weights, -self.bias)
 
 
-def make_solver(
-    C: float, seed: int, class_weights: tuple[float, float] | None
-) -> LinearSVC | LinearSVR:
+def make_solver(C: float, seed: int, class_weights: tuple[float, float] | None) -> "Solver":
     """A linear SVM, or without `class_weights` a regressor.
 
     `class_weights` are those of the negative and of the positive rows.
     """
+    from sklearn.svm import LinearSVC, LinearSVR
+
     # Held-out accuracy settles long before the solver's own default tolerance is met.
     shared = {"C": C, "dual": True, "tol": 0.03, "max_iter": 100, "random_state": seed}
     if class_weights is None:
@@ -81,7 +94,7 @@ def average(parts: list[LinearWeights], shares: list[float] | None = None) -> Li
 
 
 def _solve_at_once(
-    solver: LinearSVC | LinearSVR,
+    solver: "Solver",
     rows: Features,
     target: np.ndarray,
     feature_scales: np.ndarray,
@@ -95,14 +108,11 @@ def _solve_at_once(
     values /= typical_norm
     # liblinear takes float64, and scipy's own conversion would also sort every row.
     features = with_values(rows.ngrams, values.astype(np.float64))
-    if np.count_nonzero(values) < len(values) / 2:
-        features = features.copy()
-        features.eliminate_zeros()
     if rows.dense.shape[1]:
         dense = sparse.csr_array(rows.dense * dense_scale)
         features = sparse.hstack([features, dense], format="csr")
 
-    with using_liblinear(), config_context(assume_finite=True, skip_parameter_validation=True):
+    with using_liblinear():
         solver.fit(features, target)
     weights, dense_weights = np.split(solver.coef_.ravel(), [len(feature_scales)])
     return LinearWeights(
@@ -113,7 +123,7 @@ def _solve_at_once(
 
 
 def solve(
-    solver: LinearSVC | LinearSVR,
+    solver: "Solver",
     rows: Features,
     target: np.ndarray,
     feature_scales: np.ndarray,
@@ -132,7 +142,7 @@ def solve(
         parts = min(parts, target.sum(), (~target).sum())
     if parts == 1:
         return _solve_at_once(solver, rows, target, feature_scales, dense_scale)
-    solver = clone(solver).set_params(C=solver.C * parts)  # This keeps the penalty per row.
+    solver = copy(solver).set_params(C=solver.C * parts)  # This keeps the penalty per row.
     by_target = np.argsort(target, kind="stable")
     fitted = []
     for part in range(parts):

@@ -82,7 +82,7 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits))
 
 
-_BLOCK_NUMBERS = 1 << 20  # A product is computed in blocks of about this size, to bound memory.
+_BLOCK_NUMBERS = 1 << 17  # A product is computed in blocks of this size, which fit a CPU's cache.
 
 
 class SparseRows(NamedTuple):

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hier_select import InputError
+from hier_select.data.vocabulary import count_words
 from hier_select.linear.features import build_vocabulary
 from hier_select.neural.encoders import vectors
 from hier_select.recipe import DataSettings
 from hier_select.runtime.ngrams import ngram_keys
 from hier_select.runtime.text.options import TextOptions
 from hier_select.runtime.text.sentences import Document, split_sentences
-from hier_select.runtime.text.words import count_words
 
 from ..models import sentences, word_tokenizer
 

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...data.vocabulary import count_words
 from ...nn import Ragged, build_pooling
 from ...nn.cnn import RaggedCNN
 from ...nn.dropout import Dropout
 from ...nn.gru import BiGRU
 from ...recipe import DataSettings, ModelSettings
 from ...runtime.text.encoder import TextEncoder
-from ...runtime.text.words import count_words
 from .base import Encoder, EncoderSetup, register_encoder
 from .vectors import read_vectors
 
