@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from hier_select.frozen_encoder import FrozenEncoder
-from hier_select.linear.preparation import Start
-from hier_select.recipe import Recipe
 
 Embed = Callable[[FrozenEncoder, list[np.ndarray]], list[np.ndarray]]
 
@@ -37,16 +35,3 @@ def cache_embeddings(folder: Path) -> None:
         return [np.stack([known[key] for key in keys])]
 
     FrozenEncoder.embed = embed  # type: ignore[method-assign]
-
-
-def load_encoder_once() -> None:
-    """Every later run gets the first run's encoder and tokenizer, whatever its recipe says."""
-    from hier_select.neural import ngram_conversion
-
-    load, loaded = ngram_conversion.start_with_embeddings, []
-
-    def start_with_embeddings(recipe: Recipe, name: str) -> Start:
-        loaded[:] = loaded or [load(recipe, name)]
-        return loaded[0]
-
-    ngram_conversion.start_with_embeddings = start_with_embeddings

@@ -31,11 +31,11 @@ def model_state(address: str) -> dict:
         return json.load(response)["model"]
 
 
-def waits(checkout: Path, rows: pd.DataFrame, names: list[str]) -> list[float]:
+def waits(checkout: Path, rows: pd.DataFrame, names: list[str], *flags: str) -> list[float]:
     """The seconds until the page opens, until it has a model, and until that has read all rows."""
     settings = {"PYTHONPATH": str(checkout.absolute()), "HIER_SELECT_TOKEN": TOKEN}
     command = [sys.executable, "-m", "hier_select", "review", "rows.csv", "--project", "project"]
-    command += ["--no-browser", "--port", "0", "--labels", *names]
+    command += ["--no-browser", "--port", "0", *flags, "--labels", *names]
     with tempfile.TemporaryDirectory() as folder:
         rows[["text"]].to_csv(Path(folder, "rows.csv"), index=False)
         began = time.perf_counter()
@@ -63,12 +63,15 @@ def main() -> None:
     args = parser.parse_args()
     rows = pd.concat(map(pd.read_parquet, sorted(args.data.glob("*.parquet"))))[:5000]
     names = sorted(set(rows["label"]))
-    waits(THIS_CHECKOUT, rows[:10], names)
+    systems = {"This": (THIS_CHECKOUT, []), "This, with --int8": (THIS_CHECKOUT, ["--int8"])}
+    systems |= {"Other": (args.other, [])} if args.other else {}
+    for checkout, flags in systems.values():
+        waits(checkout, rows[:10], names, *flags)
     print("| Checkout | The page | The first model | All rows read |\n|---|---|---|---|")
     for _ in range(args.rounds):
-        for checkout in filter(None, (THIS_CHECKOUT, args.other)):
-            cells = " | ".join(f"{seconds:.1f}" for seconds in waits(checkout, rows, names))
-            print(f"| {checkout.name} | {cells} |", flush=True)
+        for name, (checkout, flags) in systems.items():
+            times = waits(checkout, rows, names, *flags)
+            print(f"| {name} | {' | '.join(f'{seconds:.1f}' for seconds in times)} |", flush=True)
 
 
 if __name__ == "__main__":

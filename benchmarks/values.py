@@ -30,6 +30,7 @@ from hier_select.runtime.fields.spec import parse_fields
 from hier_select.runtime.text.normalise import TEXT_RULES
 from hier_select.runtime.text.options import TextOptions
 from hier_select.runtime.text.sentences import Document
+from hier_select.training.answer_model import load_answer_model
 
 AMERICAN, BRITISH = (TextOptions(code, text_rules=TEXT_RULES) for code in ("en-US", "en-GB"))
 DRAWS = 5
@@ -65,8 +66,6 @@ class Answers(dict):
 
     def __call__(self, question, passage):
         if (question, passage) not in self:
-            from hier_select.neural.answers import load_answer_model
-
             model = load_answer_model(ModelSettings().field_teacher, "cpu")
             self[question, passage] = tuple(model(question, passage))
         return SpanLogits(*self[question, passage])

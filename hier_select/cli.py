@@ -73,6 +73,11 @@ def _add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=("cpu", "cuda", "mps"), help=text)
 
 
+def _add_int8(parser: argparse.ArgumentParser) -> None:
+    text = "run a pretrained encoder in 8 bits: about twice as fast, with slightly other scores"
+    parser.add_argument("--int8", action="store_true", help=text)
+
+
 def _document_command(parent: _Commands, name: str, text: str) -> argparse.ArgumentParser:
     parser = _command(parent, name, text, "a file, a folder, a Hub id, or - for standard input")
     parser.add_argument("--split", default="test", help="if DATA has several (default: test)")
@@ -126,6 +131,7 @@ def _add_review(commands: _Commands) -> None:
     )
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
     _add_device(parser)
+    _add_int8(parser)
     _add_address(parser, 8765)
 
 
@@ -208,7 +214,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--unselected", action="store_true", help="list the other sentences too")
     predict.add_argument("--keep", action="append", metavar="COLUMN", help="carry an input column")
-    predict.add_argument("--int8", action="store_true", help="run a pretrained encoder in 8 bits")
+    _add_int8(predict)
 
     export = _command(commands, "export", "Write a package that predicts without torch.", "model")
     export.add_argument("out", metavar="OUT", help="a folder for the project")
@@ -218,6 +224,7 @@ def build_parser() -> argparse.ArgumentParser:
     serve = _command(commands, "serve", "Return a document model's records over HTTP.", "model")
     serve.add_argument("--min-score", type=float, help="for requests that give none")
     _add_device(serve)
+    _add_int8(serve)
     _add_address(serve, 8000)
     _add_review(commands)
     _add_label(commands)

@@ -1,11 +1,13 @@
-"""A frozen sentence encoder, which runs on ONNX Runtime where it can, and otherwise on torch.
+"""A frozen transformer, which runs on ONNX Runtime where it can, and otherwise on torch.
 
 Its ONNX graph is cached, so that a later start needs no torch.
 """
 
+import json
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +24,7 @@ from .utils.processes import usable_cores
 
 if TYPE_CHECKING:
     from .neural.encoders.sentence_pooler import SentenceEmbedder
+    from .neural.graphs.stages import Stage
 
 logger = logging.getLogger(__name__)
 
@@ -39,38 +42,66 @@ def _read_graph(folder: Path) -> Network:
     return Graph(folder / _GRAPH, usable_cores())
 
 
+def _write_graph(folder: Path, make_stage: Callable[[], "Stage"], int8: bool) -> None:
+    from .neural.graphs.writing import write_graph
+
+    logger.info("Converting the encoder for ONNX Runtime. This is done only once.")
+    write_graph(make_stage(), folder / _GRAPH, int8)
+
+
+def cached_graph(
+    key: object, make_stage: Callable[[], "Stage"], device: str, int8: bool
+) -> Network | None:
+    """Return the graph that is cached under `key`, and make it if need be.
+
+    It is None on a GPU, without the extra `export`, and if torch cannot convert the stage.
+    """
+    if device != "cpu" or not all(map(find_spec, ("onnxruntime", "onnxscript"))):
+        return None
+    entry = cache_entry("encoders", [key, int8])
+    if graph := read_entry(entry, _read_graph):
+        return graph
+    try:
+        write_entry(entry, lambda folder: _write_graph(folder, make_stage, int8))
+    except InputError as error:
+        logger.info("The encoder stays on torch. %s", error)
+    return read_entry(entry, _read_graph)
+
+
 class FrozenEncoder:
-    """Gives a vector for each tokenised sentence. Threads can share one.
+    """Gives a vector for each sequence of tokens. Threads can share one.
 
     Args:
-        keys: The `backbone` and the `sentence_pooler` of a model's config.
+        settings: The transformer's config.
+        pooler: How its tokens' states become one vector.
         weights: The transformer's.
         width: Of a vector.
-        int8: Rounds the weights to 8 bits.
     """
 
     def __init__(
         self,
-        keys: Mapping[str, Any],
+        settings: dict[str, Any],
+        pooler: dict[str, Any],
         weights: dict[str, np.ndarray],
         width: int,
-        int8: bool = False,
     ) -> None:
-        self.width, self._weights, self._int8 = width, weights, int8
-        self._settings = (keys["backbone"], keys["sentence_pooler"])
-        self._device, self._lock = "cpu", threading.Lock()
-        self._network: Network | None = None
+        self.settings, self.pooler, self.weights, self.width = settings, pooler, weights, width
+        self.device, self.int8 = "cpu", False  # With `int8`, the weights are rounded to 8 bits.
+        self._lock = threading.Lock()
+        self._networks: dict[tuple[str, bool], Network] = {}
 
     @property
     def is_large(self) -> bool:
-        return sum(array.size for array in self._weights.values()) >= FEWEST_CACHED_WEIGHTS
+        return sum(array.size for array in self.weights.values()) >= FEWEST_CACHED_WEIGHTS
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return self._weights
-
-    def to(self, device: object, /) -> None:
-        if str(device) != self._device:
-            self._device, self._network = str(device), None
+    @cached_property
+    def identity(self) -> str:
+        """A text that only encoders with the same settings and weights share."""
+        sums = {name: crc32(np.ascontiguousarray(a).data) for name, a in self.weights.items()}
+        # The settings of a saved model have been through JSON, which makes every key a string.
+        return json.dumps(
+            json.loads(json.dumps([self.settings, self.pooler, sums])), sort_keys=True
+        )
 
     def _in_torch(self) -> "SentenceEmbedder":
         import torch
@@ -78,41 +109,29 @@ class FrozenEncoder:
         from .neural.encoders.sentence_pooler import SentenceEmbedder
 
         with folder_errors("encoder"), torch.random.fork_rng(devices=[]):
-            module = SentenceEmbedder(*self._settings).eval()
-            if different := module.state_dict().keys() ^ self._weights.keys():
+            module = SentenceEmbedder(self.settings, self.pooler).eval()
+            if different := module.state_dict().keys() ^ self.weights.keys():
                 raise weights_mismatch("this folder", sorted(different))
-            module.load_state_dict({name: torch.tensor(a) for name, a in self._weights.items()})
+            module.load_state_dict({name: torch.tensor(a) for name, a in self.weights.items()})
         return module
 
-    def _write_graph(self, folder: Path) -> None:
+    def _stage(self) -> "Stage":
         from .neural.graphs.stages import embedder_stage
-        from .neural.graphs.writing import write_graph
 
-        logger.info("Converting the sentence encoder for ONNX Runtime. This is done only once.")
-        write_graph(embedder_stage(self._in_torch()), folder / _GRAPH, self._int8)
-
-    def _graph(self) -> Network | None:
-        sums = {name: crc32(np.ascontiguousarray(a).data) for name, a in self._weights.items()}
-        entry = cache_entry("encoders", [self._settings, sums, self._int8])
-        if graph := read_entry(entry, _read_graph):
-            return graph
-        try:
-            write_entry(entry, self._write_graph)
-        except InputError as error:
-            logger.info("The encoder stays on torch. %s", error)
-        return read_entry(entry, _read_graph)
+        return embedder_stage(self._in_torch())
 
     def _choose_network(self) -> Network:
-        can_convert = self._device == "cpu" and all(map(find_spec, ("onnxruntime", "onnxscript")))
-        if can_convert and (self.is_large or self._int8) and (graph := self._graph()):
-            return graph
-        if self._int8:
+        is_worth_it = self.is_large or self.int8
+        graph = is_worth_it and cached_graph(self.identity, self._stage, self.device, self.int8)
+        if self.int8 and not graph:
             raise InputError(INT8_NEEDS)
-        return self._in_torch().to(self._device).embed
+        return graph or self._in_torch().to(self.device).embed
 
-    def embed(self, sentences: list[np.ndarray]) -> list[np.ndarray]:
-        """One array of [sentences, width]. Sentences with the same tokens are encoded once."""
+    def embed(self, sequences: list[np.ndarray]) -> list[np.ndarray]:
+        """One array of [sequences, width]. Equal sequences are encoded once."""
         with self._lock:
-            network = self._network = self._network or self._choose_network()
-        different, places = distinct([own.astype(np.int64) for own in sentences])
+            if (key := (self.device, self.int8)) not in self._networks:
+                self._networks = {key: self._choose_network()}
+            network = self._networks[key]
+        different, places = distinct([own.astype(np.int64) for own in sequences])
         return [network(different)[0][places]]

@@ -104,10 +104,6 @@ def call_options(options: Mapping[str, object]) -> CallOptions:
     return cast(CallOptions, {name: options[name] for name in options.keys() & names})
 
 
-def _pandas_index(data: object) -> object:
-    return getattr(data, "index", None) if hasattr(data, "iloc") else None
-
-
 class Model(Predictor):
     """A trained document model. Threads can share one, and it can be pickled.
 
@@ -146,22 +142,22 @@ class Model(Predictor):
     def load(cls, name: FilePath, device: str | None = None, int8: bool = False) -> Self:
         """Load a document model. The arguments are those of `hier_select.load`."""
         name = os.fspath(name)
-        embedder = partial(FrozenEncoder, int8=int8)
-        if ngrams := load_without_torch(name, saved_config(name), embedder):
-            if ngrams.embedder:
-                ngrams.embedder.to(choose_device(device))
-            elif int8:
-                raise InputError(INT8_NEEDS)
-            return cls(ngrams)
-        from .neural.engine import load as load_in_torch
-        from .neural.graphs.in_process import with_onnx_runtime
+        ngrams = load_without_torch(name, saved_config(name), FrozenEncoder)
+        if ngrams is None:
+            from .neural.engine import load as load_in_torch
 
-        parts = load_in_torch(name)
-        parts.model.to(choose_device(device))
-        parts = with_onnx_runtime(parts, int8)
-        if int8 and not parts.network:
+            parts = load_in_torch(name)
+            if not (parts.model.encoder.is_linear and parts.model.dtype.itemsize == 4):
+                if int8:
+                    raise InputError(INT8_NEEDS)
+                parts.model.to(choose_device(device))
+                return cls(parts)
+            ngrams = cls(parts).in_numpy()
+        if transformer := ngrams.transformer:
+            transformer.device, transformer.int8 = choose_device(device), int8
+        elif int8:
             raise InputError(INT8_NEEDS)
-        return cls(parts)
+        return cls(ngrams)
 
     def save(self, folder: FilePath, overwrite: bool = False) -> None:
         """Save the model as a folder that `load` opens. An interruption never leaves half of one.
@@ -170,7 +166,7 @@ class Model(Predictor):
             folder: It is made if need be.
             overwrite: Allows replacing a model that is there.
         """
-        from .storage.folders import locked, refuse_overwrite, save_model  # It is slow to import.
+        from .storage.folders import locked, refuse_overwrite, save_model  # Prediction needs none.
 
         with locked(Path(folder), "folder"):
             refuse_overwrite(Path(folder), overwrite)
@@ -199,7 +195,15 @@ class Model(Predictor):
         copied.top_k, copied.min_score, copied.fields = self.top_k, self.min_score, self.fields
         return copied
 
-    # The Hugging Face objects
+    # The two forms of a model
+
+    def in_numpy(self) -> NgramModel:
+        """An n-gram model's form without torch."""
+        if isinstance(self.parts, NgramModel):
+            return self.parts
+        from .neural.ngram_conversion import from_torch
+
+        return from_torch(self.in_torch().model, self.encoder, FrozenEncoder)
 
     def in_torch(self) -> "TorchModel":
         """The model's torch form. For n-grams it is a new copy."""
@@ -210,8 +214,7 @@ class Model(Predictor):
             raise InputError("This model has only fields, which have no transformers model.")
         if isinstance(self.parts, NgramModel):
             return TorchModel(*to_torch(self.parts))
-        own = cast(TorchModel, self.parts)
-        return TorchModel(own.model, own.tokenizer)
+        return cast(TorchModel, self.parts)
 
     @property
     def model(self) -> "HierSelectForSequenceClassification":
@@ -261,7 +264,8 @@ class Model(Predictor):
         """
         found = cast(Iterator[list[Record]], self.stream(data, split, **options))
         records = [record for batch in found for record in batch]
-        index = _pandas_index(data)
+        given = data.data if isinstance(data, Source) else data
+        index = getattr(given, "index", None) if hasattr(given, "iloc") else None
         if index is not None and len(cast(Sequence[object], index)) != len(records):
             index = None  # Each file was asked several questions.
         return Records(records, self._for_call(options), index)
@@ -275,8 +279,6 @@ class Model(Predictor):
         source = Source.for_model(self.config, [inputs] if single else inputs)
         source.columns.file = None
         records = self.predict(source, "all", **call_options(options))
-        if (index := _pandas_index(inputs)) is not None:
-            records = Records(records, self._for_call(options), index)
         return records[0] if single and len(records) == 1 else records
 
     def _for_call(self, options: CallOptions) -> Self:

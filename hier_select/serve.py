@@ -192,7 +192,12 @@ def _announce(url: str) -> None:
 
 
 def serve(
-    model: str, host: str, port: int, device: str | None = None, min_score: float | None = None
+    model: str,
+    host: str,
+    port: int,
+    device: str | None = None,
+    min_score: float | None = None,
+    int8: bool = False,
 ) -> None:
     """Serves a model until Ctrl-C. `min_score` is for requests that give none."""
     token = os.environ.get(http.TOKEN_VARIABLE)
@@ -201,7 +206,7 @@ def serve(
             f"Serving on {host} needs a token. Set the environment variable {http.TOKEN_VARIABLE} "
             "to a long random string, which callers send as Authorization: Bearer TOKEN."
         )
-    loaded = load(model, device)
+    loaded = load(model, device, int8)
     if not isinstance(loaded, Model):
         raise InputError(f"{model} is a bag model, and serve takes document models.")
     routes = _routes(loaded.with_options(min_score=min_score), token)

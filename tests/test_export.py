@@ -19,11 +19,10 @@ import pytest
 from datasets import Dataset
 
 import hier_select
-from hier_select import InputError, bags
+from hier_select import InputError, bags, frozen_encoder
 from hier_select.cli import main
 from hier_select.export import check, project
 from hier_select.export.command import export
-from hier_select.neural.graphs import in_process
 from hier_select.nn.pooling import POOLINGS, register_pooling
 
 from .bags.test_models import easy
@@ -36,6 +35,7 @@ from .models import (
     TEXTS,
     dataset_for,
     recipe_for,
+    rows_for,
     tiny_encoder,
 )
 
@@ -122,25 +122,24 @@ print(json.dumps(load().predict({TEXTS!r})))"""
     assert json.loads(output) == package.load().predict(TEXTS)
 
 
-def test_a_long_job_switches_to_onnx_runtime_with_the_same_records(
-    stored, cli, tmp_path, monkeypatch
-):
+def test_a_reader_runs_on_a_cached_graph_with_the_same_records(stored, cli, tmp_path, monkeypatch):
     folder, rows = stored("ngrams_reader"), tmp_path / "rows.parquet"
     pd.DataFrame({"text": TEXTS}).to_parquet(rows)
-    graphs, make_graph = [], in_process._graph
-    monkeypatch.setattr(
-        in_process, "_graph", lambda *a, **k: graphs.append(a) or make_graph(*a, **k)
-    )
+    monkeypatch.setenv("HIER_SELECT_CACHE", str(tmp_path / "cache"))
     expected = cli("predict", folder, rows)
-    assert not graphs
-    monkeypatch.setattr(in_process, "TOKENS_BEFORE_SWITCHING", 1)
-    monkeypatch.setattr("hier_select.runtime.examples.BATCH_ROWS", 2)
+    assert not list(tmp_path.rglob("*.onnx"))  # It is too small to gain from one.
+    monkeypatch.setattr(frozen_encoder, "FEWEST_CACHED_WEIGHTS", 1)
     assert_same(cli("predict", folder, rows), expected)
-    assert len(graphs) == 1
-    scores = [record["score"] for record in cli("predict", folder, rows, "--int8")]
-    assert scores == pytest.approx([record["score"] for record in expected], abs=0.05)
-    assert len(graphs) == 2
+    assert len(list(tmp_path.rglob("*.onnx"))) == 1
     assert main(["predict", str(stored("ngrams")), str(rows), "--int8"]) == 2
+
+
+def test_a_reader_of_questions_runs_in_8_bits(stored):
+    folder, rows = stored("questions_reader"), rows_for("questions_reader", 6, 1)
+    exact, rounded = (hier_select.load(folder, int8=on).predict(rows) for on in (False, True))
+    scores = [record["score"] for record in rounded]
+    assert scores == pytest.approx([record["score"] for record in exact], abs=0.05)
+    assert scores != [record["score"] for record in exact]
 
 
 @pytest.mark.parametrize("kind", BAG_MODELS)

@@ -154,9 +154,9 @@ print(hier_select.load({str(folder)!r})({TEXTS[0]!r})["score"], "torch" in sys.m
     kept = shutil.copytree(graph.parent, tmp_path / "kept")
     graph.write_bytes(b"damaged")
     monkeypatch.setattr(
-        frozen_encoder.FrozenEncoder,
+        frozen_encoder,
         "_write_graph",
-        lambda _, entry: shutil.copytree(kept, entry, dirs_exist_ok=True),
+        lambda entry, *_: shutil.copytree(kept, entry, dirs_exist_ok=True),
     )
     assert numbers(hier_select.load(folder)(TEXTS[0])) == pytest.approx(wanted[0], abs=1e-5)
     assert graph.read_bytes() != b"damaged"

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 Loaded = TypeVar("Loaded")
 
-_MOST_CACHED = 8  # Entries of one kind. Each is about as large as an encoder.
+_MOST_CACHED = 12  # Entries of one kind. Each is about as large as an encoder.
 
 
 def cache_folder(name: str) -> Path:
@@ -21,6 +21,19 @@ def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("HIER_SELECT_CACHE") or home / "hier_select", name)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def files_of(name: str) -> object:
+    """What changes if a model's files do. It is None for a Hub id that is not downloaded."""
+    if Path(name).is_dir():
+        files = sorted(path for path in Path(name).resolve().rglob("*") if path.is_file())
+        return [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):  # It is no Hub id either.
+        if isinstance(found := try_to_load_from_cache(name, "config.json"), str):
+            return found  # The path has the commit's hash.
+    return None
 
 
 def cache_entry(kind: str, key: object) -> Path | None:

@@ -53,7 +53,7 @@ def _write_document_model(model: Model, folder: Path) -> dict[str, Any]:
             np.save(folder / f"{name}.npy", array)
         settings |= {"arrays": list(arrays), "subwords": engine.subwords}
     if model.config.is_cascade:
-        settings["windows"] = model.model.reader.windows
+        settings["windows"] = model.config.reader_windows
     return settings
 
 

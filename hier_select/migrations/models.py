@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..frozen_encoder import FrozenEncoder
 from ..model import Model, load
 
 
@@ -11,6 +12,10 @@ class NgramPipeline:
     def __setstate__(self, state: dict[str, Any]) -> None:
         pipeline = state["_pipeline"]
         parts = pipeline.as_model().parts if pipeline else state["_ngrams"]
+        if not pipeline and parts.embedder:  # It is a torch module.
+            module, config = parts.embedder, parts.config
+            weights = {name: w.numpy(force=True) for name, w in module.state_dict().items()}
+            parts.embedder = FrozenEncoder(config.backbone, module.pooler, weights, module.width)
         vars(self).update(vars(Model(parts)))
         self.__class__ = Model  # type: ignore[assignment]
 

@@ -1,51 +1,54 @@
-"""An extractive question-answering model, which teaches the fields that have no filled rows."""
+"""An extractive question-answering model in torch."""
 
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
-from ..linear.fields.teacher import SpanLogits
 from ..storage.model import without_weight_bars
 from ..utils.errors import InputError
 
-_MOST_TOKENS = 256
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        with without_weight_bars():
+            yield
+    except (OSError, ValueError, AttributeError) as error:
+        raise InputError(f"Could not load the question-answering model {name!r}. {error}") from None
 
 
-class AnswerModel:
-    """Scores the spans of a passage as answers to a question. `name` is a Hub id or a folder."""
-
-    def __init__(self, name: str, device: str = "cpu") -> None:
-        try:
-            self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            with without_weight_bars():
-                self.model = AutoModelForQuestionAnswering.from_pretrained(
-                    name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
-                )
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"Could not load the question-answering model {name!r}. {error}"
-            ) from None
-        self.model.to(device).eval()
-
-    def __call__(self, question: str, passage: str) -> SpanLogits:
-        inputs = self.tokenizer(
-            question,
-            passage,
-            truncation=True,
-            max_length=_MOST_TOKENS,
-            return_offsets_mapping=True,
-            return_tensors="pt",
-        )
-        offsets = inputs.pop("offset_mapping")[0].numpy()
-        in_passage = np.array([side == 1 for side in inputs.sequence_ids()])
-        with torch.inference_mode():
-            output = self.model(**inputs.to(self.model.device))
-        starts, ends = output.start_logits[0].cpu().numpy(), output.end_logits[0].cpu().numpy()
-        # The first token stands for "no answer".
-        starts, ends = starts - starts[0], ends - ends[0]
-        return SpanLogits(offsets[in_passage], starts[in_passage], ends[in_passage])
+def load_pair_tokenizer(name: str) -> Tokenizer:
+    with _loading(name):
+        return AutoTokenizer.from_pretrained(name, trust_remote_code=False).backend_tokenizer
 
 
-load_answer_model = lru_cache(maxsize=1)(AnswerModel)  # A review fits again after each answer.
+class SpanScorer(nn.Module):
+    """Gives each token its logits as the start and the end of the answer."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        with _loading(name):
+            self.model = AutoModelForQuestionAnswering.from_pretrained(
+                name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
+            )
+        self.eval()
+
+    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        """From ids and token types [B, T, 2] to logits [B, T, 2]."""
+        inputs = {"input_ids": tokens[..., 0], "attention_mask": mask.long()}
+        if getattr(self.model.config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = tokens[..., 1]
+        output = self.model(**inputs)
+        return torch.stack([output.start_logits, output.end_logits], dim=2)
+
+    @torch.no_grad()
+    def read(self, pairs: list[np.ndarray]) -> list[np.ndarray]:
+        """One array with the logits of every token of the pairs."""
+        rows = [torch.from_numpy(pair[None]).to(self.model.device) for pair in pairs]
+        logits = [self(row, torch.ones_like(row[..., 0]))[0] for row in rows]
+        return [torch.cat(logits).cpu().numpy()]

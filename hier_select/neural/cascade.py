@@ -9,7 +9,7 @@ from ..nn.chunks import in_chunks
 from ..runtime.cascade import reader_windows
 from ..runtime.ragged import split
 from .configuration import HierSelectConfig
-from .encoders.backbone import Backbone, window_of
+from .encoders.backbone import Backbone
 
 
 class Cascade(nn.Module):
@@ -23,13 +23,7 @@ class Cascade(nn.Module):
         assert config.reader is not None
         self.backbone = Backbone(config.reader, config.has_frozen_reader)
         self.head = nn.Linear(self.backbone.width, config.num_labels)
-        self.before, self.after = config.wrapping
-        self.room = window_of(config.reader) - self.before - self.after
-
-    @property
-    def windows(self) -> list[int]:
-        """The last three arguments of `reader_windows`."""
-        return [self.before, self.after, self.room]
+        self.before, self.after, self.room = config.reader_windows
 
     def _mean_states(self, ids: Tensor, windows: Ragged) -> tuple[Tensor]:
         return (windows.mean(self.backbone(ids, windows)),)
@@ -40,16 +34,17 @@ class Cascade(nn.Module):
         lengths = Ragged(ids.new_tensor([len(window) for window in windows]))
         return in_chunks(self._mean_states, ids, lengths, self.backbone.chunk_tokens(ids))[0]
 
-    @torch.no_grad()
-    def embed(self, windows: list[np.ndarray]) -> list[np.ndarray]:
-        return [self.vectors(windows).float().cpu().numpy()]
-
     def forward(self, ids: Tensor, sentences: Ragged, documents: Ragged, chosen: Tensor) -> Tensor:
         """The head's outputs [B, labels], from the mean hidden state of the selected tokens."""
         arrays = (ids, sentences.lengths, documents.lengths, chosen)
         tokens, sentence_lengths, document_lengths, mask = (t.cpu().numpy() for t in arrays)
         windows, counts = reader_windows(
-            split(tokens, sentence_lengths), document_lengths, mask, *self.windows
+            split(tokens, sentence_lengths),
+            document_lengths,
+            mask,
+            self.before,
+            self.after,
+            self.room,
         )
         sizes = ids.new_tensor([[len(window)] for window in windows])
         owners = Ragged(ids.new_tensor(counts), len(windows))

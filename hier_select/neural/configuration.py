@@ -25,9 +25,7 @@ class HierSelectConfig(DocumentConfig, Config):
     dropout: float = _MODEL.dropout
     word_dropout: float = _MODEL.word_dropout
     freeze_embeddings: bool = _MODEL.freeze_embeddings
-    freeze_encoder: bool = _MODEL.freeze_encoder
     soft_loss: float = _MODEL.soft_loss
-    logit_gain: float = 1.0  # Calibration sets it. It multiplies the outputs of every head.
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)

@@ -9,8 +9,7 @@ from torch import nn
 
 from ..nn.pooling import POOLINGS
 from ..nn.selection import Adaptive
-from ..runtime.engine import Engine, ModelInfo, Network, Outputs, Tokens
-from ..runtime.ngram_engine import LinearEngine
+from ..runtime.engine import Engine, ModelInfo, Outputs, Tokens
 from ..runtime.selection import TopK
 from ..runtime.text.encoder import TextEncoder
 from ..storage.loading import check_tokenizer, tokenizer_errors
@@ -65,7 +64,6 @@ class TorchModel:
 
     model: Classifier
     tokenizer: HierSelectTokenizer
-    network: Network | None = None  # A faster stand-in for an n-gram model's transformer.
 
     @property
     def config(self) -> HierSelectConfig:
@@ -78,10 +76,7 @@ class TorchModel:
     @property
     def engine(self) -> Engine:
         """A new engine, which has the weights as they are now."""
-        engine = engine_of(self.model)
-        if self.network and isinstance(engine, LinearEngine):
-            engine.network = self.network
-        return engine
+        return engine_of(self.model)
 
     def save_pretrained(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

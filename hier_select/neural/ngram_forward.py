@@ -45,7 +45,7 @@ def runtime_engine(model: "HierSelectForSequenceClassification") -> NgramEngine 
 
     weights = weights_class(config).from_arrays(model.encoder.arrays())
     if config.is_cascade:
-        return ngram_engine(config, weights, 0.0, read_windows, model.reader.windows)
+        return ngram_engine(config, weights, 0.0, read_windows)
     network = read if config.reader else model.encoder.words.embed if config.backbone else None
     return ngram_engine(config, weights, float(getattr(model.pooling, "threshold", 0)), network)
 

@@ -4,12 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..linear.model import PAIR_POOLER
 from ..nn import Ragged
 from ..nn.chunks import distinct, in_chunks
 from ..runtime.question_engine import reader_inputs
 from .batch import Batch
 from .configuration import HierSelectConfig
 from .encoders.backbone import Backbone
+from .encoders.sentence_pooler import encode_and_pool
 
 
 class QuestionFusion(nn.Module):
@@ -65,9 +67,7 @@ class CrossEncoder(nn.Module):
         return self(reader_inputs(batch.rows(), np.arange(len(batch.sentences)), self.before))
 
     def read(self, tokens: Tensor, pairs: Ragged) -> tuple[Tensor, Tensor]:
-        states = self.backbone(tokens[:, 0], pairs, types=tokens[:, 1])
-        # A reranker summarises the pair in its first token, and other encoders in all tokens.
-        vectors = (states[pairs.starts] + pairs.mean(states)) / 2
+        vectors = encode_and_pool(self.backbone, tokens, pairs, PAIR_POOLER)
         return self.head(vectors), self.scorer(vectors)[:, 0].float()
 
     def forward(self, pairs: list[np.ndarray]) -> tuple[Tensor, Tensor]:

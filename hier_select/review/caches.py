@@ -44,29 +44,21 @@ class CachedEncoder(TextEncoder):
         return [found.get(key) or self._encoded[key] for key in keys]
 
 
-def _identity(embedder: Embedder, settings: object) -> bytes:
-    """Hash an encoder. A sample of each array of weights is enough to tell it from others."""
-    digest = hashlib.sha256(repr(settings).encode())
-    for _, array in sorted(embedder.arrays().items()):
-        digest.update(array.ravel()[:256].tobytes())
-    return digest.digest()
-
-
 class CachedEmbedder:
     """A thread-safe sentence encoder that keeps its vectors in memory and on the disk."""
 
-    def __init__(self, embedder: Embedder, identity: bytes, file: Path) -> None:
-        self.width = embedder.width
-        self._embedder, self._identity, self._file = embedder, identity, file
+    def __init__(self, embedder: Embedder, file: Path) -> None:
+        self.weights, self.width, self.identity = (
+            embedder.weights,
+            embedder.width,
+            embedder.identity,
+        )
+        self.device, self.int8 = embedder.device, embedder.int8
+        self._embedder, self._file = embedder, file
+        self._salt = hashlib.sha256(f"{self.identity} {self.int8}".encode()).digest()
         self._vectors: dict[bytes, np.ndarray] = {}
         self._lock = threading.Lock()
         self._has_warned = False
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return self._embedder.arrays()
-
-    def to(self, device: Any, /) -> object:
-        return self._embedder.to(device)
 
     def _on_disk(self, query: str, values: list[Any], many: bool = False) -> list[Any]:
         """Run a query on the cache. If that fails, as on a full disk, it only costs time."""
@@ -88,7 +80,7 @@ class CachedEmbedder:
             return [None] * len(values)
 
     def _fetch(self, sentences: list[bytes]) -> dict[bytes, np.ndarray]:
-        keys = {ids: hashlib.sha256(self._identity + ids).digest()[:16] for ids in sentences}
+        keys = {ids: hashlib.sha256(self._salt + ids).digest()[:16] for ids in sentences}
         stored = self._on_disk("SELECT vector FROM vectors WHERE key = ?", list(keys.values()))
         pairs = zip(keys, stored, strict=True)
         found = {ids: np.frombuffer(row[0], np.float32) for ids, row in pairs if row}
@@ -99,8 +91,8 @@ class CachedEmbedder:
             self._on_disk("REPLACE INTO vectors VALUES (?, ?)", rows, many=True)
         return found
 
-    def embed(self, sentences: list[np.ndarray]) -> list[np.ndarray]:
-        keys = [ids.astype(np.int32, copy=False).tobytes() for ids in sentences]
+    def embed(self, sequences: list[np.ndarray]) -> list[np.ndarray]:
+        keys = [ids.astype(np.int32, copy=False).tobytes() for ids in sequences]
         found: dict[bytes, np.ndarray] = {}
         if missing := [key for key in keys if key not in self._vectors]:
             with self._lock:
@@ -110,8 +102,8 @@ class CachedEmbedder:
         return [np.array([found[key] if key in found else self._vectors[key] for key in keys])]
 
 
-def with_caches(start: Start, folder: Path) -> Start:
+def with_caches(start: Start, folder: Path, int8: bool) -> Start:
     assert start.embedder is not None
-    identity = _identity(start.embedder, sorted(start.pretrained["sentence_pooler"].items()))
-    embedder = CachedEmbedder(start.embedder, identity, folder / FILE)
+    start.embedder.int8 = int8
+    embedder = CachedEmbedder(start.embedder, folder / FILE)
     return replace(start, encoder=CachedEncoder(start.encoder), embedder=embedder)

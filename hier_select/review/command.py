@@ -64,6 +64,7 @@ def open_project(
     model: str | None = None,
     questions: Sequence[str] = (),
     flags: Mapping[str, str] | None = None,
+    int8: bool = False,
 ) -> Iterator[Learner]:
     """Open a project and lock it against other processes. Its learner is not started."""
     _check_folders(folder, data)
@@ -74,7 +75,7 @@ def open_project(
         given = load_given_model(settings.model, device) if settings.model else None
         import_data(store, settings, labels, given)
         project = Project(store)
-        yield Learner(project, Fitter(project.settings, folder, given, device))
+        yield Learner(project, Fitter(project.settings, folder, given, device, int8))
 
 
 def _is_own_host(host: str) -> bool:
@@ -162,13 +163,14 @@ def review(
     host: str,
     port: int,
     flags: Mapping[str, str],
+    int8: bool,
 ) -> None:
     folder = Path(project)
     if len(labels) == 1:  # They were typed as one list.
         labels = labels[0].strip("[]").split(",")
     names = [name.strip() for name in labels if name.strip()]
     with (
-        open_project(folder, data, names, model, questions, flags) as learner,
+        open_project(folder, data, names, model, questions, flags, int8) as learner,
         http.listen(host, port) as listener,
     ):
         token = _token(folder)

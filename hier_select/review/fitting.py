@@ -21,7 +21,7 @@ from ..runtime.text.encoder import TextEncoder
 from ..storage.loading import saved_config
 from ..training.label_names import with_sentence_encoder
 from ..training.specs import choose_spec, fit
-from ..training.starting_points import FitOptions, ngrams_of, own_sentence_encoder
+from ..training.starting_points import FitOptions, own_sentence_encoder
 from ..utils.errors import InputError
 from .answers import Answer
 from .caches import with_caches
@@ -106,16 +106,16 @@ class Fitter:
     """
 
     def __init__(
-        self, settings: Settings, folder: Path, given: Model | None, device: str | None
+        self, settings: Settings, folder: Path, given: Model | None, device: str | None, int8: bool
     ) -> None:
-        self.folder, self.device = folder, device
+        self.folder, self.device, self.int8 = folder, device, int8
         self.given_fields = given.fields if given else None
         self.given = given = given if given and given.has_labels else None
         self._field_cache: dict[object, object] = {}
         self._last_fields: tuple[object, FieldModel] | None = None
         self._settings = settings
         self.encoder_problem = self.note = ""
-        self._ngrams = ngrams_of(given) if given and _can_build_on(given) else None
+        self._ngrams = given.in_numpy() if given and _can_build_on(given) else None
 
     def _recipe(self, settings: Settings, **data_keys: object) -> Recipe:
         return settings.recipe(self.device, **data_keys)
@@ -132,9 +132,9 @@ class Fitter:
         """The sentence encoder. It takes seconds to load, so that waits until a fit needs it."""
         recipe, saved = self._recipe(self._settings), self._ngrams
         if saved and saved.embedder:
-            return with_caches(own_sentence_encoder(recipe, saved), self.folder)
+            return with_caches(own_sentence_encoder(recipe, saved), self.folder, self.int8)
         try:
-            return with_caches(with_sentence_encoder(recipe, saved), self.folder)
+            return with_caches(with_sentence_encoder(recipe, saved), self.folder, self.int8)
         except InputError as error:
             self.encoder_problem = f"The model learns from words alone. {error}"
             return None

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 THREAD_NAME = "refit"
 # A fit learns from a random pool of the unlabelled rows, so that its time does not grow with them.
 POOL_ROWS, POOL_CHARACTERS = 5000, 3_000_000
-FIRST_FIT_CHARACTERS = 60_000  # The first model comes soon, and later ones have more rows.
+FIRST_FIT_CHARACTERS = 8000  # The first model comes soon, and later ones have more rows.
 READ_CHARACTERS = 15_000  # A refit waits while the encoder reads this much, which is about 1 s.
 REREAD_CHARACTERS = 250_000  # Rows whose vectors are known are much faster to answer.
 _WAIT_SECONDS = 0.05
@@ -81,6 +81,9 @@ class Learner:
         usable[project.reviewed()] = True
         others = self._order[~project.sample.is_withheld[self._order]]
         usable[others[:1]] = True  # The audit may have taken all of the first rows.
+        # Names such as 0 and 1 say nothing, so a fit needs rows of two labels, however rare.
+        for label in np.flatnonzero(project.has_label[others].any(axis=0))[:2]:
+            usable[others[project.has_label[others, label].argmax()]] = True
         return np.flatnonzero(usable & ~project.sample.is_withheld)
 
     def _refit_fields(self, project: Project) -> None:

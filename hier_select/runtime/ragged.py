@@ -54,7 +54,7 @@ def distinct(sequences: list[np.ndarray]) -> tuple[list[np.ndarray], list[int]]:
     """Each different sequence once, and the place among those of every given sequence."""
     numbers: dict[bytes, int] = {}
     places = [numbers.setdefault(sequence.tobytes(), len(numbers)) for sequence in sequences]
-    return [np.frombuffer(key, sequences[0].dtype) for key in numbers], places
+    return list(dict(zip(places, sequences, strict=True)).values()), places
 
 
 def groups_by_length(sizes: list[int], most: int, call_cost: int) -> Iterator[list[int]]:

@@ -15,6 +15,12 @@ from ..utils.errors import InputError
 FORMAT_VERSION = 4
 
 
+def window_of(config: dict[str, Any]) -> int:
+    """A transformer's longest input, in tokens. RoBERTa-like models reserve two positions."""
+    positions = config.get("max_position_embeddings") or config.get("n_positions") or 514
+    return min(int(positions) - 2, 512)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class TaskConfig:
     """The keys that document models and bag models share."""
@@ -76,6 +82,8 @@ class DocumentConfig(TaskConfig):
     num_ngrams: int = 0
     num_question_slots: int = 1  # The shared set of weights, and one for each fixed question.
     questions: list[str] | None = None  # The training questions, if they are a fixed list.
+    freeze_encoder: bool = False
+    logit_gain: float = 1.0  # Calibration sets it. It multiplies the outputs of every neural head.
     shortlist: int | None = None  # How many sentences an n-gram model's pretrained part reads.
     sentence_pooling: Any = "dmis"  # A pooling's name, or its name and options.
     faithful: bool | None = None
@@ -120,6 +128,12 @@ class DocumentConfig(TaskConfig):
     def is_cascade(self) -> bool:
         """Whether a reader reads the selection as a whole, so that no sentence has a vote."""
         return bool(self.reader) and not self.shortlist
+
+    @property
+    def reader_windows(self) -> list[int]:
+        """A cascade's special tokens before and after a window, and its room for other tokens."""
+        assert self.reader is not None
+        return [*self.wrapping, window_of(self.reader) - sum(self.wrapping)]
 
     def check_selection(self) -> None:
         """Refuses a way of selecting sentences that would break the guarantee."""

@@ -23,7 +23,6 @@ from ..utils.atomic import (
     remove_folder,
 )
 from ..utils.errors import InputError, listing, missing_file
-from .card import model_card
 from .config import TaskConfig
 
 LOCK = ".lock"
@@ -99,6 +98,8 @@ def write_recipe(folder: Path, recipe: dict[str, Any]) -> None:
 def _describe(
     folder: Path, model: SaveableModel, recipe: dict[str, Any], metrics: dict[str, Any]
 ) -> None:
+    from .card import model_card  # It is slow to import.
+
     write_recipe(folder, recipe)
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n", "utf-8")
     model_card(model.config, recipe, metrics).save(folder / "README.md")

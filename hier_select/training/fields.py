@@ -22,6 +22,8 @@ from ..runtime.fields.spec import parse_fields
 from ..runtime.ngram_engine import NgramWeights
 from ..runtime.text.encoder import TextEncoder
 from ..utils.errors import InputError, listing
+from ..utils.processes import choose_device
+from .answer_model import load_answer_model
 
 logger = logging.getLogger(__name__)
 
@@ -65,10 +67,8 @@ def _teacher(recipe: Recipe) -> Teacher | None:
     is_default = "field_teacher" not in recipe.model.model_fields_set
     if name is None or (is_default and recipe.data.language_code != "en"):
         return None
-    from ..neural.answers import load_answer_model  # It imports torch.
-
     try:
-        return load_answer_model(name, recipe.run.device_name or "cpu")
+        return load_answer_model(name, choose_device(recipe.run.device_name))
     except InputError:
         if not is_default:
             raise

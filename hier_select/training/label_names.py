@@ -16,7 +16,7 @@ from ..linear.search import CrossValidation
 from ..model import Model
 from ..recipe import Recipe
 from ..utils.errors import InputError, listing
-from .starting_points import FitOptions, ngrams_of, sentence_encoder, starting_point
+from .starting_points import FitOptions, sentence_encoder, starting_point
 
 logger = logging.getLogger(__name__)
 
@@ -115,7 +115,7 @@ def train(
     assert unlabelled is not None
     if recipe.uses_gold and (unused := sum(bool(row.gold) for row in unlabelled)):
         logger.warning("Rows whose evidence is not used, since they have no label: %d.", unused)
-    saved = ngrams_of(parent) if parent else None
+    saved = parent.in_numpy() if parent else None
     task = options.task or task_of(recipe, splits, saved)  # Before any download, to fail early.
     loaded, validate = options.sentence_encoder, options.validate
     splits.task_class = type(task)

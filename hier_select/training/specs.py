@@ -23,13 +23,14 @@ from ..linear.model import NgramModel
 from ..linear.preparation import POOLING_OPTIONS, pooling_of
 from ..linear.progress import progress
 from ..linear.search import CrossValidation
-from ..model import Model, ModelParts
+from ..model import Model
 from ..recipe import ModelSettings, Recipe, RunSettings
 from ..runtime.fields.storage import to_config
 from ..storage.loading import saved_config
 from ..utils.errors import InputError, listing
 from ..utils.processes import on_main_rank
 from . import label_names
+from .frozen_reader import fit_frozen_reader
 from .starting_points import FitOptions, starting_point
 
 logger = logging.getLogger(__name__)
@@ -127,7 +128,7 @@ class Ngrams(Spec):
 
     def solve(
         self, splits: Splits, start: Model | None, options: FitOptions
-    ) -> tuple[ModelParts, CrossValidation | None]:
+    ) -> tuple[NgramModel, CrossValidation | None]:
         """Return the model, and its results on the folds of the training rows."""
         task = _task(splits, options)
         point = starting_point(self.recipe, splits.train, start, options.sentence_encoder)
@@ -247,9 +248,7 @@ class Reader(Ngrams):
 
     def solve(
         self, splits: Splits, start: Model | None, options: FitOptions
-    ) -> tuple[ModelParts, CrossValidation]:
-        from .neural.readers import fit_frozen_reader
-
+    ) -> tuple[NgramModel, CrossValidation]:
         return fit_frozen_reader(self.recipe, _task(splits, options), splits.train, start)[:2]
 
     def fit(self, splits: Splits, start: Model | None, options: FitOptions) -> Fitted:

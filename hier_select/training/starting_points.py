@@ -3,19 +3,17 @@
 import json
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from safetensors.numpy import load_file, save
 
-from ..data.cache import cache_entry, read_entry, write_entry
+from ..data.cache import cache_entry, files_of, read_entry, write_entry
 from ..data.corpus import Corpus
-from ..data.settings import DataSettings
 from ..data.tasks import Task
 from ..frozen_encoder import FrozenEncoder
-from ..linear.model import NgramModel
+from ..linear.model import Embedder, NgramModel
 from ..linear.preparation import Start, word_encoder
 from ..model import Model
 from ..recipe import Recipe
@@ -30,7 +28,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_PRETRAINED_KEYS = ("backbone", "sentence_pooler", "wrapping", "unknown_id")
+_PRETRAINED_KEYS = ("backbone", "sentence_pooler", "reader", "wrapping", "unknown_id")
 
 
 @dataclass(frozen=True)
@@ -47,73 +45,68 @@ class FitOptions:
     callbacks: Sequence[object] = ()
 
 
-def ngrams_of(model: Model) -> NgramModel:
-    """Return an n-gram model's numpy form, which a fit builds on."""
-    if isinstance(model.parts, NgramModel):
-        return model.parts
-    from ..neural.ngram_conversion import from_torch
-
-    parts = model.in_torch()
-    return from_torch(parts.model.float(), parts.tokenizer)
-
-
-def _files_of(name: str) -> object:
-    """What changes if an encoder's files do. It is None for a Hub id that is not downloaded."""
-    if Path(name).is_dir():
-        files = sorted(path for path in Path(name).resolve().rglob("*") if path.is_file())
-        return [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    from huggingface_hub import try_to_load_from_cache
-
-    with suppress(ValueError):  # It is no Hub id either.
-        if isinstance(found := try_to_load_from_cache(name, "config.json"), str):
-            return found  # The path has the commit's hash.
-    return None
-
-
 def _read_start(folder: Path) -> Start:
     saved = json.loads((folder / "start.json").read_bytes())
-    embedder = FrozenEncoder(saved["keys"], load_file(folder / WEIGHTS_FILE), saved["width"])
+    weights = load_file(folder / WEIGHTS_FILE)
+    embedder = FrozenEncoder(saved["settings"], saved["pooler"], weights, saved["width"])
     return Start(TextEncoder.load(folder), saved["keys"], embedder)
 
 
-def _new_start(recipe: Recipe, name: str) -> Start:
-    from ..neural.ngram_conversion import start_with_embeddings
+def _write_start(folder: Path, start: Start, embedder: FrozenEncoder) -> None:
+    start.encoder.save(folder)
+    (folder / WEIGHTS_FILE).write_bytes(save(embedder.weights))
+    saved = {name: getattr(embedder, name) for name in ("settings", "pooler", "width")}
+    (folder / "start.json").write_text(json.dumps(saved | {"keys": start.pretrained}), "utf-8")
 
-    start = start_with_embeddings(replace(recipe, data=DataSettings()), name)
+
+def _pretrained(name: str, is_reader: bool) -> Start:
+    """Load a transformer by its Hub id or its folder. From the cache, that needs no torch."""
+
+    def entry() -> Path | None:
+        files = files_of(name)
+        return cache_entry("encoders", [files, is_reader, TEXT_RULES]) if files else None
+
+    if cached := read_entry(entry(), _read_start):
+        return cached
+    from ..neural.ngram_conversion import load_pretrained
+
+    start = load_pretrained(name, is_reader, FrozenEncoder)
+    if (embedder := cast(FrozenEncoder, start.embedder)).is_large:
+        write_entry(entry(), lambda folder: _write_start(folder, start, embedder))
+    return start
+
+
+def _inherited(saved: NgramModel) -> Start:
+    keys = {
+        key: value for key in _PRETRAINED_KEYS if (value := getattr(saved.config, key)) is not None
+    }
+    return Start(saved.encoder, keys, saved.transformer)
+
+
+def _for_recipe(recipe: Recipe, start: Start) -> Start:
+    """Give a transformer the recipe's device, and its tokenizer the recipe's text options."""
     assert start.embedder is not None
-    embedder = FrozenEncoder(start.pretrained, start.embedder.arrays(), start.embedder.width)
-
-    def write(folder: Path) -> None:
-        start.encoder.save(folder)
-        (folder / WEIGHTS_FILE).write_bytes(save(embedder.arrays()))
-        saved = {"keys": start.pretrained, "width": embedder.width}
-        (folder / "start.json").write_text(json.dumps(saved), "utf-8")
-
-    if embedder.is_large and (files := _files_of(name)):
-        write_entry(cache_entry("encoders", [files, TEXT_RULES]), write)
-    return replace(start, embedder=embedder)
+    start.embedder.device = choose_device(recipe.run.device_name)
+    encoder = start.encoder.with_options(recipe.data.text_options(start.encoder.options))
+    return replace(start, encoder=encoder)
 
 
 def sentence_encoder(recipe: Recipe, name: str) -> Start:
-    """Load a sentence encoder by its Hub id or its folder. From the cache, that needs no torch."""
-    files = _files_of(name)
-    start = read_entry(cache_entry("encoders", [files, TEXT_RULES]), _read_start) if files else None
-    start = start or _new_start(recipe, name)
-    encoder = start.encoder.with_options(recipe.data.text_options(start.encoder.options))
-    return _on_device(recipe, replace(start, encoder=encoder))
+    """Load a sentence encoder by its Hub id or its folder."""
+    return _for_recipe(recipe, _pretrained(name, is_reader=False))
 
 
 def own_sentence_encoder(recipe: Recipe, saved: NgramModel) -> Start:
     """Return the sentence encoder that a saved model has, with this recipe's text options."""
-    encoder = saved.encoder.with_options(recipe.data.text_options(saved.encoder.options))
-    pretrained = {key: getattr(saved.config, key) for key in _PRETRAINED_KEYS}
-    return _on_device(recipe, Start(encoder, pretrained, saved.embedder))
+    return _for_recipe(recipe, _inherited(saved))
 
 
-def _on_device(recipe: Recipe, start: Start) -> Start:
-    assert start.embedder is not None
-    start.embedder.to(choose_device(recipe.run.device_name))
-    return start
+def reader_start(recipe: Recipe, parent: Model | None) -> tuple[Start, Embedder]:
+    """Return the start of a cascade's n-grams, which has the reader's tokens, and the reader."""
+    saved = parent.in_numpy() if parent else None
+    start = _inherited(saved) if saved else _pretrained(str(recipe.model.reader), is_reader=True)
+    start = _for_recipe(recipe, start)
+    return replace(start, embedder=None, saved=saved), cast(Embedder, start.embedder)
 
 
 def starting_point(
@@ -132,7 +125,7 @@ def starting_point(
         if name:
             return loaded or sentence_encoder(recipe, name)
         return Start(word_encoder(recipe, rows))
-    saved = ngrams_of(parent)
+    saved = parent.in_numpy()
     has_one_shortlist = saved.config.shortlist and not saved.config.per_label
     if recipe.data.labels and (saved.config.reader or has_one_shortlist):
         raise InputError("data.labels cannot add labels to a model with a reader or a shortlist.")

@@ -86,7 +86,9 @@ def _helpful_keys(recipe: Recipe, config: DocumentConfig, rows: int) -> str:
         return "the labels' names in data.labels, and any unlabelled rows that you have"
     if recipe.data.language_code != "en":
         return "a pretrained encoder for your language in model.sentence_embeddings"
-    return f"--model.sentence_embeddings {_ENGLISH_ENCODER} --model.shortlist 5"
+    if config.per_label:  # A reader would give all labels one rationale.
+        return f"--model.sentence_embeddings {_ENGLISH_ENCODER} --model.shortlist 5"
+    return f"--model.reader {_ENGLISH_ENCODER} --model.freeze_encoder --model.sentence_pooling.k 5"
 
 
 def _advise(recipe: Recipe, config: DocumentConfig, rows: int) -> None:
@@ -129,7 +131,9 @@ def _finish(trained: Fitted, splits: Splits, recipe: Recipe, seconds: float) -> 
     tables |= {key: value for key, value in trained.metrics.items() if isinstance(value, dict)}
     own = {key: value for key, value in trained.metrics.items() if key not in tables}
     metrics = {**figures, **own, "train_seconds": seconds}
-    files = save_model(folder, trained.model, trained.recipe, metrics | tables)
+    # In its numpy form, a fine-tuned reader's model loads without torch too.
+    model = trained.model.in_numpy() if trained.model.config.encoder == "ngrams" else trained.model
+    files = save_model(folder, model, trained.recipe, metrics | tables)
     if not recipe.needs_trainer:
         remove_checkpoints(folder)  # They are from a run that this one replaces.
     elif (folder / SELECTOR_STAGE).exists():

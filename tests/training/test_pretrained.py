@@ -153,7 +153,7 @@ def test_calibration_changes_the_scores_and_nothing_else(kind, tmp_path, monkeyp
     ("rows", "flags", "advice"),
     [
         (20, [], "data.labels"),
-        (100, [], "--model.sentence_embeddings"),
+        (100, [], "--model.reader"),
         (100, ["--model.encoder=gru", "--training.max_steps=1"], "--model.encoder ngrams"),
     ],
 )

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # An n-gram model needs no torch, so the losses import it whe
 
 logger = logging.getLogger(__name__)
 
+Array = TypeVar("Array", np.ndarray, "Tensor")
 TASKS: Registry[Task] = Registry("task")
 CALIBRATION_BINS = 10
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))  # They come with pasted text.
@@ -171,7 +172,7 @@ class Task(Decision):
         return [weights.get(name, 1.0) for name in self.names]
 
     @staticmethod
-    def to_logits(outputs: Tensor, mean: float, scale: float) -> Tensor:
+    def to_logits(outputs: Array, mean: float, scale: float) -> Array:
         """A linear head's outputs [rows, labels] in the task's units."""
         return outputs
 

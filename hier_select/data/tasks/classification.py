@@ -9,7 +9,7 @@ import numpy as np
 
 from ...runtime.decisions import OneClass, OrderedClass
 from ...utils.errors import InputError
-from .base import TASKS, Task, calibration_error, label_name, precision_recall_f1
+from .base import TASKS, Array, Task, calibration_error, label_name, precision_recall_f1
 from .multi_label import are_marks, from_marks
 from .numbers import as_number, is_number
 
@@ -51,8 +51,8 @@ class Classification(OneClass, Task):
         return len(targets) / (len(counts) * counts)
 
     @staticmethod
-    def to_logits(outputs: Tensor, mean: float, scale: float) -> Tensor:
-        return outputs - outputs.mean(1, keepdim=True)  # A positive vote is then for its class.
+    def to_logits(outputs: Array, mean: float, scale: float) -> Array:
+        return outputs - outputs.mean(1)[:, None]  # A positive vote is then for its class.
 
     @staticmethod
     def loss(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...runtime.decisions import OneValue
 from ...utils.errors import InputError
-from .base import TASKS, Task
+from .base import TASKS, Array, Task
 from .numbers import as_number
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Regression(OneValue, Task):
         return float(targets.mean()), float(targets.std()) or 1.0
 
     @staticmethod
-    def to_logits(outputs: Tensor, mean: float, scale: float) -> Tensor:
+    def to_logits(outputs: Array, mean: float, scale: float) -> Array:
         return outputs * scale + mean
 
     @staticmethod

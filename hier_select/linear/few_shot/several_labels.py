@@ -35,7 +35,6 @@ MARGIN_PER_DEVIATION = 0.5  # A sentence two deviations past the threshold has t
 # A heading often is the label's very name, but is no evidence. It is taken to be a sentence with
 # less than this share of the median number of words, and loses this many deviations.
 HEADING_LENGTH, HEADING_PENALTY = 1 / 3, 3.0
-HARD_NEGATIVES = 5  # Of a marked document's other sentences, only the best can displace the gold.
 
 
 def _standardised(sentences: FeatureRows, weights: np.ndarray) -> Linear:
@@ -166,7 +165,9 @@ def _correction(
     averager = top_k_averager(np.where(gold, np.inf, margins), corpus.lengths, k)
     rows, offsets = sentences.averaged(averager), averager @ margins
     if corpus.marks is not None:
-        best = best_of_each(margins, corpus.lengths, HARD_NEGATIVES)
+        # Only the best sentence counts against the label. The next ones are often more of a clause
+        # of which one sentence was ticked, and as negatives they would make the label ever rarer.
+        best = best_of_each(margins, corpus.lengths)
         marked = np.union1d(np.flatnonzero(gold), best[corpus.marks[best, label] == NOT_GOLD])
         rows = rows.followed_by(sentences.take(marked))
         offsets = np.concatenate([offsets, margins[marked]])

@@ -47,12 +47,6 @@ def plain_settings(config: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in config.items() if k not in _NEVER_KEPT and "_implementation" not in k}
 
 
-def window_of(config: dict[str, Any]) -> int:
-    """The longest input, in tokens. RoBERTa-like models reserve two positions."""
-    positions = config.get("max_position_embeddings") or config.get("n_positions") or 514
-    return min(int(positions) - 2, 512)
-
-
 class Backbone(nn.Module):
     """Maps token ids [N] to hidden states [N, width]. Each sequence is encoded separately."""
 

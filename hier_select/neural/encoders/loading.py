@@ -16,9 +16,10 @@ from transformers import AutoConfig, AutoTokenizer, PreTrainedModel
 
 from ...runtime.text.encoder import TextEncoder
 from ...runtime.text.options import TextOptions
+from ...storage.config import window_of
 from ...storage.model import without_weight_bars
 from ...utils.errors import InputError, listing
-from .backbone import auto_class, encoder_of, plain_settings, window_of
+from .backbone import auto_class, encoder_of, plain_settings
 from .base import ENCODERS
 
 logger = logging.getLogger(__name__)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoTokenizer
 
 from ...nn import Ragged
-from ...nn.chunks import distinct, in_chunks
+from ...nn.chunks import in_chunks
 from ...nn.soft import Max
+from ...runtime.ragged import distinct
 from ...utils.errors import InputError, listing
 from .backbone import Backbone
 from .loading import read_json, read_text
@@ -95,29 +96,35 @@ def pool_sentences(
         is_text = place >= pooler.get("skipped_tokens", 0)
         counted = {"cls": place == 0, "lasttoken": place == last, "mean": is_text}
         counted["weightedmean"] = is_text * (place + 1)
-        weights = sentences.share(counted[pooler["mode"]])
+        modes = pooler["mode"].split(" and ")
+        weights = torch.stack([sentences.share(counted[mode]) for mode in modes]).mean(0)
         vectors = sentences.weighted_sum(states, weights)
     return functional.normalize(vectors, dim=1) if pooler["normalize"] else vectors, weights
 
 
+def encode_and_pool(
+    backbone: nn.Module, tokens: Tensor, sequences: Ragged, pooler: dict[str, Any]
+) -> Tensor:
+    """Each sequence's vector. `tokens` are ids [N] or, for pairs, ids and token types [N, 2]."""
+    ids, types = tokens.unbind(1) if tokens.dim() == 2 else (tokens, None)
+    return pool_sentences(backbone(ids, sequences, types), sequences, pooler)[0]
+
+
 class SentenceEmbedder(Backbone):
-    """A frozen transformer that gives one vector for each sentence."""
+    """A frozen transformer that gives one vector for each sequence of tokens."""
 
     def __init__(self, settings: dict[str, Any], pooler: dict[str, Any]) -> None:
         super().__init__(settings, frozen=True)
         self.pooler = pooler
 
-    def _pooled(self, ids: Tensor, sentences: Ragged) -> tuple[Tensor]:
-        return (pool_sentences(self(ids, sentences), sentences, self.pooler)[0],)
+    def _pooled(self, tokens: Tensor, sequences: Ragged) -> tuple[Tensor]:
+        return (encode_and_pool(self, tokens, sequences, self.pooler),)
 
     @torch.no_grad()
-    def embed(self, sentences: list[np.ndarray]) -> list[np.ndarray]:
-        """One array of [sentences, width]. Sentences with the same tokens are encoded once."""
-        device = self.model.get_input_embeddings().weight.device
-        ids = torch.from_numpy(np.concatenate(sentences)).long().to(device)
-        tokens, kept, places = distinct(ids, Ragged(torch.tensor(list(map(len, sentences)))))
-        (vectors,) = in_chunks(self._pooled, tokens, kept, self.chunk_tokens(tokens))
-        return [vectors[places].float().cpu().numpy()]
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {name: tensor.numpy(force=True) for name, tensor in self.state_dict().items()}
+    def embed(self, sequences: list[np.ndarray]) -> list[np.ndarray]:
+        """One array of [sequences, width]. Equal sequences are encoded once."""
+        device, (different, places) = self.model.device, distinct(sequences)
+        tokens = torch.from_numpy(np.concatenate(different)).long().to(device)
+        lengths = Ragged(tokens.new_tensor(list(map(len, different))))
+        (vectors,) = in_chunks(self._pooled, tokens, lengths, self.chunk_tokens(tokens))
+        return [vectors.float().cpu().numpy()[places]]

@@ -8,13 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from ...bags.modeling import BagModel
+from ...linear.model import PAIR_POOLER
 from ...nn import Pooling, Ragged
 from ...nn.selection import Adaptive, standardise
 from ...utils.errors import InputError
+from ..answers import SpanScorer
 from ..encoders.pretrained import PretrainedEncoder
-from ..encoders.sentence_pooler import SentenceEmbedder, pool_sentences
+from ..encoders.sentence_pooler import SentenceEmbedder, encode_and_pool
 from ..modeling import HierSelectForSequenceClassification as Classifier
-from .padded import padded_copy
+from .padded import Padded, padded_copy
 
 
 @dataclass
@@ -59,19 +61,24 @@ def _cascade_reader(model: Classifier, ids: Tensor, windows: Ragged) -> dict[str
     return {"logits": model.to_logits(model.reader.head(windows.mean(states)))}
 
 
-def _embeddings(model: Classifier, ids: Tensor, sentences: Ragged) -> dict[str, Tensor]:
-    assert model.config.sentence_pooler is not None
-    states = model.encoder.words(ids, sentences)
-    return {"vectors": pool_sentences(states, sentences, model.config.sentence_pooler)[0]}
-
-
 def embedder_stage(embedder: SentenceEmbedder) -> Stage:
-    """The stage of a frozen sentence encoder by itself."""
+    """The stage of a frozen encoder by itself."""
 
-    def run(holder: nn.ModuleList, ids: Tensor, sentences: Ragged) -> dict[str, Tensor]:
-        return {"vectors": pool_sentences(holder[0](ids, sentences), sentences, embedder.pooler)[0]}
+    def run(holder: nn.ModuleList, tokens: Tensor, sequences: Ragged) -> dict[str, Tensor]:
+        return {"vectors": encode_and_pool(holder[0], tokens, sequences, embedder.pooler)}
 
-    return Stage(padded_copy(nn.ModuleList([embedder])), run, torch.tensor(0))
+    row = torch.tensor([0, 0] if embedder.pooler == PAIR_POOLER else 0)
+    return Stage(padded_copy(nn.ModuleList([embedder])), run, row)
+
+
+def span_stage(scorer: SpanScorer) -> Stage:
+    """The stage of a question-answering model."""
+
+    def run(own: SpanScorer, tokens: Tensor, pairs: Padded) -> dict[str, Tensor]:
+        return {"each_logits": own(pairs.grid(tokens), pairs.mask).flatten(0, 1)}
+
+    scorer.model.set_attn_implementation("eager")  # As in `padded_copy`.
+    return Stage(scorer, run, torch.tensor([0, 0]))
 
 
 def _cross_encoder(model: Classifier, tokens: Tensor, pairs: Ragged) -> dict[str, Tensor]:
@@ -130,8 +137,9 @@ def stages_of(model: BagModel | Classifier) -> dict[str, Stage]:
             return {}
         if config.query_column:
             return {"transformer": Stage(padded_copy(model), _cross_encoder, token.repeat(2))}
-        run = _cascade_reader if config.is_cascade else _embeddings
-        return {"transformer": Stage(padded_copy(model), run, token)}
+        if config.is_cascade:
+            return {"transformer": Stage(padded_copy(model), _cascade_reader, token)}
+        return {"transformer": embedder_stage(model.encoder.words)}
     counts_states = isinstance(model.pooling, Adaptive) and not model.pools_votes
     if counts_states or isinstance(model.encoder.pooling, Adaptive):
         raise _refusal("the adaptive pooling exports only over a faithful model's sentences")
