@@ -78,6 +78,14 @@ def _add_int8(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--int8", action="store_true", help=text)
 
 
+class _LabelNames(argparse.Action):
+    """Takes names as several words, or as one list with commas."""
+
+    def __call__(self, _: object, found: argparse.Namespace, words: Any, *__: object) -> None:  # type: ignore[override]
+        words = words[0].strip("[]").split(",") if len(words) == 1 else words
+        found.labels = [name.strip() for name in words if name.strip()]
+
+
 def _document_command(parent: _Commands, name: str, text: str) -> argparse.ArgumentParser:
     parser = _command(parent, name, text, "a file, a folder, a Hub id, or - for standard input")
     parser.add_argument("--split", default="test", help="if DATA has several (default: test)")
@@ -124,7 +132,7 @@ def _add_review(commands: _Commands) -> None:
     parser.epilog = "Recipe keys say how to read DATA, as in --data.text_column body."
     parser.add_argument("data", nargs="?", metavar="DATA", help="a table, or a folder of files")
     parser.add_argument("--project", required=True, metavar="FOLDER", help="it keeps the decisions")
-    parser.add_argument("--labels", nargs="+", default=[], metavar="NAME")
+    parser.add_argument("--labels", nargs="+", action=_LabelNames, default=[], metavar="NAME")
     parser.add_argument("--model", metavar="MODEL", help="a model to start from")
     parser.add_argument(
         "--question", action="append", default=[], dest="questions", help="ask it of each document"
@@ -140,7 +148,7 @@ def _add_label(commands: _Commands) -> None:
     parser.epilog = "Recipe keys say how to read DATA, as in --data.text_column body."
     parser.add_argument("data", nargs="?", metavar="DATA", help="a table, or a folder of files")
     parser.add_argument("--recipe", metavar="FILE", help="a recipe whose data keys to use")
-    parser.add_argument("--labels", nargs="+", default=[], metavar="NAME")
+    parser.add_argument("--labels", nargs="+", action=_LabelNames, default=[], metavar="NAME")
     parser.add_argument(
         "--question", action="append", default=[], dest="questions", help="ask it of each document"
     )

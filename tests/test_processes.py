@@ -21,7 +21,16 @@ from examples.generate_reviews import reviews
 from hier_select.utils import processes as workers
 from hier_select.utils.processes import forked_map
 
-from .models import KINDS, QUESTION_KINDS, QUESTIONS, ROOT, TEXTS, numbers, rows_for
+from .models import (
+    KINDS,
+    QUESTION_KINDS,
+    QUESTIONS,
+    ROOT,
+    TEXTS,
+    numbers,
+    rows_for,
+    tiny_encoder,
+)
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks workers")
 SLOW = {"sklearn", "pandas", "scipy", "huggingface_hub"}  # Prediction needs none of these.
@@ -48,6 +57,21 @@ assert cli.main(["predict", "out/model", {str(corpus)!r}, *flags]) == 0
 assert hier_select.load("again")("The soup was awful.")["label"] == "neg"
 assert hier_select.evaluate("out/model", {str(corpus)!r})["accuracy"] > 0.9"""
     assert not imported_by(predicting, tmp_path) & {*HEAVY, *SLOW}
+
+
+@pytest.mark.slow
+def test_once_its_encoder_is_cached_a_reader_trains_without_torch(corpus, tmp_path, monkeypatch):
+    monkeypatch.setenv("HIER_SELECT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("hier_select.frozen_encoder.FEWEST_CACHED_WEIGHTS", 1)
+    model = {"reader": tiny_encoder("wordpiece", tmp_path / "encoder"), "freeze_encoder": True}
+    recipe = {"data": {"path": str(corpus)}, "model": model}
+    first = hier_select.train(recipe | {"training": {"output_dir": str(tmp_path / "first")}})
+    program = f"""import hier_select.frozen_encoder as encoders
+encoders.FEWEST_CACHED_WEIGHTS = 1
+assert hier_select.train({recipe!r})["test_accuracy"] == {first["test_accuracy"]} > 0.8
+assert hier_select.load("out/model")("The soup was awful.")["label"] == "neg"
+"""
+    assert not imported_by(program, tmp_path) & HEAVY
 
 
 def test_the_default_folder_is_an_ordinary_hugging_face_model(stored, tmp_path):

@@ -199,6 +199,7 @@ def test_a_signal_lets_the_running_request_finish(number):
 
 
 def test_what_cannot_be_served_is_refused_at_the_start(refusal, monkeypatch):
+    assert "--int8 needs" in refusal("serve", STORED / "ngrams", "--int8")
     monkeypatch.delenv("HIER_SELECT_TOKEN", raising=False)
     assert "needs a token" in refusal("serve", STORED / "ngrams", "--host", "0.0.0.0")
     with socket.create_server(("127.0.0.1", 0)) as taken:

@@ -276,6 +276,13 @@ class Source:
             else:
                 yield where, row, file
 
+    def main_split(self, use: str) -> str:
+        """Return the only split, or else `train`. `use` says what is done to it, for the log."""
+        if len(self.splits) == 1:
+            return next(iter(self.splits))
+        logger.warning("Only the train split of %s is %s.", self.name, use)
+        return "train"
+
     def examples(
         self,
         split: str,

@@ -67,14 +67,11 @@ def _questionnaire(data: DataSettings, has_questions: bool, model: Model | None)
 
 
 def _read(source: Source, questions: Sequence[str]) -> list[Example]:
-    if len(source.splits) > 1:
-        logger.warning("Only the train split of %s is labelled.", source.name)
     source = replace(source, columns=BlankIsUnlabelled(**vars(source.columns)))
-    split = "train" if len(source.splits) > 1 else next(iter(source.splits))
     # An earlier model's label is about to be replaced, and must not pass for a person's.
     examples = [
         row._replace(label=None, cells=None, model_labelled=False) if row.model_labelled else row
-        for row in source.examples(split)
+        for row in source.examples(source.main_split("labelled"))
     ]
     if not questions:
         return examples
@@ -235,8 +232,6 @@ def label_command(
     if others := [name for name in flags if not name.startswith("data.")]:
         raise InputError(f"label takes a recipe's data keys, and no --{others[0]}.")
     keys: dict[str, Any] = read_sections(None, {k: RawFlag(v) for k, v in flags.items()})["data"]
-    if len(labels) == 1:  # They were typed as one list.
-        labels = labels[0].strip("[]").split(",")
     if labels:
-        keys["labels"] = [name.strip() for name in labels if name.strip()]
+        keys["labels"] = labels
     return label(**options, **keys).summary | {"output": options["output"]}

@@ -5,6 +5,7 @@ from math import inf
 from typing import Any
 
 from ..runtime.decisions import as_list
+from ..runtime.errors import listing
 from ..runtime.examples import DocumentFile
 
 Record = Mapping[str, Any]
@@ -12,12 +13,16 @@ Entry = Mapping[str, Any]  # One sentence of a record, or one value of a field.
 
 AGAINST = "[against]"  # Marks a sentence that votes against the answer.
 MODEL_LABELLED = "model-labelled"  # Marks an answer that an LLM gave.
-NEAR_MISS = 0.1  # From this probability, a label that was not predicted is shown with its sentence.
+SHOWN_FROM = 0.1  # From this probability, a label that was not predicted is shown too.
 
 
 def file_of(record: Record) -> DocumentFile | None:
     example = getattr(record, "example", None)
     return example.file if example else None
+
+
+def ocr_notes(pages: Sequence[int] | None) -> list[str]:
+    return [f"Pages that were read by OCR: {listing(pages, 10)}."] if pages else []
 
 
 def kept_cells(record: Record) -> dict[str, object]:
@@ -80,7 +85,7 @@ def near_misses(record: Record) -> dict[str, Entry]:
     return {
         name: max(entries, key=lambda entry: (entry.get("logits") or {}).get(name, 0))
         for name, entries in record.get("label_rationales", {}).items()
-        if entries and name not in found and (probabilities.get(name) or 0) >= NEAR_MISS
+        if entries and name not in found and (probabilities.get(name) or 0) >= SHOWN_FROM
     }
 
 

@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 from ..data.tasks import Task
 from ..runtime.fields.spec import FieldSpec
-from ..utils.errors import InputError, listing
+from ..utils.errors import InputError
 from .escaping import printable
 from .evidence import (
     MODEL_LABELLED,
@@ -32,6 +32,7 @@ from .evidence import (
     joined_values,
     kept_cells,
     near_misses,
+    ocr_notes,
     one_line,
     page_range,
     with_ellipses,
@@ -420,8 +421,7 @@ class Sheets:
         text = [record.text[: MAX_CELL_LENGTH + 1].strip() or None] * self._shows_text
         findings = {spec.name: _field_finding(record, spec) for spec in self._fields}
         row = _TableRow(self._names_of(record), [*self._kept_of(record), *text], findings)
-        pages = record.get("ocr_pages")
-        notes = [record["warning"], pages and f"Pages that were read by OCR: {listing(pages, 10)}."]
+        notes = [record["warning"], *ocr_notes(record.get("ocr_pages"))]
         row.warnings = dict.fromkeys(filter(None, notes))
         return row
 

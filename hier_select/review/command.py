@@ -166,11 +166,8 @@ def review(
     int8: bool,
 ) -> None:
     folder = Path(project)
-    if len(labels) == 1:  # They were typed as one list.
-        labels = labels[0].strip("[]").split(",")
-    names = [name.strip() for name in labels if name.strip()]
     with (
-        open_project(folder, data, names, model, questions, flags, int8) as learner,
+        open_project(folder, data, labels, model, questions, flags, int8) as learner,
         http.listen(host, port) as listener,
     ):
         token = _token(folder)

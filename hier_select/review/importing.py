@@ -52,9 +52,7 @@ def _read(settings: Settings, model: DocumentConfig | None) -> list[Example]:
     if settings.questions:
         columns.query = None
     source = replace(source, columns=columns, questions=(model and model.questions) or ())
-    if len(source.splits) > 1:
-        logger.warning("Only the train split of %s is reviewed.", source.name)
-    split = "train" if len(source.splits) > 1 else next(iter(source.splits))
+    split = source.main_split("reviewed")
     corrections = Corrections(settings.corrections, columns)
     examples = [*source.examples(split, amend=corrections.amend), *corrections.others()]
     if not settings.questions:

@@ -98,19 +98,24 @@ class Predictor:
         known = self._known_questions
         return bool(known) and document.query is not None and document.query.tobytes() not in known
 
-    def are_guesses(self, results: Sequence[Result]) -> np.ndarray:
+    def _word_counts(self, results: Sequence[Result]) -> np.ndarray:
+        """[2, rows]: each text's number of words, and how many of them are unknown."""
+        return np.array(self.encoder.count_words([result.encoded for result in results]))
+
+    def are_guesses(
+        self, results: Sequence[Result], counts: np.ndarray | None = None
+    ) -> np.ndarray:
         """Whether each answer abstains at any `min_score`, since the model could not read its row.
 
         Its score then says how common the label is, and nothing about the document.
         """
-        words, unknown = map(np.asarray, self.encoder.count_words([r.encoded for r in results]))
+        words, unknown = self._word_counts(results) if counts is None else counts
         unread = [_has_scans(own.example) or self._is_new_question(own.encoded) for own in results]
         return (words == 0) | (unknown > MOSTLY_UNKNOWN * words) | np.array(unread, bool)
 
-    def _warnings(self, results: Sequence[Result]) -> list[str | None]:
+    def _warnings(self, results: Sequence[Result], counts: np.ndarray) -> list[str | None]:
         warnings: list[str | None] = []
-        counts = self.encoder.count_words([result.encoded for result in results])
-        for result, words, unknown in zip(results, *counts, strict=True):
+        for result, words, unknown in zip(results, *counts.tolist(), strict=True):
             found = [self.info.warning] if self.info.warning else []
             found += _file_warnings(result.example)
             if self._is_new_question(result.encoded):
@@ -146,10 +151,11 @@ class Predictor:
         columns["rationale"] = rationales.selected()
         if self.info.per_label:
             columns["label_rationales"] = rationales.by_label()
+        counts = self._word_counts(results)
         if self.min_score is not None:
             is_unsure = self.task.scores(logits) < self.min_score
-            columns["abstained"] = is_unsure | self.are_guesses(results)
-        columns["warning"] = self._warnings(results)
+            columns["abstained"] = is_unsure | self.are_guesses(results, counts)
+        columns["warning"] = self._warnings(results, counts)
         if unselected:
             columns["unselected"] = rationales.unselected()
         return columns

@@ -127,7 +127,9 @@ def test_few_sentences_of_real_contracts_are_only_a_marker(real_data, name):
     assert sum(len(s) < 30 and bool(marker.fullmatch(s)) for s in found) < 0.02 * len(found)
 
 
-def test_a_vocabulary_spells_out_no_text_and_has_no_one_off_address():
+@pytest.mark.parametrize("batch_rows", [1, 100])
+def test_a_vocabulary_spells_out_no_text_and_has_no_one_off_address(batch_rows, monkeypatch):
+    monkeypatch.setattr("hier_select.runtime.examples.BATCH_ROWS", batch_rows)
     texts = [
         "we owe Ann Okoro at 17 Larkspur Close: card 4539148803436467, again 4539148803436467.",
         "mail ann.oko@clinic.example about zebras and error 404",

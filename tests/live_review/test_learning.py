@@ -64,6 +64,16 @@ def test_decisions_give_a_model_a_workbook_and_corrections_that_train(tmp_path):
         assert hier_select.train(recipe)["validation_accuracy"] > 0.8
 
 
+@pytest.mark.slow
+def test_the_first_fit_has_a_rare_label_of_the_data(tmp_path, monkeypatch):
+    monkeypatch.setattr(learner, "FIRST_FIT_CHARACTERS", 500)
+    rows = [{"text": row["text"], "label": int(n == 77)} for n, row in enumerate(REVIEWS)]
+    with reviewing(tmp_path / "p", write_table(tmp_path / "data.csv", rows), {}) as page:
+        while not page.state()["model"]["exists"]:
+            assert page.learner.step()
+        assert 2 <= page.state()["model"]["trained_on"] < 20
+
+
 def test_a_number_is_learnt_and_its_error_has_an_interval(tmp_path):
     rows, flags = rows_for("regression", 120, 0), {**WORDS_ONLY, "data.task": "regression"}
     with reviewing(tmp_path / "p", unlabelled(tmp_path, rows), flags) as page:

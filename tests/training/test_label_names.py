@@ -15,11 +15,14 @@ from sklearn.svm import LinearSVC
 import hier_select
 from examples.generate_messages import REQUESTS, messages, write_messages
 from hier_select.data.corpus import Corpus
+from hier_select.data.marks import GOLD, NOT_GOLD
 from hier_select.data.named_labels import descriptions_of, usable_descriptions
 from hier_select.data.splits import Splits
 from hier_select.data.tasks import TASKS
 from hier_select.linear.few_shot.features import FeatureRows, Linear
+from hier_select.linear.few_shot.several_labels import label_corrections
 from hier_select.linear.few_shot.solver import svm_correction
+from hier_select.linear.matrices import Matrices
 from hier_select.linear.model import NOT_CALIBRATED
 from hier_select.recipe import Recipe
 from hier_select.runtime.examples import Example
@@ -306,6 +309,15 @@ def test_a_useless_name_only_warns_if_its_label_has_rows(caplog):
     texts = descriptions_of({"L7": None, "card_arrival": None, 3: "体育"})
     assert usable_descriptions(texts, known={"L7"}) == ["", "card arrival", "体育"]
     assert "L7 say nothing" in caplog.text
+
+
+def test_ticking_one_sentence_of_a_clause_does_not_teach_against_the_rest():
+    # Each sentence has a feature of its own: a wrong best one, the ticked one, and its sequel.
+    words, margins = sparse.csr_array(np.eye(3, dtype=np.float32)), np.array([[1.0], [0.5], [0.4]])
+    marks, vectors = np.array([[NOT_GOLD], [GOLD], [NOT_GOLD]]), np.zeros((3, 0), np.float32)
+    corpus, rows = Matrices(words, vectors, np.array([3]), marks), FeatureRows(vectors, words)
+    change = label_corrections(rows, corpus, margins, np.ones((1, 1)), k=1)
+    assert np.sign(change.weights[:, 0]).tolist() == [-1, 1, 0]
 
 
 def test_without_a_prior_the_correction_is_liblinears_svm():

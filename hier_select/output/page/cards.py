@@ -10,9 +10,9 @@ from ...data.tasks import Task
 from ...runtime.decisions import as_list
 from ...runtime.examples import DocumentFile
 from ...runtime.rationales import highlighted_words
-from ...utils.errors import InputError, listing
+from ...utils.errors import InputError
 from ..escaping import printable
-from ..evidence import field_values, file_of, kept_cells
+from ..evidence import SHOWN_FROM, field_values, file_of, kept_cells, ocr_notes
 from ..predictions import DocumentRow
 
 Entry = dict[str, Any]  # one sentence of a record
@@ -20,7 +20,7 @@ Logits = Mapping[str, float]
 Wording = list[str | int]  # A number stands for that label's name, which a reviewer may change.
 
 MAX_HEADLINE_LABELS = 3
-NEAR_MISS = 0.1  # A card lists a label that is not given from this probability on.
+
 RUNNERS_UP = 3  # With a question, the unselected sentences that can count against the answer.
 
 
@@ -237,9 +237,7 @@ def _verdict(answer: list[Any], card: Card, labels: PageLabels) -> Wording:
 
 
 def file_notes(file: DocumentFile | None) -> list[str]:
-    if file is None or not file.ocr_pages:
-        return []
-    return [f"Pages that were read by OCR: {listing(file.ocr_pages, 10)}."]
+    return ocr_notes(file.ocr_pages if file else None)
 
 
 def _notes(record: DocumentRow, card: Card) -> list[str]:
@@ -332,7 +330,7 @@ def _groups_by_label(record: DocumentRow, card: Card, labels: PageLabels) -> lis
         for place, label in enumerate(chosen)
         if not place
         or label in (card.answer or [])
-        or (card.probabilities[label] or 0) >= NEAR_MISS
+        or (card.probabilities[label] or 0) >= SHOWN_FROM
     ]
     for label in dict.fromkeys([*listed, *_missed(card, labels)]):
         selected = [_sentence(entry, labels, [label]) for entry in chosen.get(label, [])]
