@@ -27,7 +27,7 @@ from .teacher import Teacher, teacher_logits
 logger = logging.getLogger(__name__)
 
 ENOUGH_ROWS = 10  # With this many filled rows, a field needs no teacher.
-MOST_TAUGHT_ROWS = 100
+MOST_TAUGHT_ROWS = 50  # On CUAD and Kleister NDA, more rows took longer and gave the same field F1.
 TAUGHT_WEIGHT = 0.3  # of a row that the teacher read, beside a filled one
 _SMALLEST_WEIGHT = 1e-4
 # What one fit leaves for the next, such as each document's candidates. Any dict will do.
