@@ -92,7 +92,7 @@ def sentence_matrix(
         found = sentence_features(*chunk, index)
         places = (found.columns.astype(np.int32), starts_of(found.lengths).astype(np.int32))
         shape = (len(found.lengths), len(vocabulary))
-        return sparse.csr_array((found.values > 0, *places), shape).sorted_indices()
+        return sparse.csr_array((found.values > 0, *places), shape)
 
     blocks = forked_map(block, chunks(ids, sentence_lengths), training_workers(), own_items=1)
     return sparse.vstack(list(blocks), format="csr")

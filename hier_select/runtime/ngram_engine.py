@@ -98,18 +98,19 @@ class NgramWeights(LinearArrays):
             document_bias=(self.document_bias * gain).astype(np.float32),
         )
 
+    def _ngram_margins(self, ngrams: SparseRows) -> np.ndarray:
+        return ngrams.times(self.weights) / ngrams.norms(self.scales, self.norm_epsilon)[:, None]
+
     def sentence_margins(self, sentences: Sentences) -> np.ndarray:
         """Each sentence's vote without the bias, as [sentences, labels]."""
-        ngrams = sentences.ngrams.normalised(self.scales, self.norm_epsilon)
         centred = sentences.embeddings - self.dense_centre
-        return ngrams.times(self.weights) + centred @ self.dense_weights
+        return self._ngram_margins(sentences.ngrams) + centred @ self.dense_weights
 
     def document_margins(self, sentences: Sentences) -> np.ndarray:
         """Each document's logits if the same weights read it as a whole."""
         counts = document_features(sentences.ngrams, sentences.lengths, self.repeat_weight)
-        ngrams = counts.normalised(self.scales, self.norm_epsilon)
         dense = document_embeddings(sentences.embeddings - self.dense_centre, sentences.lengths)
-        return ngrams.times(self.weights) + dense @ self.dense_weights + self.document_bias
+        return self._ngram_margins(counts) + dense @ self.dense_weights + self.document_bias
 
 
 def sentence_scores(

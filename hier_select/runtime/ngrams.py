@@ -1,6 +1,7 @@
 """Finds the word n-grams of each sentence in a hash table, as sparse feature rows."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,26 +19,6 @@ def _slots(keys: np.ndarray, table: np.ndarray) -> np.ndarray:
     return hashes.view(np.int64)
 
 
-def _empty_table(key_count: int) -> np.ndarray:
-    return np.full(1 << (_SLOTS_PER_KEY * key_count + 1).bit_length(), MISSING, np.int32)
-
-
-def last_places(keys: np.ndarray) -> np.ndarray:
-    """Return the index of each key's last occurrence, which is faster than sorting."""
-    table = _empty_table(len(keys) // 2)
-    slots = _slots(keys, table)
-    table[slots] = np.arange(len(keys), dtype=np.int32)
-    last = table.take(slots)
-    # Equal keys share a slot. Keys whose slot was taken by a different key try again.
-    waiting = np.flatnonzero(keys.take(last) != keys)
-    while len(waiting):
-        own_slots = slots[waiting]
-        table[own_slots] = waiting
-        last[waiting] = winners = table.take(own_slots)
-        waiting = waiting[keys.take(winners) != keys[waiting]]
-    return last
-
-
 class KeyIndex:
     """Finds keys in a sorted int64 array that is not empty. It is thread-safe.
 
@@ -52,7 +33,7 @@ class KeyIndex:
 
     def _new_table(self) -> np.ndarray:
         """Open addressing with linear probing. A slot holds the key's index."""
-        table = _empty_table(len(self.keys))
+        table = np.full(1 << (_SLOTS_PER_KEY * len(self.keys) + 1).bit_length(), MISSING, np.int32)
         waiting, slots = np.arange(len(self.keys)), _slots(self.keys, table)
         while len(waiting):
             free = table[slots] == MISSING
@@ -72,6 +53,18 @@ class KeyIndex:
             unsettled = (self.keys.take(found) != keys[waiting]) & (found != MISSING)
             waiting, slots = waiting[unsettled], slots[unsettled]
         return numbers
+
+    @cached_property
+    def _word_numbers(self) -> np.ndarray:
+        """Each word's number, at its key. The last place stands for NO_KEY and all larger keys."""
+        words = self.keys[: self.keys.searchsorted(1 << ID_BITS)]
+        numbers = np.full(words.max(initial=0) + 2, MISSING, np.int32)
+        numbers[words] = np.arange(len(words))
+        return numbers
+
+    def find_words(self, keys: np.ndarray) -> np.ndarray:
+        """`find` for the keys of single words, which are small enough to need no hashing."""
+        return self._word_numbers.take(keys.clip(max=len(self._word_numbers) - 1))
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """Each int64 key's number in `self.keys`, or MISSING."""
@@ -127,8 +120,9 @@ def ngram_keys(ids: np.ndarray, sentence_lengths: np.ndarray) -> np.ndarray:
     leave its sentence or hold an unknown word.
     """
     known = (ids > UNKNOWN_ID) & (ids < 1 << ID_BITS)
-    sentence = owners_of(sentence_lengths)
-    continues = known[1:] & (sentence[1:] == sentence[:-1])
+    continues = np.append(known, False)
+    continues[starts_of(np.asarray(sentence_lengths))] = False
+    continues = continues[1:-1]
     keys = np.full((MAX_ORDER, len(ids)), NO_KEY, np.int64)
     keys[0] = np.where(known, ids, NO_KEY)
     for extra in range(1, MAX_ORDER):
@@ -163,21 +157,26 @@ def _found_ngrams(
 
     A position is MAX_ORDER times the first token's index, plus the number of further tokens.
     """
-    columns = vocabulary.find(ngram_keys(ids, sentence_lengths).T.ravel())
+    words, *phrases = ngram_keys(ids, sentence_lengths)
+    columns = np.stack([vocabulary.find_words(words), *map(vocabulary.find, phrases)], 1).ravel()
     places = np.flatnonzero(columns != MISSING)
     sentences = owners_of(MAX_ORDER * np.asarray(sentence_lengths)).take(places)
     return sentences, places, columns.take(places)
 
 
-def _last_of_pairs(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return last_places(rows.astype(np.int64) << 32 | columns)
+def _pairs(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Each row and column as one number."""
+    return rows.astype(np.int64) << 32 | columns
 
 
-def _sparse_rows(rows: np.ndarray, columns: np.ndarray, kept: np.ndarray, count: int) -> SparseRows:
-    """A 1 for each `kept` pair of a row and a column. `rows` are in order."""
-    row_starts = kept.searchsorted(rows.searchsorted(np.arange(count + 1, dtype=rows.dtype)))
-    ones = np.ones(len(kept), np.float32)
-    return SparseRows(np.diff(row_starts), columns.take(kept).astype(np.int64), ones)
+def _counted(rows: np.ndarray, columns: np.ndarray, row_count: int) -> SparseRows:
+    """How often each pair of a row and a column occurs. Each row's columns are sorted."""
+    pairs = _pairs(rows, columns)
+    pairs.sort()
+    firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
+    distinct, counts = pairs.take(firsts), np.diff(firsts, append=len(pairs)).astype(np.float32)
+    row_starts = distinct.searchsorted(np.arange(row_count + 1) << 32)
+    return SparseRows(np.diff(row_starts), distinct & 0xFFFFFFFF, counts)
 
 
 def sentence_features(
@@ -185,9 +184,8 @@ def sentence_features(
 ) -> SparseRows:
     """Whether each sentence contains each n-gram: [sentences, n-grams]."""
     sentences, _, columns = _found_ngrams(ids, sentence_lengths, vocabulary)
-    last = _last_of_pairs(sentences, columns)
-    kept = np.flatnonzero(last == np.arange(len(last), dtype=np.int32))
-    return _sparse_rows(sentences, columns, kept, len(sentence_lengths))
+    counts = _counted(sentences, columns, len(sentence_lengths))
+    return counts._replace(values=np.ones_like(counts.values))
 
 
 def document_features(
@@ -195,11 +193,8 @@ def document_features(
 ) -> SparseRows:
     """Each document's n-grams, valued 1 + repeat_weight * log(the sentences that hold it)."""
     rows = np.repeat(owners_of(lengths), sentences.lengths)
-    counts = np.bincount(_last_of_pairs(rows, sentences.columns))
-    kept = np.flatnonzero(counts > 0)
-    documents = _sparse_rows(rows, sentences.columns, kept, len(lengths))
-    repeats = np.log(counts.take(kept).astype(np.float32))
-    return documents._replace(values=1 + np.float32(repeat_weight) * repeats)
+    counts = _counted(rows, sentences.columns, len(lengths))
+    return counts._replace(values=1 + np.float32(repeat_weight) * np.log(counts.values))
 
 
 def token_contributions(
@@ -217,8 +212,10 @@ def token_contributions(
     """
     parts = np.zeros(len(ids))
     sentences, places, columns = _found_ngrams(ids, sentence_lengths, vocabulary)
-    last = _last_of_pairs(sentences, columns)
-    repeats = np.bincount(last).take(last)
+    _, kinds, counts = np.unique(
+        _pairs(sentences, columns), return_inverse=True, return_counts=True
+    )
+    repeats = counts.take(kinds)
     squared_norms = np.bincount(sentences, scales.take(columns) ** 2 / repeats, len(labels))
     norms = np.sqrt(squared_norms + norm_epsilon).take(sentences)
     own_weights = weights.take(columns * weights.shape[1] + labels.take(sentences))

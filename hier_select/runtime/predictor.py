@@ -148,9 +148,10 @@ class Predictor:
             columns["query"] = [example.document.query for example in examples]
         columns |= self.task.answer_columns(logits)
         columns |= {key: [value] * len(results) for key, value in self._guarantees().items()}
-        columns["rationale"] = rationales.selected()
         if self.info.per_label:
-            columns["label_rationales"] = rationales.by_label()
+            columns["rationale"], columns["label_rationales"] = rationales.by_label()
+        else:
+            columns["rationale"] = rationales.selected()
         counts = self._word_counts(results)
         if self.min_score is not None:
             is_unsure = self.task.scores(logits) < self.min_score

@@ -106,17 +106,21 @@ class SparseRows(NamedTuple):
         starts = starts_of(self.lengths)
         step = max(1, _BLOCK_NUMBERS // weights.shape[1])
         edges = [0, *starts.searchsorted(range(step, starts[-1], step)), len(self.lengths)]
-        blocks = []
+        blocks, is_binary = [], (self.values == 1).all()
         for first, last in pairwise(edges):
             own = slice(starts[first], starts[last])
             taken = weights.take(self.columns[own], axis=0)
-            # numpy is much faster when it runs along the long axis, as it does in this order.
-            products = np.multiply(taken, self.values[own, None], order="F")
-            blocks.append(sums(products, self.lengths[first:last]))
+            if not is_binary:
+                taken *= self.values[own, None]
+            blocks.append(sums(taken, self.lengths[first:last]))
         return np.concatenate(blocks)
 
+    def norms(self, scales: np.ndarray, epsilon: float) -> np.ndarray:
+        """For each row x, sqrt(|x * scales|² + epsilon)."""
+        squares = sums(np.square(self.values * scales.take(self.columns)), self.lengths)
+        return np.sqrt(squares + np.float32(epsilon))
+
     def normalised(self, scales: np.ndarray, epsilon: float) -> "SparseRows":
-        """Divides each row x by sqrt(|x * scales|² + epsilon)."""
-        squared_norms = sums(np.square(self.values * scales.take(self.columns)), self.lengths)
-        factors = 1 / np.sqrt(squared_norms + np.float32(epsilon))
-        return self._replace(values=self.values * np.repeat(factors, self.lengths))
+        """Divides each row by its norm."""
+        norms = np.repeat(self.norms(scales, epsilon), self.lengths)
+        return self._replace(values=self.values / norms)

@@ -8,7 +8,7 @@ import numpy as np
 from .engine import Engine, flat
 from .fragments import fragment_of
 from .ragged import owners_of, places_of, softmax, starts_of, sums
-from .record_columns import ByName, Lists, OmittedIfNone, Table
+from .record_columns import ByName, Lists, OmittedIfNone, Table, taken
 from .results import SOFT_LISTED, Result
 from .selection import best_rows
 from .text.encoder import TextEncoder
@@ -129,14 +129,13 @@ class Rationales:
             (offsets + words.starts[kept]).tolist(),
             (offsets + words.ends[kept]).tolist(),
         )
-        spellings = []
-        for word, sentence in enumerate(sentences.tolist()):
-            document = located[sentence][0]
-            if document.normalised.origins is not None:
-                starts[word], ends[word] = document.normalised.original_span(
-                    starts[word], ends[word]
-                )
-            spellings.append(document.text[starts[word] : ends[word]])
+        is_mapped = np.array([own.normalised.origins is not None for own, _ in located])
+        for word in np.flatnonzero(is_mapped[sentences]).tolist():
+            mapped = located[sentences[word]][0].normalised
+            starts[word], ends[word] = mapped.original_span(starts[word], ends[word])
+        originals = [own.text for own, _ in located]
+        triples = zip(sentences.tolist(), starts, ends, strict=True)
+        spellings = [originals[sentence][start:end] for sentence, start, end in triples]
         columns: Table = {"start": starts, "end": ends, "text": spellings}
         columns["weight"] = weights[kept]
         if are_votes:
@@ -181,21 +180,13 @@ class Rationales:
             "words": words,
         }
 
-    def _explained_labels(self, places: np.ndarray) -> np.ndarray:
-        """The label that each sentence's words explain: the answer, or the one it serves best."""
-        if not self.engine.info.per_label:
-            return self.logits.argmax(axis=1)[self.owners[places]]
-        labels = []
-        for result, index in self._locate(places):
-            served = [label for label, weights in result.by_label.items() if weights[index]]
-            labels.append(max(served, key=result.votes[index].__getitem__, default=0))
-        return np.array(labels, int)
-
     def selected(self) -> Lists:
-        """The column `rationale`."""
+        """The column `rationale`. A sentence's words explain the answer."""
         places = np.flatnonzero(self.chosen)
-        words = self._words(places, self._explained_labels(places))
-        counts = sums(self.chosen.astype(int), self.lengths)
+        return self._selected(self._words(places, self.logits.argmax(axis=1)[self.owners[places]]))
+
+    def _selected(self, words: Lists) -> Lists:
+        places, counts = np.flatnonzero(self.chosen), sums(self.chosen.astype(int), self.lengths)
         return Lists(counts, self._sentences(places, self.weights[places], words))
 
     def unselected(self) -> Lists:
@@ -205,18 +196,31 @@ class Rationales:
         counts = self.lengths - sums(self.chosen.astype(int), self.lengths)
         return Lists(counts, self._sentences(places, self.weights[places], no_words))
 
-    def by_label(self) -> Lists:
-        """The column `label_rationales`: the sentences of predicted labels and near misses."""
+    def by_label(self) -> tuple[Lists, Lists]:
+        """The columns `rationale` and `label_rationales`, with per-label selection.
+
+        In the first, a sentence's words explain the label that it serves best. The second has the
+        sentences of each predicted label and each near miss.
+        """
         labels, places, weights = [], [], []
         for result, start in zip(self.results, self.starts, strict=False):
             for label, own in result.by_label.items():
-                indexes = np.flatnonzero(result.chosen & (own != 0))
+                (indexes,) = (result.chosen & (own != 0)).nonzero()
                 labels.append(label)
                 places.append(start + indexes)
                 weights.append(own[indexes])
         counts, listed = np.array(list(map(len, places))), np.concatenate(places)
-        served = np.repeat(labels, counts)
-        words = self._words(listed, served)
-        sentences = Lists(counts, self._sentences(listed, np.concatenate(weights), words, served))
+        served, chosen = np.repeat(labels, counts), np.flatnonzero(self.chosen)
+        best_first = np.argsort(-self.votes[listed, served], kind="stable")
+        # The words are computed once for both columns. A soft pooling may list a sentence that
+        # serves no label, and its words then explain the first label.
+        unserved = np.setdiff1d(chosen, listed)
+        all_places = np.append(listed, unserved)
+        words = self._words(all_places, np.pad(served, (0, len(unserved))))
+        order = np.append(best_first, np.arange(len(listed), len(all_places)))
+        best = order[np.unique(all_places[order], return_index=True)[1]]
+        own_words = taken(words, np.arange(len(listed))) if len(unserved) else words
+        sentences = self._sentences(listed, np.concatenate(weights), own_words, served)
         names = [self.engine.task.names[label] for label in labels]
-        return Lists(np.array([len(result.by_label) for result in self.results]), sentences, names)
+        sizes = np.array([len(result.by_label) for result in self.results])
+        return self._selected(taken(words, best)), Lists(sizes, Lists(counts, sentences), names)

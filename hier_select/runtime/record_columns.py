@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .ragged import starts_of
+from .ragged import places_of, starts_of
 
 
 class ByName(NamedTuple):
@@ -33,6 +33,20 @@ class OmittedIfNone(list[Any]):
 
 Column: TypeAlias = "list[Any] | np.ndarray | ByName | Lists | Table"
 Table: TypeAlias = dict[str, Column]  # Each row is a dict with these keys.
+
+
+def taken(column: Column, rows: np.ndarray) -> Any:
+    """These rows of a column, which is made of arrays, lists, tables and `Lists` without keys."""
+    if isinstance(column, dict):
+        return {key: taken(own, rows) for key, own in column.items()}
+    if isinstance(column, Lists):
+        lengths = column.lengths[rows]
+        return Lists(
+            lengths, taken(column.items, places_of(starts_of(column.lengths)[rows], lengths))
+        )
+    if isinstance(column, list):
+        return type(column)(map(column.__getitem__, rows.tolist()))
+    return column[rows]  # type: ignore[call-overload]
 
 
 def _dicts(columns: Table) -> list[dict[str, Any]]:

@@ -1,12 +1,24 @@
 """The array code gives what the plain code gives."""
 
+from collections import Counter
+from itertools import chain
+
 import numpy as np
 import pytest
 import regex
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hier_select.runtime.ngrams import MISSING, KeyIndex, last_places
+from hier_select.runtime.ngrams import (
+    MISSING,
+    NO_KEY,
+    PADDING_KEY,
+    KeyIndex,
+    document_features,
+    ngram_keys,
+    sentence_features,
+)
+from hier_select.runtime.ragged import split
 from hier_select.runtime.text.scanner import WordScanner, is_word_backend, whole_word_spans
 from hier_select.runtime.text.sentences import visible
 from hier_select.runtime.text.words import word_backend
@@ -63,7 +75,15 @@ def test_an_index_finds_the_same_before_and_after_it_has_a_table(held, asked):
         assert index.find(np.array(keys, np.int64)).tolist() == expected
 
 
-@given(KEYS)
-def test_last_places(keys):
-    last = {key: place for place, key in enumerate(keys)}
-    assert last_places(np.array(keys, np.int64)).tolist() == [last[key] for key in keys]
+@given(st.lists(st.lists(st.integers(0, 5), min_size=1), min_size=1), st.integers(1, 3))
+def test_sentences_and_documents_have_their_known_ngrams(sentences, stride):
+    ids, lengths = np.concatenate(sentences), np.array(list(map(len, sentences)))
+    own = [set(ngram_keys(np.array(one), np.array([len(one)])).ravel()) for one in sentences]
+    keys = np.array([PADDING_KEY, *sorted(set().union(*own) - {NO_KEY})[::stride]])
+    found = sentence_features(ids, lengths, KeyIndex(keys))
+    expected = [sorted(one.intersection(keys)) for one in own]
+    assert [keys[row].tolist() for row in split(found.columns, found.lengths)] == expected
+    document = document_features(found, np.array([len(sentences)]), repeat_weight=0.5)
+    assert dict(zip(keys[document.columns], document.values, strict=True)) == pytest.approx(
+        {key: 1 + 0.5 * np.log(count) for key, count in Counter(chain(*expected)).items()}
+    )
