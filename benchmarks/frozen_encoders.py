@@ -9,6 +9,7 @@ change in a unit vector: from torch's float32, and when a sentence is encoded al
 import argparse
 import tempfile
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,12 +20,11 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 import hier_select
-from hier_select.export.command import export
 from hier_select.nn.cpu import cpu_has_bf16
-from hier_select.runtime.exported.graph import Graph
 from hier_select.runtime.ragged import split
 
 Embed = Callable[[list[str]], np.ndarray]
+TURN = 200  # The paths take turns after this many sentences, so a slow minute hits them alike.
 
 
 def systems(name: str, rows: pd.DataFrame, folder: Path) -> dict[str, Embed]:
@@ -37,14 +37,13 @@ def systems(name: str, rows: pd.DataFrame, folder: Path) -> dict[str, Embed]:
         (document,) = explainer.encoder.encode([sentences])
         return network(split(document.ids, np.array(document.lengths)))[0]
 
-    found = {"torch, float32": partial(through, explainer.engine.network)}
+    found = {"torch, float32": partial(through, hier_select.load(saved).model.encoder.words.embed)}
     if cpu_has_bf16():
         half = hier_select.load(saved).model.to(torch.bfloat16)
         found["torch, bf16"] = partial(through, half.encoder.words.embed)
     for kind in ("float32", "int8"):
-        export(saved, str(folder / kind), "exported", int8=kind == "int8")
-        graph = Graph(folder / kind / "exported/model/transformer.onnx", threads=1)
-        found[f"ONNX Runtime, {kind}"] = partial(through, graph)
+        network = hier_select.load(saved, int8=kind == "int8").engine.network
+        found[f"ONNX Runtime, {kind}"] = partial(through, network)
     prompt = explainer.encoder.options.prefix
     theirs = SentenceTransformer(name, device="cpu")
     found["sentence-transformers"] = partial(
@@ -65,15 +64,22 @@ def main() -> None:
     sentences = list(pieces[pieces.str.len().between(10, 300)].unique()[: args.sentences])
     print("| | Sentences a second | From float32 | Alone |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        reference = None
-        for name, embed in systems(args.encoder, rows.head(10), Path(folder)).items():
-            alone = np.concatenate([embed([sentence]) for sentence in sentences[:20]])
-            began = time.process_time()
-            vectors = embed(sentences)
-            rate = len(sentences) / (time.process_time() - began)
-            reference = vectors if reference is None else reference
-            changes = np.abs(vectors - reference).max(), np.abs(vectors[:20] - alone).max()
-            print(f"| {name} | {rate:.0f} | {changes[0]:.0e} | {changes[1]:.0e} |", flush=True)
+        paths = systems(args.encoder, rows.head(10), Path(folder))
+        alone = {
+            name: np.concatenate([embed([sentence]) for sentence in sentences[:20]])
+            for name, embed in paths.items()
+        }
+        seconds, parts = Counter(), defaultdict(list)
+        for first in range(0, len(sentences), TURN):
+            for name, embed in paths.items():
+                began = time.process_time()
+                parts[name].append(embed(sentences[first : first + TURN]))
+                seconds[name] += time.process_time() - began
+    reference = np.concatenate(parts["torch, float32"])
+    for name, own in parts.items():
+        vectors, rate = np.concatenate(own), len(sentences) / seconds[name]
+        changes = np.abs(vectors - reference).max(), np.abs(vectors[:20] - alone[name]).max()
+        print(f"| {name} | {rate:.0f} | {changes[0]:.0e} | {changes[1]:.0e} |")
 
 
 if __name__ == "__main__":

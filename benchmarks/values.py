@@ -3,13 +3,17 @@
     python -m benchmarks.values PART DATA_FOLDER [--answers FILE]
 
 The data folder contains cuad, cuad_values, kleister_nda, uk_docx and reuters21578. The parts are
-cuad, kleister, judgments, reuters, answers (the question-answering baseline) and speed.
+cuad, kleister, judgments, reuters, answers (the question-answering baseline), speed and table,
+which needs cuad_pdf.
 `--answers` keeps the question-answering model's outputs in a pickle, for the next run.
 """
 
 import argparse
+import json
 import pickle
 import re
+import shutil
+import tempfile
 import time
 from datetime import date, timedelta
 from decimal import Decimal
@@ -31,6 +35,9 @@ from hier_select.runtime.text.normalise import TEXT_RULES
 from hier_select.runtime.text.options import TextOptions
 from hier_select.runtime.text.sentences import Document
 from hier_select.training.answer_model import load_answer_model
+
+from .throughput import THIS_CHECKOUT
+from .throughput import run as run_command
 
 AMERICAN, BRITISH = (TextOptions(code, text_rules=TEXT_RULES) for code in ("en-US", "en-GB"))
 DRAWS = 5
@@ -317,8 +324,26 @@ def speed(data, answers):
     print(f"Training five fields with no filled rows: {seconds / 10:.2f} s a contract")
 
 
+def table(data, _):
+    """The wall time from 100 PDFs and ten column names to a workbook, on two cores."""
+    fields = {name: {key: own[key] for key in ("type", "several")} for name, own in CUAD.items()}
+    fields |= {"Effective date": "date", "Expiry date": "date", "Warranty period": "duration"}
+    fields |= {"Liability cap": "money", "Interest rate": "number"}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "pdfs").mkdir()
+        for path in sorted((data / "cuad_pdf/test").iterdir())[:100]:
+            shutil.copy(path, folder / "pdfs")
+        commands = {
+            "train": ["--data.path=pdfs", f"--data.fields={json.dumps(fields)}"],
+            "predict": ["out/model", "pdfs", "--output=table.xlsx"],
+        }
+        for name, words in commands.items():
+            print(f"{name}: {run_command(THIS_CHECKOUT, 2, folder, name, *words)[0]:.0f} s")
+
+
 PARTS = {"cuad": cuad, "kleister": kleister, "judgments": judgments, "reuters": reuters,
-         "answers": extractive_answers, "speed": speed}  # fmt: skip
+         "answers": extractive_answers, "speed": speed, "table": table}  # fmt: skip
 
 
 def main():
