@@ -51,6 +51,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("other", type=Path, nargs="?")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", default="", help="a word of the commands to time, such as train")
     args = parser.parse_args()
     systems = {"This, 1 core": (THIS_CHECKOUT, 1), "This, 2 cores": (THIS_CHECKOUT, 2)}
     if args.other:
@@ -65,6 +66,7 @@ def main() -> None:
         "`train` on CUAD": train("cuad"),
         "`train` on Reuters": [*train("reuters21578"), *REUTERS],
     }
+    commands = {name: words for name, words in commands.items() if args.only in name}
     parts = [pd.read_parquet(args.data / f"imdb/{split}.parquet") for split in ("train", "test")]
     print(f"| Command | {' | '.join(systems)} |\n|---{'|---' * len(systems)}|")
     with tempfile.TemporaryDirectory() as scratch:
@@ -75,7 +77,8 @@ def main() -> None:
             own = folder / checkout.name
             own.mkdir()
             (own / "reviews.parquet").symlink_to(folder / "reviews.parquet")
-            run(checkout, 2, own, *train("imdb"), "--data.max_test_samples=10")
+            if any("predict" in name for name in commands):
+                run(checkout, 2, own, *train("imdb"), "--data.max_test_samples=10")
         for name, words in commands.items():
             rounds = [
                 [run(root, cores, folder / root.name, *words) for root, cores in systems.values()]

@@ -284,6 +284,11 @@ class _Fit:
         )
 
 
+def workers_for(corpus: Matrices, fits: int) -> int:
+    """The number of processes for this many fits to the corpus."""
+    return training_workers() if corpus.documents.nnz * fits > _WORK_FOR_WORKERS else 1
+
+
 def fit_weights(
     problem: LinearProblem,
     weighting: Weighting,
@@ -297,7 +302,7 @@ def fit_weights(
     """
     fit = _Fit(problem, weighting, corpus, targets)
     labels = targets.shape[1]
-    workers = training_workers() if corpus.documents.nnz * labels > _WORK_FOR_WORKERS else 1
+    workers = workers_for(corpus, labels)
     if problem.has_one_class and labels == 2:
         (second,) = fit.fit_label(1, hint_options)
         by_label = [[second.negated()], [second]]

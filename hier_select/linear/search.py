@@ -1,7 +1,6 @@
 """Chooses the weighting and the calibration by cross-validation, and then fits on every row."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,7 +12,8 @@ from ..data.marks import GOLD, top_hits
 from ..runtime.ngram_engine import NgramWeights, sentence_scores
 from ..runtime.ngrams import PADDING_KEY
 from ..runtime.ragged import places_of, shares, starts_of, sums
-from ..runtime.selection import CLEAR_EXCESS, LabelRule, mean_vote, top
+from ..runtime.selection import CLEAR_EXCESS, LabelRule, ceil_div, mean_vote, top
+from ..utils.processes import forked_map
 from .calibration import (
     Calibration,
     best_threshold,
@@ -21,7 +21,7 @@ from .calibration import (
     guide_scale_and_offset,
     guided_logits,
 )
-from .fit import LinearProblem, Variant, fit_weights
+from .fit import LinearProblem, Variant, fit_weights, workers_for
 from .matrices import ENOUGH_HELD_OUT_ROWS, Matrices, held_out_masks
 from .progress import progress
 from .weightings import Weighting, candidates
@@ -94,6 +94,17 @@ def _learnable_rows(problem: LinearProblem, targets: np.ndarray, mask: np.ndarra
     return targets[mask][:, targets[~mask].any(axis=0)].any(axis=1)
 
 
+def _fold_workers(corpus: Matrices, folds: int, fits: int) -> int:
+    """How many folds to fit at once. With more cores than folds, the labels share them instead."""
+    cores = workers_for(corpus, folds * fits)
+    if not 1 < cores <= folds:
+        return 1
+    import sklearn.svm  # noqa: F401  (Otherwise each process would import it.)
+
+    # Three folds on two cores end sooner if all start at once than if the last one runs alone.
+    return ceil_div(folds, folds // cores)
+
+
 def _cross_validate(
     problem: LinearProblem,
     weightings: Sequence[Weighting],
@@ -102,8 +113,9 @@ def _cross_validate(
     masks: Sequence[np.ndarray],
 ) -> dict[tuple[Weighting, Variant], _HeldOut]:
     hint_options = (True, False) if any(map(len, problem.name_words or [])) else (True,)
-    by_fold = defaultdict(list)
-    for mask in progress(masks, "Cross-validating", problem.is_quiet):
+
+    def held_out(mask: np.ndarray) -> dict[tuple[Weighting, Variant], _HeldOut]:
+        found = {}
         seen, unseen, rows = corpus.take(~mask), corpus.take(mask), np.flatnonzero(mask)
         sentences, is_learnable = unseen.for_runtime(), _learnable_rows(problem, targets, mask)
         for weighting in weightings:
@@ -117,13 +129,17 @@ def _cross_validate(
                 whole = biases[:, :0] if problem.strict else model.document_margins(sentences)
                 marks = margins[:, :0] if unseen.marks is None else unseen.marks
                 known = np.ones(biases.shape, bool) if unseen.known is None else unseen.known
-                fold = _HeldOut(
+                found[weighting, variant] = _HeldOut(
                     rows, unseen.lengths, margins, whole, biases, marks, is_learnable, known
                 )
-                by_fold[weighting, variant].append(fold)
+        return found
+
+    workers = _fold_workers(corpus, len(masks), len(weightings) * targets.shape[1])
+    results = forked_map(held_out, masks, workers, own_items=0)
+    folds = list(progress(results, "Cross-validating", problem.is_quiet, len(masks)))
     return {
-        setting: _HeldOut(*map(np.concatenate, zip(*folds, strict=True)))
-        for setting, folds in by_fold.items()
+        setting: _HeldOut(*map(np.concatenate, zip(*(own[setting] for own in folds), strict=True)))
+        for setting in folds[0]
     }
 
 
