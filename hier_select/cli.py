@@ -81,7 +81,7 @@ def _add_int8(parser: argparse.ArgumentParser) -> None:
 class _LabelNames(argparse.Action):
     """Takes names as several words, or as one list with commas."""
 
-    def __call__(self, _: object, found: argparse.Namespace, words: Any, *__: object) -> None:  # type: ignore[override]
+    def __call__(self, _: object, found: argparse.Namespace, words: Any, *__: object) -> None:
         words = words[0].strip("[]").split(",") if len(words) == 1 else words
         found.labels = [name.strip() for name in words if name.strip()]
 

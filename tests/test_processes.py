@@ -159,7 +159,7 @@ workers._in_pool = lambda *a: pools.append(a[2]) or in_pool(*a)
 for cores in (1, 2):
     workers.usable_cores = lambda: cores
     assert cli.main(["train", "--data.path=rows.parquet", f"--training.output_dir={cores}"]) == 0
-    assert set(pools) == {cores} - {1}
+    assert set(pools) == (set() if cores == 1 else {2, 3})  # Five folds get three processes.
 pools.clear()
 hier_select.train({"training": {"output_dir": "from Python"}}, "rows.parquet")
 assert not pools"""

@@ -46,7 +46,7 @@ def taken(column: Column, rows: np.ndarray) -> Any:
         )
     if isinstance(column, list):
         return type(column)(map(column.__getitem__, rows.tolist()))
-    return column[rows]  # type: ignore[call-overload]
+    return column[rows]
 
 
 def _dicts(columns: Table) -> list[dict[str, Any]]:
