@@ -107,10 +107,12 @@ def top(scores: np.ndarray, lengths: np.ndarray, k: float | str) -> np.ndarray:
 
 def lead(logits: np.ndarray, answers: np.ndarray) -> np.ndarray:
     """How far each answer's logit is above the best other one. Classes are on the last axis."""
-    is_answer = np.arange(logits.shape[-1]) == answers[..., None]
-    own = np.take_along_axis(logits, answers[..., None], -1)[..., 0]
-    # numpy reduces a short last axis slowly, so the classes go first.
-    return own - np.moveaxis(np.where(is_answer, -np.inf, logits), -1, 0).copy().max(axis=0)
+    by_class = np.moveaxis(logits, -1, 0).copy()  # numpy reduces a short last axis slowly.
+    is_answer = np.equal.outer(
+        np.arange(len(by_class)), np.broadcast_to(answers, logits.shape[:-1])
+    )
+    own = np.where(is_answer, by_class, 0).sum(axis=0)
+    return np.asarray(own - np.where(is_answer, -np.inf, by_class).max(axis=0))
 
 
 def guided_top(
