@@ -4,16 +4,20 @@ import errno
 import gc
 import io
 import tempfile
+import zipfile
 from datetime import datetime
 
 import openpyxl
 import pytest
 import xlsxwriter.packager
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import hier_select
 from examples.generate_reviews import reviews
 from hier_select.data.tasks.classification import Classification
 from hier_select.output.workbook import CUT_MARK, Sheets, cell_text
+from hier_select.output.worksheet import FastWorksheet
 from hier_select.runtime.fields.spec import FieldSpec
 from hier_select.storage.config import NgramConfig
 from hier_select.storage.loading import saved_config
@@ -139,6 +143,23 @@ def test_an_llms_labels_are_called_model_labelled(tmp_path):
     records[0].update(model_labelled=True, llm="tiny", shortlisted=False)
     for sheet in workbook(records, tmp_path):
         assert rows_of(sheet)[0]["answered by"] == "model-labelled (tiny)"
+
+
+@given(st.lists(st.text(" \n\r\t\0<>&\"'é\uffff") | st.floats(-1e300, 1e300), max_size=9))
+@example(["_x000D_", "<r>a</r>", "</t></is>", "&amp;", 10**14, 1e-7])
+def test_the_fast_worksheet_writes_what_xlsxwriter_does(values):
+    def written(kind):
+        with xlsxwriter.Workbook(file := io.BytesIO(), {"constant_memory": True}) as book:
+            sheet, style = book.add_worksheet("Sheet", kind), book.add_format({"bold": True})
+            for column, value in enumerate(values):
+                if isinstance(value, str):
+                    sheet.write_string(0, column, cell_text(value), style)
+                else:
+                    sheet.write_number(0, column, value, style)
+        xml = zipfile.ZipFile(file).read("xl/worksheets/sheet1.xml")
+        return xml.replace(b' xml:space="preserve"', b"")
+
+    assert written(FastWorksheet) == written(None)
 
 
 def test_cells_are_escaped_and_cut(tmp_path):

@@ -103,7 +103,9 @@ class _Sheet:
     """A worksheet that is written row by row, with a frozen header, filters and wrapped text."""
 
     def __init__(self, book: "xlsxwriter.Workbook", title: str) -> None:
-        self._book, self.worksheet = book, book.add_worksheet(title)
+        from .worksheet import FastWorksheet  # It imports XlsxWriter.
+
+        self._book, self.worksheet = book, book.add_worksheet(title, FastWorksheet)
         self._formats: dict[tuple[str | None, str | None, bool], Format] = {}
         self._columns: Sequence[Column] = ()
         self._rows = 0
