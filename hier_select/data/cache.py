@@ -28,11 +28,12 @@ def files_of(name: str) -> object:
     if Path(name).is_dir():
         files = sorted(path for path in Path(name).resolve().rglob("*") if path.is_file())
         return [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub import constants
 
-    with suppress(ValueError):  # It is no Hub id either.
-        if isinstance(found := try_to_load_from_cache(name, "config.json"), str):
-            return found  # The path has the commit's hash.
+    # The commit's own snapshot may lack files, since those of one model can come from two commits.
+    commit = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "refs", "main")
+    with suppress(OSError, ValueError):
+        return name, commit.read_text("ascii")
     return None
 
 
