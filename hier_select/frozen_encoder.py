@@ -39,7 +39,9 @@ INT8_NEEDS = (
 def _read_graph(folder: Path) -> Network:
     from .runtime.exported.graph import Graph  # It needs the extra `export`.
 
-    return Graph(folder / _GRAPH, usable_cores())
+    # A second group works while the first is in an operator that has little for other threads.
+    cores = usable_cores()
+    return Graph(folder / _GRAPH, threads=max(cores - 1, 1), at_once=min(cores, 2))
 
 
 def _write_graph(folder: Path, make_stage: Callable[[], "Stage"], int8: bool) -> None:

@@ -16,7 +16,9 @@ import transformers
 import hier_select
 from examples.generate_reviews import reviews
 from hier_select import InputError, frozen_encoder
+from hier_select.data.cache import files_of
 from hier_select.recipe import Recipe, read_sections
+from hier_select.runtime.exported.graph import Graph
 from hier_select.training.specs import choose_spec
 from hier_select.utils.options import RawFlag
 
@@ -150,6 +152,9 @@ print(hier_select.load({str(folder)!r})({TEXTS[0]!r})["score"], "torch" in sys.m
     assert (float(score), has_torch) == (pytest.approx(max(wanted[0]), abs=1e-5), b"False")
 
     (graph,) = tmp_path.rglob("*.onnx")
+    sentences = [np.arange(length) % 7 for length in range(30, 1, -1)] * 2
+    alone = [Graph(graph, 1)([own])[0][0] for own in sentences[:29]] * 2
+    np.testing.assert_allclose(Graph(graph, 1, at_once=2)(sentences)[0], alone, atol=1e-5)
     assert os.name != "posix" or (tmp_path / "encoders").stat().st_mode & 0o077 == 0
     kept = shutil.copytree(graph.parent, tmp_path / "kept")
     graph.write_bytes(b"damaged")
@@ -160,6 +165,21 @@ print(hier_select.load({str(folder)!r})({TEXTS[0]!r})["score"], "torch" in sys.m
     )
     assert numbers(hier_select.load(folder)(TEXTS[0])) == pytest.approx(wanted[0], abs=1e-5)
     assert graph.read_bytes() != b"damaged"
+
+
+def test_a_hub_model_is_known_by_its_commit_whichever_files_that_snapshot_has(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert files_of("owner/encoder") is None
+    main = tmp_path / "models--owner--encoder/refs/main"
+    main.parent.mkdir(parents=True)
+    main.write_text("a" * 40)
+    first = files_of("owner/encoder")
+    assert first
+    assert files_of("owner/encoder") == first
+    main.write_text("b" * 40)
+    assert files_of("owner/encoder") not in (None, first)
 
 
 @pytest.mark.parametrize(

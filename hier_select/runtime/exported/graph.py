@@ -1,6 +1,7 @@
 """One ONNX graph, run over ragged sequences."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,22 @@ class Graph:
     """An ONNX graph that is called with ragged sequences.
 
     Its inputs are padded `rows` [B, T, ...] and their `lengths` [B]. Threads may share one.
+
+    Args:
+        file: The graph.
+        threads: How many work on one group of sequences. None is one for each core.
+        at_once: How many groups run at the same time.
     """
 
-    def __init__(self, file: Path, threads: int | None) -> None:
+    def __init__(self, file: Path, threads: int | None, at_once: int = 1) -> None:
+        self.at_once = at_once
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or 0
         options.log_severity_level = 3
+        # On a CPU, this fused operator takes many times as long as its parts.
+        options.add_session_config_entry(
+            "optimization.disable_specified_optimizers", "SkipLayerNormFusion"
+        )
         self.session = onnxruntime.InferenceSession(
             file, options, providers=["CPUExecutionProvider"]
         )
@@ -31,13 +42,22 @@ class Graph:
     def __call__(self, sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Each output, for all the sequences in order. Those named `each_` lie end to end."""
         sizes = [len(sequence) for sequence in sequences]
-        found: list[list[np.ndarray]] = [[] for _ in sequences]
-        for group in groups_by_length(sizes, *_GROUPS):
+        groups = list(groups_by_length(sizes, *_GROUPS))
+
+        def run(group: list[int]) -> list[np.ndarray]:
             rows = np.zeros((len(group), *sequences[group[0]].shape), self.dtype)
             for place, number in enumerate(group):
                 rows[place, : sizes[number]] = sequences[number]
             lengths = np.array([sizes[number] for number in group], np.int64)
-            outputs = self.session.run(None, {"rows": rows, "lengths": lengths})
+            return self.session.run(None, {"rows": rows, "lengths": lengths})
+
+        if min(self.at_once, len(groups)) > 1:
+            with ThreadPoolExecutor(self.at_once) as pool:
+                results = list(pool.map(run, groups))
+        else:
+            results = list(map(run, groups))
+        found: list[list[np.ndarray]] = [[] for _ in sequences]
+        for group, outputs in zip(groups, results, strict=True):
             for name, output in zip(self.names, outputs, strict=True):
                 for number, own in zip(group, output, strict=True):
                     found[number].append(
