@@ -65,11 +65,10 @@ def main() -> None:
     names = sorted(set(rows["label"]))
     systems = {"This": (THIS_CHECKOUT, []), "This, with --int8": (THIS_CHECKOUT, ["--int8"])}
     systems |= {"Other": (args.other, [])} if args.other else {}
-    for checkout, flags in systems.values():
-        waits(checkout, rows[:10], names, *flags)
     print("| Checkout | The page | The first model | All rows read |\n|---|---|---|---|")
     for _ in range(args.rounds):
         for name, (checkout, flags) in systems.items():
+            waits(checkout, rows[:10], names, *flags)
             times = waits(checkout, rows, names, *flags)
             print(f"| {name} | {' | '.join(f'{seconds:.1f}' for seconds in times)} |", flush=True)
 
