@@ -19,6 +19,7 @@ import pytest
 from datasets import Dataset
 
 import hier_select
+from examples.generate_reviews import reviews
 from hier_select import InputError, bags, frozen_encoder
 from hier_select.cli import main
 from hier_select.export import check, project
@@ -290,3 +291,11 @@ def test_onnx_runtime_may_be_installed_under_another_name(stored, tmp_path, monk
     monkeypatch.setattr(metadata, "version", version)
     project.write_project(hier_select.load(stored("gru")), tmp_path, "name", ["sentences"])
     assert f"onnxruntime>={onnxruntime.__version__}" in (tmp_path / "pyproject.toml").read_text()
+
+
+def test_the_check_gives_no_notice_about_its_made_up_documents(tmp_path, caplog):
+    recipe = {"training": {"output_dir": str(tmp_path / "model")}}
+    hier_select.train(recipe, list(reviews(200, 0)))
+    result = export(str(tmp_path / "model"), str(tmp_path / "out"), "quiet_export", False)
+    assert result["same_rationale"] == result["checked_rows"]
+    assert "unlike" not in caplog.text

@@ -73,7 +73,9 @@ def check_export(loaded: Any, root: Path, name: str, int8: bool) -> dict[str, An
     done = subprocess.run(command, input=json.dumps(rows), cwd=root, capture_output=True, text=True)
     if done.returncode:
         raise InputError(f"The exported package fails, so it was not kept: {done.stderr[-1000:]}")
-    pairs = list(zip(predict(loaded, rows), json.loads(done.stdout), strict=True))
+    # `predict` would warn that made-up documents are unlike the training rows.
+    records = loaded(rows) if isinstance(loaded, Model) else predict(loaded, rows)
+    pairs = list(zip(records, json.loads(done.stdout), strict=True))
     # Rounding can break a near tie the other way, and the answer may then rightly differ.
     alike = [pair for pair in pairs if _selection(pair[0]) == _selection(pair[1])]
     largest = float(np.max([_difference(*pair) for pair in alike], initial=0))
