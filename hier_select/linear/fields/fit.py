@@ -189,7 +189,7 @@ def _fit_field(
         result.missing.extend(MissingValue(examples[row].id, spec.name, v.text) for v in missing)
     unfilled = [row for row in range(len(examples)) if row not in typed][:MOST_TAUGHT_ROWS]
     needs_teacher = len(typed) < min(ENOUGH_ROWS, len(unfilled)) and spec.type != "pattern"
-    if needs_teacher and load_teacher and (teacher := load_teacher()):
+    if needs_teacher and load_teacher and (teacher := load_teacher()) is not None:
         bags += _taught_bags(scorer, kind, documents, unfilled, teacher)
     if not any(bag.candidates.mentions for bag in bags):
         held_out = [np.zeros(0)] * len(bags)
