@@ -173,7 +173,7 @@ def cuad(data, answers):
     task.show("First candidate", task.first_candidates(test))
     runs = {
         "The question's words alone": lambda: [task.run([], test)],
-        "No filled rows, 50 unfilled": lambda: [task.run(unfilled(train[:50]), test)],
+        "No filled rows, 100 unfilled": lambda: [task.run(unfilled(train[:100]), test)],
         "20 rows": lambda: [task.run(draw(train, 20, seed)[0], test) for seed in range(DRAWS)],
         "All rows": lambda: [task.run(train, test)],
     }
@@ -263,7 +263,7 @@ def reuters(data, answers):
     task, train, test = Task(REUTERS, answers), list(stories("train")), list(stories("test"))
     task.show("First candidate", task.first_candidates(test))
     task.show("The question's words alone", task.run([], test))
-    task.show("No filled rows, 50 unfilled", task.run(unfilled(train[:50]), test))
+    task.show("No filled rows, 100 unfilled", task.run(unfilled(train[:100]), test))
     task.show("20 rows", *(task.run(draw(train, 20, seed)[0], test) for seed in range(DRAWS)))
     task.show(f"All {len(train)} rows", task.run(train, test))
 

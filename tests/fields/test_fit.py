@@ -161,20 +161,33 @@ def test_the_question_alone_chooses():
     assert read(fit({"Governing law": "place"}, []), text)[0] == ["Delaware"]
 
 
-def test_a_teacher_teaches_what_the_words_do_not_say():
-    def teacher(question, passage):
-        """It answers with what follows "total is", and takes each character for a token."""
-        assert question == "What is the cost?"
-        offsets = np.arange(len(passage))[:, None] + [0, 1]
-        logits = np.full(len(passage), -15.0)
-        if "total is $" in passage:
-            logits[passage.index("total is $") + 10] = 12
-        return SpanLogits(offsets, logits, logits)
+def cost_teacher(question, passage):
+    """It answers with what follows "total is", and takes each character for a token."""
+    assert question == "What is the cost?"
+    offsets = np.arange(len(passage))[:, None] + [0, 1]
+    logits = np.full(len(passage), -15.0)
+    if "total is $" in passage:
+        logits[passage.index("total is $") + 10] = 12
+    return SpanLogits(offsets, logits, logits)
 
+
+def test_a_teacher_teaches_what_the_words_do_not_say():
     texts, new = [order(number)["text"] for number in range(12)], order(100)
-    assert read(fit({"Cost": "money"}, texts, teacher=teacher), new["text"])[0] == [
-        f"{new['Cost']} USD"
-    ]
+    reader = fit({"Cost": "money"}, texts, teacher=cost_teacher)
+    assert read(reader, new["text"])[0] == [f"{new['Cost']} USD"]
+
+
+@pytest.mark.parametrize(("every", "rows_read"), [(1, 30), (2, 60), (10, 100)])
+def test_the_teacher_reads_more_rows_for_a_rarer_value(every, rows_read):
+    passages = []
+
+    def teacher(question, passage):
+        passages.append(passage)
+        return cost_teacher(question, passage)
+
+    texts = [f"{'Postage adds' if n % every else 'The total is'} ${n}." for n in range(1, 151)]
+    fit({"Cost": "money"}, texts, teacher=teacher)
+    assert passages == texts[:rows_read]
 
 
 def test_ignored_text_gives_no_value():

@@ -27,7 +27,9 @@ from .teacher import Teacher, teacher_logits
 logger = logging.getLogger(__name__)
 
 ENOUGH_ROWS = 10  # With this many filled rows, a field needs no teacher.
-MOST_TAUGHT_ROWS = 50  # On CUAD and Kleister NDA, more rows took longer and gave the same field F1.
+# The teacher stops when it has found this many rows with a value, so a rare field gets more rows.
+ENOUGH_TAUGHT_VALUES = 30
+MOST_TAUGHT_ROWS = 100
 TAUGHT_WEIGHT = 0.3  # of a row that the teacher read, beside a filled one
 _SMALLEST_WEIGHT = 1e-4
 # What one fit leaves for the next, such as each document's candidates. Any dict will do.
@@ -157,7 +159,7 @@ def _taught_bags(
     start: FieldScorer, kind: FieldType, documents: _Documents, rows: list[int], teacher: Teacher
 ) -> list[Bag]:
     """Bags whose targets are the teacher's. They count for less as filled rows come in."""
-    spec, bags = start.spec, []
+    spec, bags, with_value = start.spec, [], 0
     weight = TAUGHT_WEIGHT if start.rows else 1.0
     for row in tqdm(rows, f"Reading for {spec.name}", unit=" rows", leave=False, disable=None):
         candidates, passage = documents.candidates(row, spec, kind), documents.passage(row)
@@ -167,6 +169,9 @@ def _taught_bags(
         # Sharper targets teach better, and the teacher's own doubt then calibrates the scores.
         sharp, soft = (start.probabilities(candidates, factor * logits) for factor in (2, 1))
         bags.append(Bag(candidates, sharp, weight, soft))
+        with_value += sharp.max(initial=0) > 0.5
+        if with_value == ENOUGH_TAUGHT_VALUES:
+            break
     return bags
 
 
