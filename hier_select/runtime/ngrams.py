@@ -10,11 +10,11 @@ from .ragged import SparseRows, owners_of, starts_of
 
 MISSING = -1
 _SLOTS_PER_KEY = 4  # With at least this many, most searches end at their first slot.
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
 
 
 def _slots(keys: np.ndarray, table: np.ndarray) -> np.ndarray:
-    hashes = keys.view(np.uint64) * _MULTIPLIER
+    hashes = keys.view(np.uint64) * MULTIPLIER
     hashes >>= np.uint64(65 - len(table).bit_length())
     return hashes.view(np.int64)
 
@@ -164,19 +164,23 @@ def _found_ngrams(
     return sentences, places, columns.take(places)
 
 
-def _pairs(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Each row and column as one number."""
-    return rows.astype(np.int64) << 32 | columns
+def _pairs(rows: np.ndarray, columns: np.ndarray, row_count: int) -> tuple[np.ndarray, int]:
+    """Each row and column as one number, and how many of its low bits the column takes."""
+    bits = int(columns.max(initial=0)).bit_length()
+    kind = np.uint32 if row_count << bits < 1 << 32 else np.int64  # The first sorts twice as fast.
+    return rows.astype(kind) << bits | columns.astype(kind), bits
 
 
 def _counted(rows: np.ndarray, columns: np.ndarray, row_count: int) -> SparseRows:
     """How often each pair of a row and a column occurs. Each row's columns are sorted."""
-    pairs = _pairs(rows, columns)
+    pairs, bits = _pairs(rows, columns, row_count)
     pairs.sort()
-    firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
-    distinct, counts = pairs.take(firsts), np.diff(firsts, append=len(pairs)).astype(np.float32)
-    row_starts = distinct.searchsorted(np.arange(row_count + 1) << 32)
-    return SparseRows(np.diff(row_starts), distinct & 0xFFFFFFFF, counts)
+    is_edge = np.ones(len(pairs) + 1, bool)  # True at both ends of each run of equal pairs.
+    np.not_equal(pairs[1:], pairs[:-1], out=is_edge[1:-1])
+    edges = np.flatnonzero(is_edge)
+    distinct, counts = pairs.take(edges[:-1]), np.diff(edges).astype(np.float32)
+    row_starts = distinct.searchsorted(np.arange(row_count + 1, dtype=pairs.dtype) << bits)
+    return SparseRows(np.diff(row_starts), (distinct & (1 << bits) - 1).astype(np.int64), counts)
 
 
 def sentence_features(
@@ -212,9 +216,8 @@ def token_contributions(
     """
     parts = np.zeros(len(ids))
     sentences, places, columns = _found_ngrams(ids, sentence_lengths, vocabulary)
-    _, kinds, counts = np.unique(
-        _pairs(sentences, columns), return_inverse=True, return_counts=True
-    )
+    pairs, _ = _pairs(sentences, columns, len(labels))
+    _, kinds, counts = np.unique(pairs, return_inverse=True, return_counts=True)
     repeats = counts.take(kinds)
     squared_norms = np.bincount(sentences, scales.take(columns) ** 2 / repeats, len(labels))
     norms = np.sqrt(squared_norms + norm_epsilon).take(sentences)

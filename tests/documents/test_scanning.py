@@ -18,7 +18,7 @@ from hier_select.runtime.ngrams import (
     ngram_keys,
     sentence_features,
 )
-from hier_select.runtime.ragged import split
+from hier_select.runtime.ragged import SparseRows, split
 from hier_select.runtime.text.scanner import WordScanner, is_word_backend, whole_word_spans
 from hier_select.runtime.text.sentences import visible
 from hier_select.runtime.text.words import word_backend
@@ -46,6 +46,14 @@ def test_the_scanner_gives_the_backends_tokens(scanner, text):
     ids, starts, ends = scanner.scan(text)
     assert ids.tolist() == expected.ids
     assert list(zip(starts.tolist(), ends.tolist(), strict=True)) == expected.offsets
+
+
+def test_words_that_share_their_first_letters_are_told_apart():
+    words = ["internationalisations"[:size] for size in (8, 9, 15, 16, 17)] + ["internationalé"]
+    backend = word_backend(words, every_script=True)
+    unknown = ["internatx", "internationalisx", "internationalisax", "internationalè"]
+    ids, _, _ = WordScanner(backend, backend.get_vocab(), 1).scan(" ".join(words + unknown))
+    assert ids.tolist() == [*map(backend.token_to_id, words), 1, 1, 1, 1]
 
 
 def test_added_tokens_are_left_to_the_backend():
@@ -87,3 +95,13 @@ def test_sentences_and_documents_have_their_known_ngrams(sentences, stride):
     assert dict(zip(keys[document.columns], document.values, strict=True)) == pytest.approx(
         {key: 1 + 0.5 * np.log(count) for key, count in Counter(chain(*expected)).items()}
     )
+
+
+@pytest.mark.parametrize("last_column", [5, 2**30 - 1, 2**31 - 1])
+def test_counts_hold_whether_or_not_a_row_and_a_column_fit_in_32_bits(last_column):
+    columns = np.array([last_column, 0, last_column, last_column], np.int64)
+    found = SparseRows(np.array([2, 1, 0, 1]), columns, np.ones(4, np.float32))
+    documents = document_features(found, np.array([2, 1, 1]), repeat_weight=1.0)
+    assert documents.lengths.tolist() == [2, 0, 1]
+    assert documents.columns.tolist() == [0, last_column, last_column]
+    assert documents.values.tolist() == pytest.approx([1, 1 + np.log(2), 1])

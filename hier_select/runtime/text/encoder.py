@@ -108,7 +108,9 @@ class TextEncoder:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the original vocabulary, which tokens that are added later do not change."""
-        vocabulary = self.backend.get_vocab(with_added_tokens=False)
+        vocabulary = self.vocabulary
+        if self.backend.get_vocab_size(with_added_tokens=False) != self.size:
+            vocabulary = self.backend.get_vocab(with_added_tokens=False)
         in_order = "\0".join(sorted(vocabulary, key=vocabulary.__getitem__))
         return hashlib.sha256(in_order.encode()).hexdigest()[:16]
 

@@ -8,15 +8,15 @@ from collections.abc import Callable
 import numpy as np
 from tokenizers import Tokenizer, models
 
-from ..ngrams import MISSING, KeyIndex
+from ..ngrams import MISSING, MULTIPLIER, KeyIndex
 from .words import LETTER, OWN_WORD, word_backend
 
 # A character's code is its lower-cased ASCII form or, if it has none, one of these.
 _OTHER_LETTER, _SIGN, _MARK = 128, 129, 130  # A sign, such as a Chinese one, is a whole word.
 _SPACE, _APOSTROPHE = b" '"
 _ENDINGS = (b"s", b"re", b"ve", b"ll", b"d", b"m")
-_KEY_BYTES = 8  # The codes of a token up to this long fill one int64.
-_KEY_MASKS = np.array([256**size - 1 for size in range(_KEY_BYTES + 1)], np.uint64)
+_KEY_BYTES = 16  # The codes of a token up to this long fill two int64s, which make its key.
+_KEY_MASKS = np.array([256**size - 1 for size in range(9)], np.uint64)
 _NOT_ASCII = np.uint64(0x8080808080808080)
 _CACHED_SPELLINGS = 200_000
 
@@ -76,6 +76,11 @@ def _token_spans(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(in_token & ~continues), np.flatnonzero(in_token[:-1] & ~continues[1:]) + 1
 
 
+def _keys(heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each token, from its first eight codes and its next eight."""
+    return (heads + tails * MULTIPLIER).view(np.int64)
+
+
 def is_word_backend(backend: Tokenizer) -> bool:
     """Whether it follows `word_backend`'s rules, and has no added tokens but special ones."""
 
@@ -98,7 +103,7 @@ class WordScanner:
         self.backend, self.unknown_id = backend, unknown_id
         self._codes = CharacterCodes(self._code_of)
         short = [word for word in vocabulary if len(word) <= _KEY_BYTES and word.isascii()]
-        keys = np.array(short, f"S{_KEY_BYTES}").view("<i8")
+        keys = _keys(*np.array(short, f"S{_KEY_BYTES}").view("<u8").reshape(-1, 2).T)
         order = np.argsort(keys)
         self._short_words = KeyIndex(keys[order])
         self._short_ids = np.array([vocabulary[word] for word in short], np.int32)[order]
@@ -134,11 +139,13 @@ class WordScanner:
         starts, ends = _token_spans(codes)
         sizes = ends - starts
         # Item i of this view is the eight codes from place i on.
-        windows = np.ndarray(len(text), "<u8", codes, strides=1)
-        keys = windows[starts] & _KEY_MASKS.take(sizes, mode="clip")
-        numbers = self._short_words.find(keys.view(np.int64))
+        windows = np.ndarray(len(text) + 8, "<u8", codes, strides=1)
+        heads = windows[starts] & _KEY_MASKS.take(sizes, mode="clip")
+        tails, long = np.zeros_like(heads), np.flatnonzero(sizes > 8)
+        tails[long] = windows[starts[long] + 8] & _KEY_MASKS.take(sizes[long] - 8, mode="clip")
+        numbers = self._short_words.find(_keys(heads, tails))
         ids = np.where(numbers == MISSING, np.int32(self.unknown_id), self._short_ids.take(numbers))
-        others = np.flatnonzero((sizes > _KEY_BYTES) | (keys & _NOT_ASCII > 0))
+        others = np.flatnonzero((sizes > _KEY_BYTES) | ((heads | tails) & _NOT_ASCII > 0))
         spans = zip(starts[others].tolist(), ends[others].tolist(), strict=True)
         ids[others] = self._ids_by_spelling([text[start:end] for start, end in spans])
         return ids, starts, ends
