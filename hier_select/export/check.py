@@ -74,7 +74,7 @@ def check_export(loaded: Any, root: Path, name: str, int8: bool) -> dict[str, An
     if done.returncode:
         raise InputError(f"The exported package fails, so it was not kept: {done.stderr[-1000:]}")
     # `predict` would warn that made-up documents are unlike the training rows.
-    records = loaded(rows) if isinstance(loaded, Model) else predict(loaded, rows)
+    records: Any = loaded(rows) if isinstance(loaded, Model) else predict(loaded, rows)
     pairs = list(zip(records, json.loads(done.stdout), strict=True))
     # Rounding can break a near tie the other way, and the answer may then rightly differ.
     alike = [pair for pair in pairs if _selection(pair[0]) == _selection(pair[1])]

@@ -167,7 +167,8 @@ def _found_ngrams(
 def _pairs(rows: np.ndarray, columns: np.ndarray, row_count: int) -> tuple[np.ndarray, int]:
     """Each row and column as one number, and how many of its low bits the column takes."""
     bits = int(columns.max(initial=0)).bit_length()
-    kind = np.uint32 if row_count << bits < 1 << 32 else np.int64  # The first sorts twice as fast.
+    # 32 bits sort twice as fast.
+    kind: type = np.uint32 if row_count << bits < 1 << 32 else np.int64
     return rows.astype(kind) << bits | columns.astype(kind), bits
 
 
