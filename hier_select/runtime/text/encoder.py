@@ -108,7 +108,7 @@ class TextEncoder:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the original vocabulary, which tokens that are added later do not change."""
-        vocabulary = self.vocabulary
+        vocabulary = self.vocabulary  # Asking the backend for another copy is slow.
         if self.backend.get_vocab_size(with_added_tokens=False) != self.size:
             vocabulary = self.backend.get_vocab(with_added_tokens=False)
         in_order = "\0".join(sorted(vocabulary, key=vocabulary.__getitem__))
